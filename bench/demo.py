@@ -1,0 +1,68 @@
+"""The demo: the whole product, on data that ships inside a dependency."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, closing
+from pathlib import Path
+
+import numpy as np
+
+from edgeunidg.bench import digits as scene
+from edgeunidg.bench.plots import accuracy_over_time
+from edgeunidg.bench.tables import markdown
+from edgeunidg.devices import choose_device
+from edgeunidg.files import check_writable, replacing, write_whole
+from edgeunidg.models.checkpoint import save_model
+from edgeunidg.runtime.stream import Stream
+from edgeunidg.streams.overlay import AnnotatedVideo
+from edgeunidg.training.erm import Recipe, train
+
+NOTICE = "The camera is simulated: real handwritten digits, unseen in training, pass by as the picture fades and fogs."
+HEADER = ("Method", "Accuracy", "First fifth (clear)", "Last third (fog)", "Steps", "Frames/s")
+_FILES = ("model.safetensors", "camera.mp4", "labels.csv", "annotated.mp4", "accuracy.png", "results.md")
+
+Progress = Callable[[int], AbstractContextManager[Callable[[int, str], None]]]
+
+
+def run(folder: Path, progress: Progress, *, steps: int, digits: int, device: str, seed: int) -> list[list[str]]:
+    """Leave the results in `folder`, and return the table's rows."""
+    choose_device(device)
+    model_file, camera, labels_file, annotated, plot, results = paths = [folder / name for name in _FILES]
+    for path in paths:
+        check_writable(path)
+    rng = np.random.default_rng(seed)
+    training, passing = scene.split_digits(rng)
+    with replacing(camera) as temporary:
+        labels = scene.write_video(passing[:digits], temporary, rng)
+    write_whole(labels_file, "frame,label\n" + "".join(f"{i},{label}\n" for i, label in enumerate(labels)))
+
+    recipe = Recipe(pretrained=False, size=64, steps=steps, lr=2e-3, flip=False, seed=seed)
+    with tempfile.TemporaryDirectory() as data, progress(steps) as update:
+        scene.write_folder(training, Path(data), rng)
+        trained = train(data, recipe, device=device, on_step=lambda step, _: update(step, "training MobileNetV3"))
+    if trained.steps < steps:
+        raise KeyboardInterrupt
+    save_model(trained.model, model_file)
+
+    rows, curves = [], {}
+    for method in ("none", "tent", "unidg-live"):
+        shown = method == "unidg-live"
+        stream = Stream(camera, trained.model, method=method, compare=shown, device=device, seed=seed)
+        correct = curves[method] = list[bool]()
+        with closing(AnnotatedVideo(annotated, scene.FPS)) as video, progress(len(labels)) as update:
+            for prediction, label in zip(stream, labels, strict=True):
+                correct.append(prediction.label == label)
+                update(len(correct), f"streaming with {method}")
+                if shown:
+                    video.write(prediction)
+        parts = (correct, correct[: len(correct) // 5], correct[-(len(correct) // 3) :])
+        rows.append([method, *map(_percent, parts), str(stream.summary().steps), f"{stream.fps:.0f}"])
+
+    accuracy_over_time({"A simulated camera fades and fogs": curves}, plot)
+    how = f"Seed {seed}, {len(labels)} frames, {stream.device}. The rate of unidg-live includes writing annotated.mp4."
+    write_whole(results, f"{NOTICE}\n\n{markdown(HEADER, rows)}\n{how}\n")
+    return rows
+
+
+def _percent(correct: Sequence[bool]) -> str:
+    return f"{sum(correct) / len(correct):.1%}"

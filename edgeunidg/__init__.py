@@ -1,0 +1,61 @@
+"""Keep an image classifier accurate after it is deployed.
+
+The names in `__all__` are the public API, which docs/library.md describes. Every submodule is private.
+They load on first use, so that importing this package does not import torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from edgeunidg.errors import UserError
+    from edgeunidg.exporters.export import export
+    from edgeunidg.models.checkpoint import load_model, save_model
+    from edgeunidg.models.classifier import Classifier
+    from edgeunidg.runtime.stream import Stream, Summary
+    from edgeunidg.runtime.stream import Stream as stream
+    from edgeunidg.training.erm import Recipe, train
+    from edgeunidg.training.importing import import_model
+    from edgeunidg.types import Frame, Prediction
+
+__all__ = [
+    "Classifier",
+    "Frame",
+    "Prediction",
+    "Recipe",
+    "Stream",
+    "Summary",
+    "UserError",
+    "export",
+    "import_model",
+    "load_model",
+    "save_model",
+    "stream",
+    "train",
+]
+
+_HOMES = {
+    "Classifier": "models.classifier",
+    "Frame": "types",
+    "Prediction": "types",
+    "Recipe": "training.erm",
+    "Stream": "runtime.stream",
+    "Summary": "runtime.stream",
+    "UserError": "errors",
+    "export": "exporters.export",
+    "import_model": "training.importing",
+    "load_model": "models.checkpoint",
+    "save_model": "models.checkpoint",
+    "stream": "runtime.stream",
+    "train": "training.erm",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), "Stream" if name == "stream" else name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,1 @@
+"""Ways to adapt a classifier without labels, behind one contract."""

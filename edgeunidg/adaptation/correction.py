@@ -1,0 +1,81 @@
+"""BatchNorm statistics that follow the stream, less what its mix of classes explains."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from edgeunidg.adaptation.state import Stateful
+from edgeunidg.models.classifier import Classifier, SourceStatistics
+
+_MAX_RATIO = 100.0  # a channel that was dead in the source has no variance to compare with
+
+
+class Correction(Stateful):
+    """Moves each BatchNorm's running statistics by the stream's difference from the source.
+
+    32 camera frames show one thing, and normalising by their statistics would erase it. So the stream
+    is compared with what the source domain would show for the same classes, and only that difference
+    is applied.
+    """
+
+    def __init__(self, model: Classifier, source: SourceStatistics, strength: float, rate: float) -> None:
+        super().__init__()
+        device = model.scale.device
+        self._strength, self._rate = strength, rate
+        self._layers: list[Any] = model.batch_norms()
+        self._widths = [layer.num_features for layer in self._layers]
+        self._by_class = torch.stack([source.mean, source.square], dim=1).to(device)
+        self._source = torch.cat([torch.stack([x.running_mean, x.running_var]) for x in self._layers], dim=1)
+        self._mix = self._own_filled("mix", (len(model.classes),), 1 / len(model.classes), device)
+        self._moments = self._own("moments", self._by_class.mean(0))
+        self._running = self._own("running", self._source.clone())
+        for layer, running in zip(self._layers, self._running.split(self._widths, dim=1), strict=True):
+            layer.running_mean, layer.running_var = running
+
+    @contextmanager
+    def updating(self, mix: Tensor) -> Iterator[None]:
+        """Within this, a forward pass updates the statistics. `mix` is its batch's share of each class."""
+        self._mix.lerp_(mix, self._rate)
+        expected = torch.tensordot(self._mix, self._by_class, dims=1)
+        columns = (whole.split(self._widths, dim=1) for whole in (self._moments, expected, self._source, self._running))
+        for layer, *own in zip(self._layers, *columns, strict=True):
+            layer.forward = partial(self._forward, layer, *own)
+        try:
+            yield
+        finally:
+            for layer in self._layers:
+                del layer.forward
+
+    def _forward(
+        self, layer: Any, moments: Tensor, expected: Tensor, source: Tensor, running: Tensor, x: Tensor
+    ) -> Tensor:
+        with torch.no_grad():
+            values = x.float()
+            batch = torch.stack([values.mean((0, 2, 3)), values.square().mean((0, 2, 3))])
+            moments.copy_(torch.where(batch.isfinite(), moments.lerp(batch, self._rate), moments))
+            running.copy_(source.lerp(shifted(source, moments, expected, layer.eps), self._strength))
+            inverse = (running[1] + layer.eps).rsqrt()
+            stretch, offset = (
+                (_variance(batch) + layer.eps).sqrt() * inverse,
+                (batch[0] - running[0]) * inverse,
+            )
+        # Batch renormalisation: the values of the running statistics, with the gradients of the batch's.
+        weight, bias = (layer.weight, layer.bias) if layer.affine else (1.0, 0.0)
+        y = F.batch_norm(x, None, None, weight * stretch, bias + weight * offset, True, 0.0, layer.eps)
+        return layer.act(y) if hasattr(layer, "act") else y  # timm folds the activation into the layer
+
+
+def shifted(source: Tensor, seen: Tensor, expected: Tensor, eps: float) -> Tensor:
+    """The source's (mean, variance) under the affine map that takes the `expected` moments to those `seen`."""
+    ratio = ((_variance(seen) + eps) / (_variance(expected) + eps)).clamp(1 / _MAX_RATIO, _MAX_RATIO)
+    mean = seen[0] + (source[0] - expected[0]) * ratio.sqrt()
+    return torch.stack([mean, ((source[1] + eps) * ratio - eps).clamp(min=0)])
+
+
+def _variance(moments: Tensor) -> Tensor:
+    return (moments[1] - moments[0].square()).clamp(min=0)

@@ -1,0 +1,13 @@
+"""The losses of TENT and UniDG, one value per image."""
+
+from torch import Tensor
+
+
+def entropy(logits: Tensor) -> Tensor:
+    log_p = logits.log_softmax(-1)
+    return -(log_p.exp() * log_p).sum(-1)
+
+
+def margin(features: Tensor, reference: Tensor, sigma: float) -> Tensor:
+    """UniDG's Eq. 5: the squared distance to the frozen features is free up to `sigma`."""
+    return ((features - reference).square().sum(-1) - sigma).relu()

@@ -1,0 +1,64 @@
+"""Choosing the frames that are worth learning from."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from edgeunidg.adaptation.state import Stateful
+
+_RECENT = 32
+_SIMILAR = 0.9
+_THUMBNAIL = 16
+_VISIBLE = 1.0  # grey levels, averaged over a thumbnail, in which sensor noise has mostly cancelled
+
+
+class Novelty(Stateful):
+    """Admits a frame that is unlike each of the last 32 admitted.
+
+    A fixed camera has few of those, so after `patience` frames any visible change will do. Blank
+    frames and repeats are never admitted.
+    """
+
+    def __init__(self, centre: Tensor, patience: int) -> None:
+        super().__init__()
+        device, size = centre.device, 3 * _THUMBNAIL**2
+        self._centre, self._patience = centre, patience
+        self._recent = self._own_filled("recent", (_RECENT + 1, len(centre)), 0, device)
+        self._cursor = self._own_filled("cursor", (), 0, device, torch.int64)
+        self._waited = self._own_filled("waited", (), 0, device, torch.int64)
+        self._previous = self._own_filled("previous", (size,), 0, device)
+        self._admitted = self._own_filled("admitted", (size,), 0, device)
+
+    def admit(self, images: Tensor, frozen: Tensor, allowed: Tensor) -> Tensor:
+        """Which of these consecutive frames to learn from, given their frozen features."""
+        small = F.adaptive_avg_pool2d(images.permute(0, 3, 1, 2).float(), _THUMBNAIL).flatten(2)
+        visible = small.std(2).amax(1) > _VISIBLE
+        small = small.flatten(1)
+        moved = (small != torch.cat([self._previous[None], small[:-1]])).any(1)
+        usable = allowed & visible & moved
+        z = F.normalize(frozen - self._centre)
+        alike = z @ z.T >= _SIMILAR
+        new = (z @ self._recent[:-1].T).amax(1) < _SIMILAR
+        verdicts = []
+        for i in range(len(images)):  # each verdict depends on those before it
+            self._waited.add_(1).clamp_(max=self._patience)
+            drifted = (self._waited == self._patience) & ((small[i] - self._admitted).abs().mean() > _VISIBLE)
+            verdict = usable[i] & (new[i] | drifted)
+            new = new & ~(verdict & alike[i])
+            self._waited.mul_(~verdict)
+            self._admitted.copy_(torch.where(verdict, small[i], self._admitted))
+            verdicts.append(verdict)
+        admitted = torch.stack(verdicts)
+        self._previous.copy_(small[-1])
+        push(self._cursor, admitted, (self._recent, z))
+        return admitted
+
+
+def push(cursor: Tensor, chosen: Tensor, *columns: tuple[Tensor, Tensor]) -> None:
+    """Append the chosen rows to (ring, rows) pairs. A ring's last row is a spare, for the rows not chosen."""
+    size = len(columns[0][0]) - 1
+    slots = torch.where(chosen, (cursor + chosen.cumsum(0) - 1) % size, size)
+    for ring, rows in columns:
+        ring.index_copy_(0, slots, rows)
+        ring[-1].zero_()
+    cursor.add_(chosen.sum())

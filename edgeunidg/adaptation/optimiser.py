@@ -1,0 +1,64 @@
+"""Adam over one flat vector of weights."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+from torch.optim.adam import adam
+
+from edgeunidg.adaptation.engine import Engine
+from edgeunidg.adaptation.state import Stateful
+
+_ALIGNMENT = 64  # cuDNN's fast kernels need aligned weights
+_LOSS_SCALE = 1024.0
+
+
+class Optimiser(Stateful):
+    """Turns the parameters into views of `weights`, so that updating or saving them is one operation.
+
+    The update is fused, and is skipped on the device if a gradient is not finite. In fp16 the loss is
+    scaled: the scale halves at each skip and creeps back up.
+    """
+
+    def __init__(self, parameters: Iterable[nn.Parameter], lr: float, engine: Engine) -> None:
+        super().__init__()
+        self._lr = lr
+        self._parameters = list(parameters)
+        sizes = [-(-p.numel() // _ALIGNMENT) * _ALIGNMENT for p in self._parameters]
+        weights = torch.zeros(sum(sizes), device=engine.device)
+        self._gradient = torch.zeros_like(weights)
+        self._gradients = []
+        for p, slot, gradient in zip(self._parameters, weights.split(sizes), self._gradient.split(sizes), strict=True):
+            p.data = slot.as_strided(p.shape, p.stride()).copy_(p.data)
+            p.requires_grad_(True)
+            self._gradients.append(gradient.as_strided(p.shape, p.stride()))
+        self.weights = self._own("weights", weights)
+        self._moments = [self._own_filled(name, weights.shape, 0, engine.device) for name in ("mean", "square")]
+        self._count = self._own_filled("count", (), 0, engine.device)
+        self._max_scale = _LOSS_SCALE if engine.half else 1.0
+        self._scale = self._own_filled("scale", (), self._max_scale, engine.device)
+
+    def step(self, loss: Tensor) -> None:
+        gradients = torch.autograd.grad(loss * self._scale, self._parameters, materialize_grads=True)
+        with torch.no_grad():
+            torch._foreach_copy_(self._gradients, list(gradients))
+            self._gradient /= self._scale
+            failed = ~self._gradient.square().sum().isfinite()
+            adam(
+                [self.weights],
+                [self._gradient],
+                self._moments[:1],
+                self._moments[1:],
+                [],
+                [self._count],
+                fused=True,
+                found_inf=failed.float(),
+                amsgrad=False,
+                beta1=0.9,
+                beta2=0.999,
+                lr=self._lr,
+                weight_decay=0.0,
+                eps=1e-8,
+                maximize=False,
+            )
+            self._scale.mul_(torch.where(failed, 0.5, 1.01)).clamp_(1.0, self._max_scale)

@@ -1,0 +1,66 @@
+"""Fixed-size state, changed only in place, so that captured graphs stay valid."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+
+class Stateful:
+    """Owns tensors and other stateful parts, and can save, restore and reset them all."""
+
+    def __init__(self) -> None:
+        self._owned: dict[str, tuple[Tensor, Tensor | float]] = {}
+
+    def _own(self, name: str, tensor: Tensor) -> Tensor:
+        """Make `tensor` part of the state. `reset` returns it to the value that it has now."""
+        self._owned[name] = (tensor, tensor.detach().clone())
+        return tensor
+
+    def _own_filled(
+        self,
+        name: str,
+        shape: tuple[int, ...],
+        value: float,
+        device: torch.device,
+        dtype: torch.dtype = torch.float32,
+    ) -> Tensor:
+        """Like `_own` for a constant tensor, without the cost of a copy."""
+        tensor = torch.full(shape, value, device=device, dtype=dtype)
+        self._owned[name] = (tensor, value)
+        return tensor
+
+    def _parts(self) -> dict[str, "Stateful"]:
+        return {name.lstrip("_"): part for name, part in vars(self).items() if isinstance(part, Stateful)}
+
+    def tensors(self) -> dict[str, Tensor]:
+        """The live tensors, by name."""
+        tensors = {name: tensor for name, (tensor, _) in self._owned.items()}
+        for prefix, part in self._parts().items():
+            tensors |= {f"{prefix}.{name}": tensor for name, tensor in part.tensors().items()}
+        return tensors
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """A copy of everything that has been learnt."""
+        return {name: tensor.detach().clone() for name, tensor in self.tensors().items()}
+
+    @torch.no_grad()
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        """Continue from a `state_dict`. One that does not fit is refused, and changes nothing."""
+        tensors = self.tensors()
+        for name in sorted(tensors.keys() | state.keys()):
+            if name not in tensors or name not in state or tensors[name].shape != state[name].shape:
+                raise ValueError(f"The state is from another method or model: {name!r} does not fit.")
+        for name, tensor in tensors.items():
+            tensor.copy_(state[name])
+
+    @torch.no_grad()
+    def reset(self) -> None:
+        """Forget everything that has been learnt."""
+        for tensor, initial in self._owned.values():
+            if isinstance(initial, Tensor):
+                tensor.copy_(initial)
+            else:
+                tensor.fill_(initial)
+        for part in self._parts().values():
+            part.reset()

@@ -1,0 +1,51 @@
+"""`unidg`: Zhang et al., "Towards Unified and Effective Domain Generalization", 2023."""
+
+import torch
+from torch import Tensor
+
+from edgeunidg.adaptation.bank import Bank
+from edgeunidg.adaptation.base import Adapter
+from edgeunidg.adaptation.losses import entropy, margin
+from edgeunidg.adaptation.norms import use_batch_statistics
+from edgeunidg.adaptation.optimiser import Optimiser
+
+BANK_SIZE = 100
+SIGMA = 0.15
+
+
+class UniDG(Adapter):
+    """Predicts with a bank's prototypes, and trains every weight within a margin of the frozen features."""
+
+    needs_batch = True
+
+    def _set_up(self) -> None:
+        self._optimiser = Optimiser(self._model.parameters(), self._lr, self._engine)
+        self._bank = Bank(len(self._model.classes), BANK_SIZE, self._model.head.in_features, self._engine.device)
+        self._run = self._predict_and_learn
+        self.reset()
+
+    @torch.no_grad()
+    def reset(self) -> None:
+        super().reset()
+        head = self._model.head
+        classes = torch.arange(len(head.weight), device=head.weight.device)
+        for labels in classes.split(64):
+            self._bank.offer(head.weight[labels], labels, entropy(head(head.weight[labels])))
+
+    def step(self, images: Tensor) -> Tensor:
+        self._steps += 1
+        return self._run(images, self._reference(images))
+
+    def _capture(self, images: Tensor) -> None:
+        self._run = self._engine.capture(self._predict_and_learn, images, self._reference(images))
+
+    @torch.enable_grad()
+    def _predict_and_learn(self, images: Tensor, frozen: Tensor) -> Tensor:
+        use_batch_statistics(self._model, len(images))
+        z = self._engine.encode(self._model, images)
+        head_logits = self._model.head(z)
+        uncertainty = entropy(head_logits)
+        self._bank.offer(z, head_logits.argmax(1), uncertainty)
+        logits = z @ self._bank.prototypes().T
+        self._optimiser.step((uncertainty + entropy(logits) + margin(z, frozen, SIGMA)).mean())
+        return logits.detach()

@@ -1,0 +1,43 @@
+"""The `edgeunidg` command."""
+
+import signal
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from edgeunidg.cli import console, demo, export, import_, stream, train
+from edgeunidg.errors import UserError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command("demo")(demo.run)
+app.command("train")(train.run)
+app.command("import")(import_.run)
+app.command("stream")(stream.run)
+app.command("export")(export.run)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"edgeunidg {version('edgeunidg')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Keep an image classifier accurate after it is deployed, without labels."""
+
+
+def main() -> None:
+    console.show_logs()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as cleanly as on Ctrl-C
+    try:
+        app(prog_name="edgeunidg")
+    except UserError as error:
+        console.say(f"Error: {error}", "red")
+        sys.exit(2)

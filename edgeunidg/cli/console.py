@@ -1,0 +1,72 @@
+"""Messages, tables and progress. All go to stderr, which leaves stdout to the records."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.table import Table
+from rich.text import Text
+
+_console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+_LOG_EVERY_S = 30.0
+
+
+def _printable(text: str) -> str:
+    """Names from users' files must not drive the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def say(text: str, style: str = "") -> None:
+    _console.print(Text(_printable(text), style), soft_wrap=True)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    result = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for position, title in enumerate(header):
+        result.add_column(Text(_printable(title)), justify="right" if position else "left", overflow="fold")
+    for row in rows:
+        result.add_row(*(Text(_printable(cell)) for cell in row))
+    _console.print(result)
+
+
+@contextmanager
+def progress(total: int | None, *, live: bool = True) -> Iterator[Callable[[int, str], None]]:
+    """Yields `update(done, status)`: a live line on a terminal, and an occasional one in a log."""
+    live = live and _console.is_terminal
+    columns = [BarColumn(20), MofNCompleteColumn(), TimeRemainingColumn()] if total else []
+    status_column = TextColumn("{task.description}", markup=False)
+    bar = Progress(*columns, status_column, console=_console, transient=True, redirect_stdout=False, disable=not live)
+    task = bar.add_task("", total=total)
+    logged = time.monotonic()
+
+    def update(done: int, status: str) -> None:
+        nonlocal logged
+        if live:
+            bar.update(task, completed=done, description=_printable(status))
+        elif time.monotonic() - logged > _LOG_EVERY_S:
+            logged = time.monotonic()
+            say(f"{done}/{total or '?'} {status}")
+
+    if live:
+        with bar:
+            yield update
+    else:
+        yield update
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.WARNING:
+            say(f"Warning: {record.getMessage()}", "yellow")
+        else:
+            say(record.getMessage())
+
+
+def show_logs() -> None:
+    logger = logging.getLogger("edgeunidg")
+    logger.handlers = [_Handler()]
+    logger.setLevel(logging.INFO)

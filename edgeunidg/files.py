@@ -1,0 +1,57 @@
+"""Writing files without harming those already there."""
+
+import os
+import tempfile
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from edgeunidg.errors import UserError, first_line
+
+
+def check_writable(path: Path, *, protect: Iterable[Path] = ()) -> None:
+    """Refuse an output that cannot be written, or that is one of the files in `protect`. Creates nothing."""
+    try:
+        if path.is_dir():
+            raise UserError(f"Cannot write {path}: it is a folder. Give a file name.")
+        if any(_same_file(path, other) for other in protect):
+            raise UserError(f"Cannot write {path}: this command also uses that file. Choose another name.")
+        if path.exists() and not os.access(path, os.W_OK):
+            raise PermissionError("it is read-only")
+        folder = next(parent for parent in path.absolute().parents if parent.exists())
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise cannot_write(path, error) from error
+
+
+def cannot_write(path: Path | str, error: BaseException) -> UserError:
+    return UserError(f"Cannot write {path}: {first_line(error)}. Choose a writable place with free space.")
+
+
+def _same_file(a: Path, b: Path) -> bool:
+    return a.samefile(b) if a.exists() and b.exists() else a.resolve() == b.resolve()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary path, which takes the place of `path` only once it is complete and on disk."""
+    target = path.resolve()
+    temporary = target.with_name(f".{uuid.uuid4().hex}{target.suffix}")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield temporary
+            with temporary.open("rb+") as file:
+                os.fsync(file.fileno())
+            temporary.replace(target)
+        finally:
+            temporary.unlink(missing_ok=True)
+    except OSError as error:
+        raise cannot_write(path, error) from error
+
+
+def write_whole(path: Path, content: bytes | str) -> None:
+    """Write all of `content`, or leave `path` as it was."""
+    with replacing(path) as temporary:
+        temporary.write_bytes(content.encode() if isinstance(content, str) else content)

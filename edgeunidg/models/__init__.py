@@ -1,0 +1,1 @@
+"""The classifier, its source statistics, and the file that holds them."""

@@ -1,0 +1,95 @@
+"""The model file: one safetensors file that describes itself. docs/model-file.md has the format."""
+
+import json
+import os
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import timm
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+
+from edgeunidg.errors import UserError, first_line
+from edgeunidg.files import write_whole
+from edgeunidg.images import Resize
+from edgeunidg.models.classifier import Blueprint, Classifier, SourceStatistics, checksum
+
+FORMAT_VERSION = 1
+_KEY = "edgeunidg"
+_STATISTICS = "statistics."
+
+
+def save_model(model: Classifier, path: str | os.PathLike[str]) -> None:
+    """Write a model file, whole or not at all."""
+    tensors = dict(model.state_dict())
+    if model.statistics is not None:
+        tensors |= {_STATISTICS + name: value for name, value in vars(model.statistics).items()}
+    tensors = {name: value.detach().cpu().contiguous().clone() for name, value in tensors.items()}
+    description = {
+        "format_version": FORMAT_VERSION,
+        **asdict(model.blueprint),
+        "classes": model.classes,
+        "provenance": model.provenance,
+        "checksum": checksum(tensors),
+    }
+    write_whole(Path(path), safetensors.torch.save(tensors, {_KEY: json.dumps(description)}))
+
+
+def load_model(path: str | os.PathLike[str]) -> Classifier:
+    """Open a file written by `train`, `import` or `save_model`."""
+    path = Path(path)
+    make_one = "Make a model file with `edgeunidg train` or `edgeunidg import`."
+    if not path.is_file():
+        raise UserError(f"The model {path} {'is a folder' if path.is_dir() else 'does not exist'}. {make_one}")
+    try:
+        with safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+            if _KEY not in metadata:
+                raise UserError(f"{path} holds weights, but is not an edgeunidg model. {make_one}")
+            description = json.loads(metadata[_KEY])
+            _check_supported(path, description)
+            return _build(description, {name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
+    except OSError as error:
+        raise UserError(f"Cannot read the model {path}: {first_line(error)}. Check its permissions.") from error
+    except (SafetensorError, ValueError, KeyError, TypeError, RuntimeError, AssertionError) as error:
+        raise UserError(
+            f"{path} is damaged, or is not a model file ({first_line(error)}). Copy it again, or make a new one "
+            "with `edgeunidg train` or `edgeunidg import`."
+        ) from error
+
+
+def _check_supported(path: Path, description: dict[str, Any]) -> None:
+    if description["format_version"] > FORMAT_VERSION:
+        raise UserError(
+            f"{path} has format version {description['format_version']}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade edgeunidg."
+        )
+    if description["architecture"] not in timm.list_models():
+        raise UserError(
+            f"{path} needs the architecture {description['architecture']!r}, which timm {timm.__version__} "
+            "does not have. Upgrade timm."
+        )
+
+
+def _build(description: dict[str, Any], tensors: dict[str, Tensor]) -> Classifier:
+    blueprint = Blueprint(
+        description["architecture"],
+        Resize(**description["resize"]),
+        tuple(description["mean"]),
+        tuple(description["std"]),
+        description["arguments"],
+    )
+    if checksum(tensors) != description["checksum"]:
+        raise ValueError("its checksum does not match")
+    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        raise ValueError("it holds values that are not finite")
+    model = Classifier(blueprint, description["classes"])
+    model.provenance = description["provenance"]
+    if _STATISTICS + "mean" in tensors:
+        model.statistics = SourceStatistics(
+            **{field.name: tensors.pop(_STATISTICS + field.name) for field in fields(SourceStatistics)}
+        )
+    model.load_state_dict(tensors)
+    return model

@@ -1,0 +1,133 @@
+"""A timm encoder with a linear head, class names and preprocessing."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import timm
+import torch
+from timm.layers import set_layer_config
+from torch import Tensor, nn
+
+from edgeunidg.images import Resize
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """All that it takes to build an encoder and to feed it."""
+
+    architecture: str
+    resize: Resize
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    arguments: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class SourceStatistics:
+    """What the training images look like from inside the model, class by class."""
+
+    mean: Tensor
+    """[classes, channels]: each BatchNorm input's mean, with the layers' channels side by side."""
+    square: Tensor
+    """[classes, channels]: its mean square."""
+    prototypes: Tensor
+    """[classes, width]: the mean unit feature."""
+    centre: Tensor
+    """[width]: the mean raw feature."""
+    counts: Tensor
+    """[classes]: images measured. A class with none holds the pooled values of the others."""
+
+
+class Classifier(nn.Module):
+    """Maps uint8 RGB images, [batch, height, width, 3] at the model's size, to logits."""
+
+    scale: Tensor
+    shift: Tensor
+
+    def __init__(self, blueprint: Blueprint, classes: Sequence[str], *, exportable: bool = False) -> None:
+        super().__init__()
+        self.blueprint = blueprint
+        self.classes = tuple(classes)
+        self.statistics: SourceStatistics | None = None
+        self.provenance: dict[str, Any] = {}
+        std = torch.tensor(blueprint.std)
+        self.register_buffer("scale", 1 / (255 * std), persistent=False)
+        self.register_buffer("shift", -torch.tensor(blueprint.mean) / std, persistent=False)
+        with set_layer_config(exportable=exportable):
+            build = timm.models.model_entrypoint(blueprint.architecture)
+            self.encoder: nn.Module = build(pretrained=False, **{**blueprint.arguments, "num_classes": 1})
+        remove_heads(self.encoder)
+        self.eval()
+        with torch.no_grad():
+            self.head = nn.Linear(self.features(self.blank(1)).shape[1], len(self.classes))
+
+    @property
+    def resize(self) -> Resize:
+        return self.blueprint.resize
+
+    def blank(self, count: int) -> Tensor:
+        """A batch of black images of the right shape, on the model's device."""
+        shape = (count, self.resize.height, self.resize.width, 3)
+        return torch.zeros(shape, dtype=torch.uint8, device=self.scale.device)
+
+    def normalise(self, images: Tensor) -> Tensor:
+        """The encoder's input. The permutation is free: it is already channels-last in memory."""
+        return (images.float() * self.scale + self.shift).permute(0, 3, 1, 2)
+
+    def features(self, images: Tensor) -> Tensor:
+        return self.encoder(self.normalise(images))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.head(self.features(images))
+
+    def batch_norms(self) -> list[nn.BatchNorm2d]:
+        """The layers that the source statistics describe, in their order."""
+        layers = self.encoder.modules()
+        return [layer for layer in layers if isinstance(layer, nn.BatchNorm2d) and layer.running_mean is not None]
+
+    def fingerprint(self) -> str:
+        """A hash of everything that decides the model's output."""
+        parts = [asdict(self.blueprint), self.classes, checksum(self.state_dict())]
+        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def checksum(tensors: Mapping[str, Tensor]) -> str:
+    """SHA-256 over each name and its tensor's bytes, in order of name."""
+    digest = hashlib.sha256()
+    for name in sorted(tensors):
+        digest.update(name.encode())
+        digest.update(tensors[name].cpu().numpy().tobytes())
+    return digest.hexdigest()
+
+
+def remove_heads(network: Any) -> list[Any]:
+    """Make a timm classifier give its pre-logits, and return the linear layers that were taken out.
+
+    A distilled model averages two heads. Each head's input then gets its own part of a feature
+    vector twice as wide, so that one linear layer still gives the same logits.
+    """
+    found = network.get_classifier()
+    heads = [
+        layer
+        for module in (found if isinstance(found, tuple) else (found,))
+        if module is not None
+        for layer in module.modules()
+        if isinstance(layer, nn.Linear | nn.Conv2d) and len(layer.weight) == network.num_classes
+    ]
+    for parent in list(network.modules()):
+        for name, child in parent.named_children():
+            if child in heads:
+                setattr(parent, name, nn.Identity() if len(heads) == 1 else _Part(heads.index(child), len(heads)))
+    return heads
+
+
+class _Part(nn.Module):
+    def __init__(self, index: int, count: int) -> None:
+        super().__init__()
+        self.index, self.count = index, count
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.cat([x if i == self.index else torch.zeros_like(x) for i in range(self.count)], dim=1)

@@ -1,0 +1,45 @@
+"""Measuring a model's source statistics."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from edgeunidg.errors import UserError
+from edgeunidg.models.classifier import Classifier, SourceStatistics
+
+
+@torch.no_grad()
+def measure(model: Classifier, batches: Iterable[tuple[Tensor, Tensor]]) -> SourceStatistics:
+    """Average over (images, class indices) in eval mode. A class with no images gets the pooled values."""
+    device = model.scale.device
+    layers = model.batch_norms()
+    # A layer that never runs keeps these zeros, and is never corrected either.
+    moments: dict[object, Tensor] = {}
+
+    def observe(layer: object, inputs: tuple[Tensor, ...]) -> None:
+        x = inputs[0].float()
+        moments[layer] = torch.stack([x.mean((2, 3)), x.square().mean((2, 3))])
+
+    channels, width = sum(layer.num_features for layer in layers), model.head.in_features
+    sums = torch.zeros(len(model.classes), 2 * channels + 2 * width, dtype=torch.float64)
+    counts = torch.zeros(len(model.classes), dtype=torch.int64)
+    hooks = [layer.register_forward_pre_hook(observe) for layer in layers]
+    model.eval()
+    try:
+        for images, labels in batches:
+            moments.update({x: torch.zeros(2, len(images), x.num_features, device=device) for x in layers})
+            z = model.features(images.to(device))
+            columns = [moments[layer][order] for order in (0, 1) for layer in layers]
+            sums.index_add_(0, labels, torch.cat([*columns, F.normalize(z), z], dim=1).cpu().double())
+            counts += labels.bincount(minlength=len(counts))
+    finally:
+        for hook in hooks:
+            hook.remove()
+    if not counts.any():
+        raise UserError("None of the images could be read, so there are no statistics to measure. Check --data.")
+    pooled = (sums.sum(0) / counts.sum()).float()
+    averages = torch.where(counts[:, None] > 0, (sums / counts[:, None].clamp(min=1)).float(), pooled)
+    mean, square, prototypes, _ = averages.split([channels, channels, width, width], dim=1)
+    return SourceStatistics(mean, square, prototypes, pooled[-width:], counts)

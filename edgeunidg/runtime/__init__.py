@@ -1,0 +1,1 @@
+"""The stream loop, and the device and frozen reference that it runs on."""

@@ -1,0 +1,1 @@
+"""Labelled folders, and making a model from them."""

@@ -1,0 +1,125 @@
+"""ONNX export. No graph leaves here without having matched torch."""
+
+import inspect
+import io
+import json
+import os
+import tempfile
+import warnings
+from contextlib import ExitStack, redirect_stdout
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import onnx
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from edgeunidg.errors import UserError, first_line
+from edgeunidg.exporters.session import Session, onnxruntime
+from edgeunidg.files import check_writable, replacing
+from edgeunidg.models.classifier import Classifier
+
+FORMAT_VERSION = 1
+BATCH_SIZES = (1, 3)
+TOLERANCE = 1e-3
+Output = Literal["features", "probabilities"]
+_FILES: dict[str, Output] = {"reference.onnx": "features", "classifier.onnx": "probabilities"}
+
+
+@dataclass(frozen=True)
+class ExportedFile:
+    path: Path
+    errors: dict[int, float]
+    """By batch size: the largest difference from torch, relative to the largest output if that is over 1."""
+
+
+def export(model: Classifier, folder: str | os.PathLike[str]) -> list[ExportedFile]:
+    """Write `reference.onnx` and `classifier.onnx`. Neither is replaced unless both are good."""
+    paths = {Path(folder) / name: output for name, output in _FILES.items()}
+    for path in paths:
+        check_writable(path)
+    graphs = {path: convert(model, output) for path, output in paths.items()}
+    with ExitStack() as stack:
+        for path, (graph, _) in graphs.items():
+            stack.enter_context(replacing(path)).write_bytes(graph)
+    return [ExportedFile(path, errors) for path, (_, errors) in graphs.items()]
+
+
+def convert(model: Classifier, output: Output) -> tuple[bytes, dict[int, float]]:
+    """A checked graph with a dynamic batch, and its errors."""
+    onnxruntime()
+    twin = Classifier(model.blueprint, model.classes, exportable=True)
+    twin.load_state_dict(model.state_dict())
+    reasons = []
+    # Tracing takes a second or two. torch.export takes several times as long, but knows more operators.
+    for dynamo in (False, True):
+        try:
+            graph = _describe(_trace(_Graph(twin, output).eval(), dynamo), model, output)
+            return graph, check(graph, model, output)
+        except Exception as error:
+            reasons.append(first_line(error))
+    raise UserError(
+        f"{model.blueprint.architecture} cannot be exported to ONNX ({'; '.join(dict.fromkeys(reasons))}). "
+        "Choose another backbone, or stream it with --reference torch."
+    )
+
+
+@torch.no_grad()
+def check(graph: bytes, model: Classifier, output: Output) -> dict[int, float]:
+    """The graph's errors against the model at two batch sizes. Raises ValueError if one is too large."""
+    session = Session(graph, torch.device("cpu"))
+    generator = torch.Generator().manual_seed(0)
+    errors = {}
+    for size in BATCH_SIZES:
+        # Patches of colour: white noise is so unlike any photo that some models overflow on it.
+        patches = 255 * torch.rand(size, 3, 8, 8, generator=generator)
+        images = F.interpolate(patches, (model.resize.height, model.resize.width), mode="bilinear")
+        images = images.permute(0, 2, 3, 1).to(torch.uint8)
+        expected = _Graph(model, output)(images)
+        errors[size] = float((session(images) - expected).abs().max() / expected.abs().max().clamp(min=1))
+        if not errors[size] <= TOLERANCE:
+            raise ValueError(f"at batch size {size} it differs from torch by {errors[size]:.2g}")
+    return errors
+
+
+class _Graph(nn.Module):
+    def __init__(self, model: Classifier, output: Output) -> None:
+        super().__init__()
+        self.model, self.output = model, output
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.model.features(images) if self.output == "features" else self.model(images).softmax(1)
+
+
+def _trace(module: _Graph, dynamo: bool) -> onnx.ModelProto:
+    options: dict[str, Any] = {"input_names": ["images"], "output_names": [module.output]}
+    if dynamo:
+        options |= {"dynamo": True, "dynamic_shapes": ({0: torch.export.Dim("batch")},), "verbose": False}
+    else:
+        options |= {
+            "opset_version": 17,
+            "dynamic_axes": {"images": {0: "batch"}, module.output: {0: "batch"}},
+        }
+        if "dynamo" in inspect.signature(torch.onnx.export).parameters:
+            options["dynamo"] = False
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(), redirect_stdout(io.StringIO()):
+        warnings.simplefilter("ignore")  # the parity check is the judge
+        path = str(Path(folder) / "graph.onnx")
+        torch.onnx.export(module, (module.model.blank(2),), path, **options)
+        return onnx.load(path)  # with any weights that went to a second file
+
+
+def _describe(graph: onnx.ModelProto, model: Classifier, output: Output) -> bytes:
+    batch, width = graph.graph.output[0].type.tensor_type.shape.dim
+    batch.dim_param = "batch"
+    width.dim_value = model.head.in_features if output == "features" else len(model.classes)
+    metadata = {
+        "format_version": FORMAT_VERSION,
+        "classes": model.classes,
+        "resize": asdict(model.resize),
+        "fingerprint": model.fingerprint(),
+    }
+    onnx.helper.set_model_props(graph, {key: json.dumps(value) for key, value in metadata.items()})
+    return graph.SerializeToString()

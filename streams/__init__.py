@@ -1,0 +1,1 @@
+"""Frames in, records out. Nothing here knows of torch."""

@@ -1,0 +1,80 @@
+import logging
+import signal
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import settings
+
+import edgeunidg
+from edgeunidg.bench import digits
+from edgeunidg.cli.app import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EDGEUNIDG_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not (folder / "data").is_dir():
+        pytest.skip("the research datasets and models in ../shared are absent")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def scene(tmp_path_factory):
+    """Labelled digits, a 1,210-frame video of others in rising fog, and a small model trained on the first."""
+    root = tmp_path_factory.mktemp("scene")
+    rng = np.random.default_rng(0)
+    training, passing = digits.split_digits(rng)
+    (root / "train").mkdir()
+    digits.write_folder(training, root / "train", rng)
+    truth = digits.write_video(passing[:121], root / "video.mp4", rng)
+    (root / "labels.csv").write_text("frame,label\n" + "".join(f"{i},{x}\n" for i, x in enumerate(truth)))
+    recipe = edgeunidg.Recipe(backbone="test_resnet", pretrained=False, size=48, steps=300, lr=3e-3, flip=False)
+    trained = edgeunidg.train(root / "train", recipe, device="cpu")
+    edgeunidg.save_model(trained.model, root / "model.safetensors")
+    return SimpleNamespace(
+        data=root / "train",
+        video=root / "video.mp4",
+        labels=root / "labels.csv",
+        truth=truth,
+        held_out=passing,
+        model_file=root / "model.safetensors",
+        model=trained.model,
+        trained=trained,
+    )
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Runs the real entry point in this process, and checks its exit status."""
+
+    def run(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["edgeunidg", *map(str, arguments)])
+        with pytest.raises(SystemExit) as exit:
+            main()
+        output = capsys.readouterr()
+        assert exit.value.code == status, output.err
+        return output
+
+    handler = signal.getsignal(signal.SIGTERM)
+    yield run
+    signal.signal(signal.SIGTERM, handler)
+    logging.getLogger("edgeunidg").handlers.clear()

@@ -1,0 +1,94 @@
+import json
+
+import cv2
+import numpy as np
+import pytest
+import timm
+import torch
+from PIL import Image
+from safetensors.torch import save_file
+
+from edgeunidg.adaptation.engine import Engine
+from edgeunidg.adaptation.methods import METHODS
+from edgeunidg.models.pretrained import from_backbone
+from edgeunidg.models.statistics import measure
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+
+
+def pictures(count, size=32, seed=0):
+    """Distinct patches of colour, as a uint8 batch."""
+    patches = torch.rand(count, 3, 4, 4, generator=torch.Generator().manual_seed(seed))
+    return (255 * torch.nn.functional.interpolate(patches, size)).permute(0, 2, 3, 1).to(torch.uint8).contiguous()
+
+
+def tiny_model(backbone="test_resnet", classes=4, statistics=True):
+    torch.manual_seed(0)
+    model = from_backbone(backbone, [f"c{i}" for i in range(classes)], 32, pretrained=False)
+    with torch.no_grad():
+        for _ in range(30):  # settles BatchNorm's running statistics
+            model.train()(pictures(32))
+    model.eval()
+    if statistics:
+        model.statistics = measure(model, [(pictures(64), torch.arange(64) % classes)])
+    return model
+
+
+def make_adapter(method, model, engine=None, batch_size=32, **options):
+    engine = engine or Engine()
+    frozen = engine.place(model)
+    return METHODS[method](model, lambda images: engine.encode(frozen, images), engine, batch_size, **options)
+
+
+def same_state(a, b):
+    return a.keys() == b.keys() and all(torch.equal(a[name], b[name]) for name in a)
+
+
+def write_image(path, colour=(200, 30, 30), size=(24, 16)):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.new("RGB", size, colour).save(path)
+    return path
+
+
+def write_video(path, frames, fps=10):
+    height, width = frames[0].shape[:2]
+    codec = "MJPG" if path.suffix == ".avi" else "mp4v"
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter_fourcc(*codec), fps, (width, height))
+    for frame in frames:
+        writer.write(np.ascontiguousarray(frame[..., ::-1]))
+    writer.release()
+    return path
+
+
+def read_video(path):
+    capture, frames = cv2.VideoCapture(str(path)), []
+    while (frame := capture.read()[1]) is not None:
+        frames.append(frame[..., ::-1])
+    return frames
+
+
+def timm_folder(folder, architecture="test_resnet", classes=("cat", "dog", "007"), size=32, **arguments):
+    """Saves a random timm model as the hub would hold it, and returns it."""
+    network = timm.create_model(architecture, num_classes=len(classes), **arguments).eval()
+    config = {
+        "architecture": architecture,
+        "num_classes": len(classes),
+        "label_names": list(classes),
+        "model_args": arguments,
+        "pretrained_cfg": {
+            "input_size": [3, size, size],
+            "mean": [0.4, 0.5, 0.6],
+            "std": [0.2, 0.3, 0.4],
+            "crop_pct": 1.0,
+            "crop_mode": "squash",
+            "interpolation": "bilinear",
+        },
+    }
+    folder.mkdir(exist_ok=True)
+    (folder / "config.json").write_text(json.dumps(config))
+    save_file(network.state_dict(), folder / "model.safetensors")
+    return network
+
+
+def records(text):
+    return [json.loads(line) for line in text.splitlines()]

@@ -1,0 +1,104 @@
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+import torch
+from helpers import timm_folder, write_image
+
+STREAM = "stream --out old.jsonl --video old.mp4 --model model --source"
+TRAIN = "train --out model --backbone test_resnet --no-pretrained --size 32 --steps 2 --data"
+CASES = {
+    f"{STREAM} missing.mp4": "does not exist",
+    f"{STREAM} ''": "source is empty",
+    f"{STREAM} {'x' * 300}": "does not exist",
+    f"{STREAM} empty": "no images",
+    f"{STREAM} 'empty/*.jpg'": "no images",
+    f"{STREAM} empty.txt": "no images",
+    f"{STREAM} junk.png": "no readable image",
+    f"{STREAM} junk.mp4": "can be decoded",
+    f"{STREAM} 97": "No camera",
+    f"{STREAM} /dev/video97": "No camera",
+    f"{STREAM} data --method tnet": "Did you mean 'tent'",
+    f"{STREAM} data --model junk.png": "damaged",
+    f"{STREAM} data --model nowhere": "does not exist",
+    f"{STREAM} data --model timm": "edgeunidg import",
+    f"{STREAM} data --model timm/model.safetensors": "not an edgeunidg model",
+    f"{STREAM} data --device tpu": "Unknown device",
+    f"{STREAM} data --reference tensorrt": "Unknown reference",
+    f"{STREAM} data --max-frames 0": "1 or more",
+    f"{STREAM} data --batch-size 0": "batch size",
+    f"{STREAM} data --lr nan": "learning rate",
+    f"{STREAM} data --labels missing.csv": "Cannot read missing.csv",
+    f"{STREAM} data --labels data": "not a class of the model",
+    f"{STREAM} data --labels labels.csv --out labels.csv": "also uses that file",
+    f"{STREAM} video.mp4 --video ./video.mp4": "also uses that file",
+    f"{STREAM} data --out junk.png/r.jsonl": "Cannot write",
+    f"{STREAM} data --out r.xlsx": ".jsonl or .csv",
+    f"{STREAM} data --video v.gif": ".mp4",
+    f"{TRAIN} missing": "does not exist",
+    f"{TRAIN} empty": "no images",
+    f"{TRAIN} data/a": "inside class folders",
+    f"{TRAIN} one": "only one class",
+    f"{TRAIN} data --holdout a": "two domains",
+    f"{TRAIN} data --backbone resnet81": "Did you mean",
+    f"{TRAIN} data --backbone resnet18.nope": "Unknown backbone",
+    f"{TRAIN} data --group '('": "not a regular expression",
+    f"{TRAIN} data --group zzz": "does not match",
+    f"{TRAIN} data --group png": "Nothing is left to validate on",
+    f"{TRAIN} data --steps 0": "at least 1 step",
+    f"{TRAIN} data --lr 1e30": "diverged",
+    f"{TRAIN} data --out empty": "it is a folder",
+    "import timm --out timm/model.safetensors": "also uses that file",
+    "import timm --data data --out model": "No class folder",
+    "import timm --holdout a --out model": "Give --data",
+    "import empty --out model": "not a timm folder",
+    "export --model junk.png --out empty": "damaged",
+    "export --model model --out junk.png": "Cannot write",
+    "demo --out junk.png": "Cannot write",
+}
+if not torch.cuda.is_available():
+    CASES |= {f"{command} data --device cuda": "--device cpu" for command in (STREAM, TRAIN)}
+if sys.platform == "linux":
+    CASES[f"{STREAM} data --show"] = "no display"
+
+
+@pytest.mark.parametrize(("command", "message"), CASES.items(), ids=lambda text: text[-30:])
+def test_exits_2_with_the_cause_and_changes_no_file(cli, scene, tmp_path, monkeypatch, command, message):
+    monkeypatch.chdir(tmp_path)
+    for variable in ("DISPLAY", "WAYLAND_DISPLAY"):
+        monkeypatch.delenv(variable, raising=False)
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "empty.txt").touch()
+    for name in ("old.jsonl", "old.mp4", "junk.png", "junk.mp4"):
+        (tmp_path / name).write_text("precious")
+    for name in ("data/a/1.png", "data/a/2.png", "data/b/1.png", "data/b/2.png", "one/a/1.png"):
+        write_image(tmp_path / name)
+    for name, original in {"model": scene.model_file, "video.mp4": scene.video, "labels.csv": scene.labels}.items():
+        shutil.copy(original, name)
+    timm_folder(tmp_path / "timm")
+
+    def files():
+        return {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")}
+
+    before = files()
+    output = cli(*shlex.split(command), status=2)
+    assert message in output.err and output.err.count("\n") == 1 and not output.out
+    assert files() == before
+
+
+def test_no_hub(scene, tmp_path):
+    env = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
+    command = [sys.executable, "-m", "edgeunidg", "stream", "--source", scene.video]
+    result = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert result.returncode == 2 and result.stderr.count("\n") == 1
+    assert "Hugging Face hub" in result.stderr and "--model" in result.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_full_disk_is_named(cli, scene, tmp_path):
+    (tmp_path / "r.jsonl").symlink_to("/dev/full")
+    arguments = ["--source", scene.video, "--model", scene.model_file, "--out", tmp_path / "r.jsonl"]
+    assert "No space left" in cli("stream", *arguments, status=2).err

@@ -1,0 +1,143 @@
+"""What every method must do, on every kind of model."""
+
+from functools import cache
+
+import pytest
+import torch
+from helpers import make_adapter, needs_cuda, pictures, same_state, tiny_model
+from torch.fx.experimental.proxy_tensor import make_fx
+
+from edgeunidg.adaptation.engine import Engine
+from edgeunidg.adaptation.methods import METHODS
+from edgeunidg.runtime.cuda import GraphEngine
+
+KINDS = {
+    "batchnorm": ("test_resnet", True),
+    "fused-batchnorm": ("test_efficientnet", True),
+    "no-statistics": ("test_resnet", False),
+    "layernorm": ("test_vit", True),
+}
+pytestmark = pytest.mark.parametrize("method", METHODS)
+
+
+@cache
+def model_of(kind):
+    backbone, statistics = KINDS[kind]
+    return tiny_model(backbone, statistics=statistics)
+
+
+@pytest.fixture(params=KINDS)
+def model(request):
+    return model_of(request.param)
+
+
+def feed(adapter, seeds=range(10), device="cpu"):
+    return torch.cat([adapter.step(pictures(32, seed=seed).to(device)) for seed in seeds]).cpu()
+
+
+def test_gives_finite_logits_for_any_batch_up_to_its_size(method, model):
+    adapter = make_adapter(method, model)
+    for count in (32, 5, 1, 32):
+        logits = adapter.step(pictures(count, seed=count))
+        assert logits.shape == (count, 4)
+        assert logits.isfinite().all() and not logits.requires_grad
+
+
+def test_learns_without_touching_the_given_model(method, model):
+    before = model.fingerprint()
+    adapter = make_adapter(method, model)
+    fresh = adapter.state_dict()
+    feed(adapter)
+    assert model.fingerprint() == before
+    assert not any(tensor.grad_fn for tensor in adapter.tensors().values())
+    if method == "none":
+        assert adapter.steps == 0 and same_state(fresh, adapter.state_dict())
+    else:
+        assert adapter.steps > 0
+        assert not torch.equal(fresh["optimiser.weights"], adapter.state_dict()["optimiser.weights"])
+
+
+def test_reset_forgets_everything(method, model):
+    adapter = make_adapter(method, model)
+    fresh, first = adapter.state_dict(), feed(adapter)
+    adapter.reset()
+    assert same_state(fresh, adapter.state_dict())
+    assert torch.equal(feed(adapter), first)
+
+
+def test_another_adapter_continues_from_the_state(method, model):
+    adapter, heir = make_adapter(method, model), make_adapter(method, model)
+    feed(adapter)
+    state = adapter.state_dict()
+    expected = feed(adapter, range(10, 20))
+    heir.load_state_dict(state)
+    assert torch.equal(feed(heir, range(10, 20)), expected)
+
+
+def test_a_state_that_does_not_fit_changes_nothing(method):
+    adapter = make_adapter(method, model_of("batchnorm"))
+    before = adapter.state_dict()
+    other = make_adapter("unidg", model_of("layernorm"))
+    feed(other, [0])
+    with pytest.raises(ValueError, match="another method or model"):
+        adapter.load_state_dict(other.state_dict())
+    assert same_state(before, adapter.state_dict())
+
+
+def test_state_has_fixed_sizes_and_addresses(method, model):
+    adapter = make_adapter(method, model)
+    layout = {name: (t.shape, t.data_ptr()) for name, t in adapter.tensors().items()}
+    feed(adapter)
+    adapter.load_state_dict(adapter.state_dict())
+    adapter.reset()
+    assert {name: (t.shape, t.data_ptr()) for name, t in adapter.tensors().items()} == layout
+
+
+def test_steps_run_on_the_meta_device(method, model):
+    """A meta tensor has no values, so any host sync or data-dependent shape raises."""
+    ran = []
+
+    class Running(Engine):
+        def capture(self, step, *example):
+            ran.append(step(*example))
+            return step
+
+    make_adapter(method, model, Running(torch.device("meta"))).warm_up()
+    assert len(ran) == {"none": 0, "unidg-live": 2}.get(method, 1)
+
+
+def test_replaying_recorded_steps_equals_running_them(method):
+    """Like a CUDA graph, a trace keeps the operations and addresses, and drops all of the Python."""
+
+    class Recording(Engine):
+        def capture(self, step, *example):
+            return torch.no_grad()(make_fx(lambda *inputs: step(*inputs))(*example))
+
+    model = model_of("batchnorm")
+    recorded, eager = make_adapter(method, model, Recording()), make_adapter(method, model)
+    recorded.warm_up()
+    assert same_state(recorded.state_dict(), eager.state_dict()), "warm-up altered the state"
+    torch.testing.assert_close(feed(recorded), feed(eager))
+    assert recorded.steps == eager.steps
+
+
+def test_fp16_stays_close_to_fp32(method):
+    model = model_of("layernorm")
+    half = make_adapter(method, model, Engine(half=True))
+    error = (feed(half, [0]) - feed(make_adapter(method, model), [0])).abs()
+    assert 0 < error.median() < 0.02  # not the largest: a near tie can send an image to another class's bank
+    feed(half)
+    assert method == "none" or half.state_dict()["optimiser.count"] > 0
+
+
+@needs_cuda
+@pytest.mark.parametrize("half", [False, True])
+def test_cuda_graphs_agree_with_eager(method, model, half):
+    device = torch.device("cuda", 0)
+    engine = GraphEngine(device, half)
+    graphed, eager = make_adapter(method, model, engine), make_adapter(method, model, Engine(device, half))
+    graphed.warm_up()
+    assert not engine.failed
+    assert same_state(graphed.state_dict(), eager.state_dict())
+    torch.testing.assert_close(feed(graphed, device=device), feed(eager, device=device), atol=0.05, rtol=0.05)
+    assert graphed.step(pictures(3).to(device)).shape == (3, 4)

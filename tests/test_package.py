@@ -1,0 +1,77 @@
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from helpers import read_video, records
+from PIL import Image
+
+import edgeunidg
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def call(*command, **options):
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result
+
+
+@pytest.mark.parametrize("command", ["", "train", "import", "stream", "export", "demo"])
+def test_help_does_not_import_torch(command):
+    result = call(sys.executable, "-X", "importtime", "-m", "edgeunidg", *command.split(), "--help")
+    modules = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
+    assert "Usage: edgeunidg" in result.stdout and "typer" in modules and "torch" not in modules
+
+
+def test_every_public_name_loads_and_is_documented():
+    manual = (ROOT / "docs/library.md").read_text()
+    for name in edgeunidg.__all__:
+        assert callable(getattr(edgeunidg, name)) and f"`{name}" in manual
+
+
+def test_demo_leaves_results_that_can_be_reproduced(cli, tmp_path):
+    report = cli("demo", "--out", tmp_path, "--steps", 30, "--digits", 12, "--device", "cpu").err
+    table = (tmp_path / "results.md").read_text()
+    assert "simulated" in report and "simulated" in table
+    assert len(read_video(tmp_path / "annotated.mp4")) == 120
+    assert Image.open(tmp_path / "accuracy.png").width > 500
+    files = {"--source": "camera.mp4", "--model": "model.safetensors", "--labels": "labels.csv"}
+    arguments = [part for flag, name in files.items() for part in (flag, tmp_path / name)]
+    for method in ("none", "tent", "unidg-live"):
+        accuracy = table.split(f"| {method} | ")[1].split()[0]
+        assert f"Accuracy: {accuracy}" in cli("stream", *arguments, "--method", method, "--device", "cpu").err
+
+
+@pytest.mark.parametrize("route", ["wheel", "git"])
+def test_an_installed_copy_works_outside_the_checkout(scene, tmp_path, route):
+    checkout, site = tmp_path / "checkout", tmp_path / "site"
+    for name in ("edgeunidg", "streams", "exporters", "bench"):
+        shutil.copytree(ROOT / name, checkout / name, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, checkout)
+    if route == "wheel":
+        call(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, checkout)  # by way of an sdist
+        (package,) = tmp_path.glob("*.whl")
+        assert {name.split("/")[0].split("-")[0] for name in zipfile.ZipFile(package).namelist()} == {"edgeunidg"}
+    else:
+        for step in ("init", "add .", "-c user.name=test -c user.email=test@example.com commit -m test"):
+            call("git", *step.split(), cwd=checkout)
+        package = f"git+{checkout.as_uri()}"
+    call(sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--target", site, package)
+    shutil.rmtree(checkout)
+
+    (tmp_path / "bench.py").write_text("raise SystemExit('the user has a bench.py too')")
+    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
+    where = "import edgeunidg.bench as a, edgeunidg.streams as b; print(a.__file__, b.__file__)"
+    assert call(sys.executable, "-c", where, **options).stdout.count(str(site)) == 2
+    command = site / "bin/edgeunidg"
+    tiny = ["--backbone", "test_resnet", "--no-pretrained", "--size", 32, "--steps", 2]
+    call(command, "train", "--data", scene.data, *tiny, "--out", "m", **options)
+    output = call(command, "stream", "--source", scene.video, "--model", "m", "--out", "-", **options).stdout
+    assert len(records(output)) == 1210
+    call(command, "export", "--model", "m", "--out", "onnx", **options)
+    assert (tmp_path / "onnx/classifier.onnx").stat().st_size > 10_000

@@ -1,0 +1,174 @@
+"""The pieces of the methods, against values worked out without them."""
+
+import math
+from copy import deepcopy
+
+import numpy as np
+import pytest
+import torch
+from helpers import make_adapter, pictures, tiny_model
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+
+from edgeunidg.adaptation.bank import Bank
+from edgeunidg.adaptation.correction import Correction, shifted
+from edgeunidg.adaptation.engine import CPU, Engine
+from edgeunidg.adaptation.losses import entropy, margin
+from edgeunidg.adaptation.novelty import push
+from edgeunidg.adaptation.optimiser import Optimiser
+from edgeunidg.adaptation.smoothing import Smoother
+from edgeunidg.models.statistics import measure
+
+
+def test_entropy():
+    logits = torch.tensor([[0.0, 0.0], [math.log(3), 0.0], [1000.0, -1000.0]])
+    assert entropy(logits).tolist() == pytest.approx([0.693147, 0.562335, 0.0], abs=1e-6)
+
+
+def test_margin_is_a_hinge_on_the_squared_distance():
+    features = torch.tensor([[0.3, 0.2], [0.3, 0.4], [3.0, 4.0]], requires_grad=True)
+    loss = margin(features, torch.zeros(3, 2), 0.15)
+    assert loss.tolist() == pytest.approx([0.0, 0.10, 24.85], abs=1e-5)
+    loss.sum().backward()
+    torch.testing.assert_close(features.grad, torch.tensor([[0.0, 0.0], [0.6, 0.8], [6.0, 8.0]]))
+
+
+def test_bank_by_hand():
+    bank = Bank(2, 2, 2, CPU)
+    features = torch.tensor([[3.0, 4.0], [0.0, 2.0], [5.0, 0.0], [math.nan, 1.0]])
+    bank.offer(features, torch.tensor([0, 0, 0, 1]), torch.tensor([0.1, 0.9, 0.5, math.nan]))
+    assert bank.counts().tolist() == [2, 0]
+    # (0.6, 0.8) + (1, 0), normalised
+    torch.testing.assert_close(bank.prototypes(), torch.tensor([[0.894427, 0.447214], [0.0, 0.0]]))
+
+
+@given(st.integers(0, 10**6), st.integers(1, 5), st.lists(st.integers(1, 12), min_size=1, max_size=6))
+def test_bank_holds_the_lowest_entropies_however_they_arrive(seed, size, batch_sizes):
+    rng = np.random.default_rng(seed)
+    total = sum(batch_sizes)
+    features, labels = rng.normal(size=(total, 4)).astype("f"), rng.integers(3, size=total)
+    entropies = rng.permutation(total).astype("f")
+    bank = Bank(3, size, 4, CPU)
+    for batch in zip(*(torch.from_numpy(x).split(batch_sizes) for x in (features, labels, entropies)), strict=True):
+        bank.offer(*batch)
+    for label in range(3):
+        best = sorted(np.flatnonzero(labels == label), key=entropies.__getitem__)[:size]
+        expected = sum((features[i] / np.linalg.norm(features[i]) for i in best), np.zeros(4))
+        assert bank.counts()[label] == len(best)
+        np.testing.assert_allclose(bank.sums[label], expected, atol=1e-5)
+
+
+@given(st.lists(st.lists(st.booleans(), min_size=1, max_size=4), min_size=1, max_size=8))
+def test_ring_keeps_the_newest_chosen_rows(batches):
+    ring, cursor, kept, number = torch.zeros(5), torch.tensor(0), [], 1
+    for chosen in batches:
+        rows = torch.arange(number, number + len(chosen)).float()
+        push(cursor, torch.tensor(chosen), (ring, rows))
+        kept += rows[torch.tensor(chosen)].tolist()
+        number += len(chosen)
+    assert sorted(ring[ring > 0].tolist()) == kept[-4:]
+    assert cursor == len(kept)
+
+
+def smooth_one_by_one(logits):
+    count = logits.shape[1]
+    previous = recent = mean = np.full(count, 1 / count)
+    same = own = 1 / count
+    for n, row in enumerate(logits):
+        q = np.exp(row / 2) / np.exp(row / 2).sum()
+        rate = max(0.01, 1 / (n + 10))
+        same, own, mean = same + rate * (q @ previous - same), own + rate * (q @ q - own), mean + 0.005 * (q - mean)
+        rho = min(0.95, 2 * max(0, (same - mean @ mean) / max(own - mean @ mean, 1e-6)))
+        belief = (q * ((1 - rho) / count + rho * recent)) ** 2
+        yield belief / belief.sum()
+        previous, recent = q, (recent + q) / 2
+
+
+@given(st.integers(0, 10**6), st.integers(1, 200), st.integers(1, 9))
+def test_smoother_follows_its_definition_at_any_batch_size(seed, batch_size, run):
+    rng = np.random.default_rng(seed)
+    logits = rng.normal(0, 4, (200, 5)).repeat(run, 0)[:200] + rng.normal(0, 2, (200, 5))
+    smoother = Smoother(5, CPU)
+    beliefs = torch.cat([smoother(batch) for batch in torch.tensor(logits).float().split(batch_size)])
+    np.testing.assert_allclose(beliefs, list(smooth_one_by_one(logits)), atol=2e-3)
+
+
+def test_smoother_mends_a_flicker_but_leaves_shuffled_input_alone():
+    steady = torch.tensor([[6.0, 0.0, 0.0]]).repeat(40, 1)
+    steady[30] = torch.tensor([2.0, 3.0, 0.0])
+    assert Smoother(3, CPU)(steady).argmax(1).tolist() == [0] * 40
+    shuffled = 4 * torch.randn(2000, 5)
+    assert (Smoother(5, CPU)(shuffled).argmax(1) == shuffled.argmax(1)).float().mean() > 0.98
+
+
+@pytest.mark.parametrize("half", [False, True])
+def test_optimiser_is_adam_and_skips_a_gradient_that_is_not_finite(half):
+    ours = nn.Sequential(nn.Conv2d(3, 5, 3), nn.Conv2d(5, 2, 1)).to(memory_format=torch.channels_last)
+    theirs, x = deepcopy(ours), torch.randn(4, 3, 6, 6)
+    optimiser, adam = Optimiser(ours.parameters(), 0.01, Engine(half=half)), torch.optim.Adam(theirs.parameters(), 0.01)
+    for _ in range(4):
+        optimiser.step(ours(x).square().mean())
+        optimiser.step(ours(x).mean() * math.nan)
+        adam.zero_grad()
+        theirs(x).square().mean().backward()
+        adam.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+def test_shifted_statistics_by_hand():
+    # Expected: mean 1, variance 1. Seen: mean 5, variance 4. So x -> 2x + 3, which takes (2, 9) to (7, 36).
+    source, seen, expected = (torch.tensor(x)[:, None] for x in ([2.0, 9.0], [5.0, 29.0], [1.0, 2.0]))
+    assert shifted(source, seen, expected, 0.0).flatten().tolist() == pytest.approx([7.0, 36.0])
+
+
+@pytest.mark.parametrize("backbone", ["test_resnet", "test_efficientnet"])
+def test_one_class_from_the_source_moves_no_statistic_but_darkness_does(backbone):
+    model = tiny_model(backbone, classes=2)
+    bright, dim = pictures(32), pictures(32, seed=1) // 3
+    source = measure(model, [(bright, torch.zeros(32).long()), (dim, torch.ones(32).long())])
+    with torch.no_grad():
+        before, uncorrected = model(bright), model(bright // 2)
+        correction = Correction(model, source, strength=1.0, rate=1.0)
+        with correction.updating(torch.tensor([0.0, 1.0])):
+            model(dim)
+        torch.testing.assert_close(model(bright), before, atol=2e-3, rtol=0)
+        with correction.updating(torch.tensor([1.0, 0.0])):
+            during = model(bright // 2)
+        torch.testing.assert_close(during, model(bright // 2), atol=2e-3, rtol=0)
+        assert (during - before).norm() < (uncorrected - before).norm() / 3  # zero padding does not darken
+
+
+def test_tent_matches_a_plain_implementation():
+    model = tiny_model()
+    adapter, plain = make_adapter("tent", model), deepcopy(model).train()
+    adam = torch.optim.Adam([p for layer in plain.batch_norms() for p in layer.parameters()], 1e-3)
+    for seed in range(4):
+        images = pictures(32, seed=seed)
+        logits = plain(images)
+        torch.testing.assert_close(adapter.step(images), logits.detach(), atol=1e-3, rtol=0)
+        adam.zero_grad()
+        torch.distributions.Categorical(logits=logits).entropy().mean().backward()
+        adam.step()
+
+
+def test_unidg_matches_a_plain_implementation():
+    def spread(logits):
+        return torch.distributions.Categorical(logits=logits).entropy()
+
+    model = tiny_model()
+    adapter, plain = make_adapter("unidg", model), deepcopy(model).train()
+    adam = torch.optim.Adam(plain.parameters(), 5e-5)
+    memory = [[(spread(model.head(row)).item(), row.detach())] for row in model.head.weight]
+    for seed in range(3):
+        images = pictures(32, seed=seed)
+        z = plain.features(images)
+        for feature, logits in zip(z.detach(), plain.head(z).detach(), strict=True):
+            memory[logits.argmax()].append((spread(logits).item(), feature))
+        sums = [sum(f / f.norm() for _, f in sorted(kept, key=lambda e: e[0])[:100]) for kept in memory]
+        logits = z @ torch.stack([total / total.norm() for total in sums]).T
+        torch.testing.assert_close(adapter.step(images), logits.detach(), atol=2e-3, rtol=0)
+        distance = (z - model.features(images).detach()).norm(dim=1) ** 2
+        adam.zero_grad()
+        (spread(plain.head(z)) + spread(logits) + (distance - 0.15).clamp(min=0)).mean().backward()
+        adam.step()

@@ -1,0 +1,44 @@
+"""The headline figures, on the research data in ../shared."""
+
+import re
+
+import numpy as np
+import pytest
+from helpers import needs_cuda, records
+
+import edgeunidg
+from edgeunidg.images import read_image
+
+
+@pytest.fixture(scope="module")
+def dusk(shared, tmp_path_factory):
+    model = tmp_path_factory.mktemp("gtsrb") / "model.safetensors"
+    edgeunidg.save_model(edgeunidg.import_model(shared / "models/gtsrb-day", shared / "data/GTSRB/day"), model)
+    video = shared / "data/GTSRB/dusk.mp4"
+    return ["stream", "--model", model, "--source", video, "--labels", video.with_suffix(".csv"), "--no-smooth"]
+
+
+def accuracies(report):
+    return [float(figure) for figure in re.search(r"Accuracy: ([\d.]+)%, frozen model ([\d.]+)%", report).groups()]
+
+
+def test_the_default_beats_the_frozen_model_at_dusk(cli, dusk):
+    output = cli(*dusk, "--out", "-", "--device", "cpu")
+    ours, frozen = accuracies(output.err)
+    assert len(records(output.out)) == 9330
+    assert frozen == pytest.approx(74.5, abs=0.3) and ours >= frozen + 9
+
+
+@needs_cuda
+def test_the_graph_path_agrees_with_the_eager_path_at_dusk(cli, dusk):
+    tuned = cli(*dusk, "--device", "cuda").err
+    eager = cli(*dusk, "--device", "cuda", "--no-graphs", "--no-mixed-precision").err
+    assert "fp16, CUDA graphs" in tuned and "fp32, eager" in eager
+    assert accuracies(tuned) == pytest.approx(accuracies(eager), abs=0.5)
+
+
+def test_jpegs_from_other_encoders(shared):
+    jpegs = sorted((shared / "data/formats/jpeg").glob("*.jpg"))
+    assert len(jpegs) == 4
+    for path in jpegs:
+        assert np.abs(read_image(path).astype(int) - read_image(path.with_suffix(".png"))).mean() < 2, path.name

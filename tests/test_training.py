@@ -1,0 +1,130 @@
+import os
+import re
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import needs_cuda, pictures, timm_folder, write_image
+from hypothesis import given
+from hypothesis import strategies as st
+from torchvision.transforms import functional as vision
+
+import edgeunidg
+from edgeunidg.training import augment, erm
+from edgeunidg.training.dataset import Example, split
+
+QUICK = edgeunidg.Recipe(backbone="test_resnet", pretrained=False, size=32, steps=4, batch_size=4)
+
+
+@pytest.fixture
+def domains(tmp_path):
+    for domain in ("a", "b", "c"):
+        for label, colour in {"red": (250, 0, 0), "[bold]dark": (0, 0, 40)}.items():
+            for number in range(5):
+                write_image(tmp_path / "data" / domain / label / f"{number}.png", colour)
+    return tmp_path / "data"
+
+
+def test_training_learns(scene):
+    assert scene.trained.validation.accuracy > 0.9
+    assert scene.model.statistics.counts.tolist() == [80] * 10
+
+
+@given(st.integers(0, 1000), st.lists(st.integers(1, 6), min_size=2, max_size=30))
+def test_split_is_seeded_complete_and_keeps_clips_together(seed, clip_lengths):
+    examples = [Example(Path(f"{c}_{i}.png"), "x", "") for c, length in enumerate(clip_lengths) for i in range(length)]
+    training, validation = split(examples, seed, r"^\d+")
+    assert (training, validation) == split(examples, seed, r"^\d+")
+    assert sorted(e.path for e in training + validation) == sorted(e.path for e in examples)
+    here, there = ({e.path.name.split("_")[0] for e in side} for side in (training, validation))
+    assert here and there and not here & there
+    assert abs(len(there) - len(clip_lengths) / 5) < 1
+
+
+@pytest.mark.parametrize("name", ["brightness", "contrast", "saturation", "hue"])
+@given(change=st.floats(-0.3, 0.3))
+def test_colour_jitter_is_torchvision_s(name, change):
+    x = pictures(2).permute(0, 3, 1, 2).float()
+    x[0, :, 0, 0] = 90  # grey has no hue
+    expected = 255 * getattr(vision, f"adjust_{name}")(x / 255, change if name == "hue" else 1 + change)
+    ours = getattr(augment, name)(x, torch.full((2, 1, 1, 1), change)).clamp(0, 255)
+    torch.testing.assert_close(ours, expected, atol=0.05, rtol=0)
+
+
+@pytest.mark.parametrize("flip", [True, False])
+def test_no_flip_never_mirrors(flip):
+    images = torch.zeros(64, 4, 4, 3, dtype=torch.uint8)
+    images[:, :, 0] = 255
+    result = augment.augment(images, flip=flip)
+    mirrored = (result[:, 0, 0, 0] < result[:, 0, 3, 0]).sum()
+    assert 16 < mirrored < 48 if flip else mirrored == 0
+
+
+def test_the_seed_decides_the_model_and_the_workers_do_not(domains):
+    def fingerprint(seed, workers):
+        return edgeunidg.train(domains, replace(QUICK, seed=seed), workers=workers, device="cpu").model.fingerprint()
+
+    assert fingerprint(0, 0) == fingerprint(0, 2) != fingerprint(1, 0)
+
+
+def test_the_held_out_domain_has_no_effect_on_the_model(domains):
+    recipe = replace(QUICK, holdout="c")
+    before = edgeunidg.train(domains, recipe, device="cpu")
+    write_image(domains / "c/red/new.png", (0, 255, 0))
+    after = edgeunidg.train(domains, recipe, device="cpu")
+    assert before.model.fingerprint() == after.model.fingerprint()
+    assert torch.equal(before.model.statistics.mean, after.model.statistics.mean)
+    assert (before.holdout.total["red"], after.holdout.total["red"]) == (5, 6)
+
+
+def test_training_starts_from_the_backbone_s_weights(domains, tmp_path):
+    network = timm_folder(tmp_path / "timm")
+    recipe = replace(QUICK, backbone=str(tmp_path / "timm"), pretrained=True, lr=1e-9)
+    model = edgeunidg.train(domains, recipe, device="cpu").model
+    torch.testing.assert_close(model.encoder.conv1[0].weight, network.conv1[0].weight)
+
+
+def test_the_best_checkpoint_is_kept_not_the_last(domains, monkeypatch):
+    accuracies, fingerprints = iter([1, 3, 2, 1]), []
+
+    def evaluate(model, examples):
+        fingerprints.append(model.fingerprint())
+        score = erm.Score()
+        score.total["red"], score.correct["red"] = 4, next(accuracies)
+        return score
+
+    monkeypatch.setattr(erm, "VALIDATE_EVERY", 1)
+    monkeypatch.setattr(erm, "evaluate", evaluate)
+    result = edgeunidg.train(domains, QUICK, device="cpu")
+    assert result.best_step == 2 and result.model.fingerprint() == fingerprints[1]
+
+
+def test_command_reports_each_class_and_skips_a_bad_image(cli, domains, tmp_path):
+    (domains / "a/red/broken.png").write_text("no")
+    arguments = ["--backbone", "test_vit", "--no-pretrained", "--size", 32, "--steps", 2, "--holdout", "c"]
+    report = cli("train", "--data", domains, *arguments, "--out", tmp_path / "m").err
+    assert "broken.png" in report and "Skipped 1 unreadable" in report
+    assert re.search(r"\[bold\]dark +[\d.]+% of 2 +[\d.]+% of 5", report)
+    assert edgeunidg.load_model(tmp_path / "m").classes == ("[bold]dark", "red")
+
+
+def test_ctrl_c_keeps_the_best_model_so_far(domains, tmp_path):
+    program = "from edgeunidg.cli import app, console; console._LOG_EVERY_S = 0; app.main()"
+    arguments = "--backbone test_resnet --no-pretrained --size 32 --steps 100000 --workers 1".split()  # noqa: SIM905
+    command = [sys.executable, "-c", program, "train", "--data", domains, *arguments, "--out", tmp_path / "m"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
+        assert any("3/100000" in line for line in process.stderr)
+        os.killpg(process.pid, signal.SIGINT)  # a terminal signals the workers too
+        report = process.stderr.read()
+    assert process.returncode == 0 and "Stopped at step" in report and "Traceback" not in report
+    assert edgeunidg.load_model(tmp_path / "m").statistics is not None
+
+
+@needs_cuda
+def test_training_on_cuda_learns(scene):
+    recipe = replace(QUICK, size=48, steps=300, lr=3e-3, batch_size=32, flip=False)
+    assert edgeunidg.train(scene.data, recipe, device="cuda").validation.accuracy > 0.9
