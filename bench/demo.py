@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from edgeunidg.bench import digits as scene
-from edgeunidg.bench.plots import accuracy_over_time
+from edgeunidg.bench.plots import Panel, accuracy_over_time
 from edgeunidg.bench.tables import markdown
 from edgeunidg.devices import choose_device
 from edgeunidg.files import check_writable, replacing, write_whole
@@ -18,7 +18,7 @@ from edgeunidg.streams.overlay import AnnotatedVideo
 from edgeunidg.training.erm import Recipe, train
 
 NOTICE = "The camera is simulated: real handwritten digits, unseen in training, pass by as the picture fades and fogs."
-HEADER = ("Method", "Accuracy", "First fifth (clear)", "Last third (fog)", "Steps", "Frames/s")
+HEADER = ("Method", "Accuracy", "While clear", "In full fog", "Steps", "Frames/s")
 _FILES = ("model.safetensors", "camera.mp4", "labels.csv", "annotated.mp4", "accuracy.png", "results.md")
 
 Progress = Callable[[int], AbstractContextManager[Callable[[int, str], None]]]
@@ -58,7 +58,12 @@ def run(folder: Path, progress: Progress, *, steps: int, digits: int, device: st
         parts = (correct, correct[: len(correct) // 5], correct[-(len(correct) // 3) :])
         rows.append([method, *map(_percent, parts), str(stream.summary().steps), f"{stream.fps:.0f}"])
 
-    accuracy_over_time({"A simulated camera fades and fogs": curves}, plot)
+    window = max(1, len(labels) // 15)
+    means = {
+        name: np.convolve(right, np.full(window, 100 / window), "valid").tolist() for name, right in curves.items()
+    }
+    frames = [start + window / 2 for start in range(len(means["none"]))]
+    accuracy_over_time([Panel("A simulated camera fades and fogs", frames, means)], plot)
     how = f"Seed {seed}, {len(labels)} frames, {stream.device}. The rate of unidg-live includes writing annotated.mp4."
     write_whole(results, f"{NOTICE}\n\n{markdown(HEADER, rows)}\n{how}\n")
     return rows

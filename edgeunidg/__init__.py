@@ -16,10 +16,11 @@ if TYPE_CHECKING:
     from edgeunidg.runtime.stream import Stream as stream
     from edgeunidg.training.erm import Recipe, train
     from edgeunidg.training.importing import import_model
-    from edgeunidg.types import Frame, Prediction
+    from edgeunidg.types import Event, Frame, Prediction
 
 __all__ = [
     "Classifier",
+    "Event",
     "Frame",
     "Prediction",
     "Recipe",
@@ -36,6 +37,7 @@ __all__ = [
 
 _HOMES = {
     "Classifier": "models.classifier",
+    "Event": "types",
     "Frame": "types",
     "Prediction": "types",
     "Recipe": "training.erm",

@@ -10,7 +10,7 @@ from edgeunidg.images import SUFFIXES, find_images, in_natural_order, is_image
 from edgeunidg.streams.camera import open_camera
 from edgeunidg.streams.source import Source
 from edgeunidg.streams.stills import Stills
-from edgeunidg.streams.text import listed_path, read_text
+from edgeunidg.streams.text import listed_path, read_lines
 from edgeunidg.streams.video import Video
 
 _KINDS = "Give `camera`, a camera's index or device, a video, an image, a folder, a glob, or a .txt of image paths."
@@ -41,6 +41,5 @@ def open_source(source: str | int | os.PathLike[str]) -> Source:
 
 
 def _read_list(listing: Path) -> list[Path]:
-    lines = (line.strip().strip('"') for line in read_text(listing).split("\n"))
-    paths = [(line, listed_path(line, listing)) for line in lines if line]
+    paths = [(line, listed_path(line, listing)) for line in read_lines(listing)]
     return [path for line, path in paths if not line.startswith("#") or path.is_file()]

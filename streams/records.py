@@ -1,4 +1,4 @@
-"""Predictions as JSONL or CSV."""
+"""Predictions and events as JSONL or CSV."""
 
 import csv
 import json
@@ -9,13 +9,14 @@ from typing import Any, TextIO
 
 from edgeunidg.errors import UserError
 from edgeunidg.files import cannot_write
-from edgeunidg.types import Prediction
+from edgeunidg.types import Event, Prediction
 
 STDOUT = Path("-")
+_COLUMNS = ("frame", "time", "source", "label", "confidence", "latency_ms", "shift", "frozen_label", "event", "detail")
 
 
 class RecordWriter:
-    """Writes a whole line for each prediction. The file is not touched until the first one."""
+    """Writes a whole line for each prediction or event. The file is not touched until the first one."""
 
     def __init__(self, path: Path) -> None:
         if path != STDOUT and path.suffix.lower() not in (".jsonl", ".csv"):
@@ -26,14 +27,14 @@ class RecordWriter:
         self._path = path
         self._file: TextIO | None = None
 
-    def write(self, prediction: Prediction) -> None:
-        record = prediction.record()
+    def write(self, item: Prediction | Event) -> None:
+        record = item.record()
         first = self._file is None
         try:
             file = self._file = self._file or self._open()
             if self._path.suffix.lower() == ".csv":
-                del record["top_k"]
-                csv.writer(file).writerows([*([list(record)] if first else []), map(as_text, record.values())])
+                row = [as_text(record.get(column)) for column in _COLUMNS]
+                csv.writer(file).writerows([_COLUMNS, row] if first else [row])
             else:
                 file.write(json.dumps(record) + "\n")
             file.flush()

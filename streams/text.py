@@ -28,3 +28,8 @@ def listed_path(text: str, listing: Path) -> Path:
     spellings = [Path(text), Path(text.replace("\\", "/"))]
     candidates = [*(listing.parent / path for path in spellings), *spellings]
     return next(filter(os.path.isfile, candidates), candidates[0])
+
+
+def read_lines(path: Path) -> list[str]:
+    """The lines that are not blank, without the spaces or quotes around them."""
+    return list(filter(None, (line.strip().strip('"') for line in read_text(path).split("\n"))))

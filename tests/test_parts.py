@@ -123,13 +123,15 @@ def test_shifted_statistics_by_hand():
 
 
 @pytest.mark.parametrize("backbone", ["test_resnet", "test_efficientnet"])
-def test_one_class_from_the_source_moves_no_statistic_but_darkness_does(backbone):
+def test_one_class_from_the_source_moves_no_statistic_but_darkness_does(backbone, monkeypatch):
+    for name in ("_STRENGTH", "_RATE"):
+        monkeypatch.setattr(f"edgeunidg.adaptation.correction.{name}", 1.0)
     model = tiny_model(backbone, classes=2)
     bright, dim = pictures(32), pictures(32, seed=1) // 3
     source = measure(model, [(bright, torch.zeros(32).long()), (dim, torch.ones(32).long())])
     with torch.no_grad():
         before, uncorrected = model(bright), model(bright // 2)
-        correction = Correction(model, source, strength=1.0, rate=1.0)
+        correction = Correction(model, source)
         with correction.updating(torch.tensor([0.0, 1.0])):
             model(dim)
         torch.testing.assert_close(model(bright), before, atol=2e-3, rtol=0)

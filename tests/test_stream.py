@@ -99,7 +99,7 @@ def test_leaving_the_loop_releases_a_camera_which_is_read_frame_by_frame(scene):
     for prediction in live:
         if prediction.frame.index == 4:
             break
-    assert live.summary().frames == 5 and live._adapter.batch_size == 1
+    assert live.summary().frames == 5 and live._predictor.adapter.batch_size == 1
     assert not capture.isOpened()
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("edgeunidg")]
     with pytest.raises(edgeunidg.UserError, match="has ended"):

@@ -19,6 +19,7 @@ class Bank(Stateful):
         # update has the same shape whatever it accepts.
         self._features = self._own_filled("features", (classes, size + 1, width), 0, device)
         self._entropies = self._own_filled("entropies", (classes, size + 1), math.inf, device)
+        self._ages = self._own_filled("ages", (classes, size + 1), 0, device, torch.int64)
         self.sums = self._own_filled("sums", (classes, width), 0, device)
 
     def counts(self) -> Tensor:
@@ -26,6 +27,12 @@ class Bank(Stateful):
 
     def prototypes(self) -> Tensor:
         return F.normalize(self.sums)
+
+    def age(self, lifetime: int) -> None:
+        """Count one step, and drop the entries that have been kept for `lifetime` of them."""
+        expired = self._ages.add_(1).clamp_(max=lifetime) == lifetime
+        self._entropies.masked_fill_(expired, math.inf)
+        self.sums.copy_(self._features.masked_fill_(expired[..., None], 0).sum(1))
 
     @torch.no_grad()
     def offer(self, features: Tensor, labels: Tensor, entropies: Tensor) -> None:
@@ -40,4 +47,5 @@ class Bank(Stateful):
         slot = torch.where(wins, slots.gather(1, rival)[:, 0], self._size)
         self._features[labels, slot] = torch.where(wins[:, None], F.normalize(features), 0.0)
         self._entropies[labels, slot] = torch.where(wins, entropies, math.inf)
+        self._ages[labels, slot] = torch.zeros_like(slot)
         self.sums[labels] = self._features[labels].sum(1)

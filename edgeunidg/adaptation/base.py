@@ -41,6 +41,7 @@ class Adapter(Stateful, ABC):
         self._steps = self._own_filled("steps", (), 0, CPU, torch.int64)
         self._lr = self.default_lr if lr is None else lr
         self._seed = seed
+        self._rollbacks: list[str] = []
         self._set_up()
 
     def _set_up(self) -> None:
@@ -54,6 +55,11 @@ class Adapter(Stateful, ABC):
     @abstractmethod
     def step(self, images: Tensor) -> Tensor:
         """Logits for up to `batch_size` uint8 RGB images, [batch, height, width, 3], on the adapter's device."""
+
+    def take_rollbacks(self) -> list[str]:
+        """The reason for each time that learning was undone since the last call."""
+        reasons, self._rollbacks = self._rollbacks, []
+        return reasons
 
     def warm_up(self) -> None:
         """Pay the one-off costs, graph capture included, and leave the state as it was."""

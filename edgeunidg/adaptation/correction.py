@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -12,6 +12,9 @@ from torch.nn import functional as F
 from edgeunidg.adaptation.state import Stateful
 from edgeunidg.models.classifier import Classifier, SourceStatistics
 
+_STRENGTH = 0.4  # each layer corrects a little, and the next sees what is left
+_RATE = 0.1
+_EARLY = 0.1  # of the layers
 _MAX_RATIO = 100.0  # a channel that was dead in the source has no variance to compare with
 
 
@@ -20,18 +23,24 @@ class Correction(Stateful):
 
     32 camera frames show one thing, and normalising by their statistics would erase it. So the stream
     is compared with what the source domain would show for the same classes, and only that difference
-    is applied.
+    is applied. Without source statistics the two cannot be told apart, and only the early layers, which
+    see light and colour more than classes, are corrected.
     """
 
-    def __init__(self, model: Classifier, source: SourceStatistics, strength: float, rate: float) -> None:
+    def __init__(self, model: Classifier, source: SourceStatistics | None, *, correct: bool = True) -> None:
         super().__init__()
-        device = model.scale.device
-        self._strength, self._rate = strength, rate
-        self._layers: list[Any] = model.batch_norms()
+        device, classes = model.scale.device, len(model.classes)
+        self._layers = cast(list[Any], model.batch_norms())
         self._widths = [layer.num_features for layer in self._layers]
-        self._by_class = torch.stack([source.mean, source.square], dim=1).to(device)
         self._source = torch.cat([torch.stack([x.running_mean, x.running_var]) for x in self._layers], dim=1)
-        self._mix = self._own_filled("mix", (len(model.classes),), 1 / len(model.classes), device)
+        depth = len(self._layers) * (1.0 if source else _EARLY) if correct else 0
+        self._strengths = {layer: _STRENGTH * (index < depth) for index, layer in enumerate(self._layers)}
+        if source is None:
+            mean, variance = self._source
+            self._by_class = torch.stack([mean, variance + mean.square()]).expand(classes, -1, -1)
+        else:
+            self._by_class = torch.stack([source.mean, source.square], dim=1).to(device)
+        self._mix = self._own_filled("mix", (classes,), 1 / classes, device)
         self._moments = self._own("moments", self._by_class.mean(0))
         self._running = self._own("running", self._source.clone())
         for layer, running in zip(self._layers, self._running.split(self._widths, dim=1), strict=True):
@@ -40,7 +49,7 @@ class Correction(Stateful):
     @contextmanager
     def updating(self, mix: Tensor) -> Iterator[None]:
         """Within this, a forward pass updates the statistics. `mix` is its batch's share of each class."""
-        self._mix.lerp_(mix, self._rate)
+        self._mix.lerp_(mix, _RATE)
         expected = torch.tensordot(self._mix, self._by_class, dims=1)
         columns = (whole.split(self._widths, dim=1) for whole in (self._moments, expected, self._source, self._running))
         for layer, *own in zip(self._layers, *columns, strict=True):
@@ -51,14 +60,24 @@ class Correction(Stateful):
             for layer in self._layers:
                 del layer.forward
 
+    @contextmanager
+    def suspended(self) -> Iterator[None]:
+        """Within this, the model has the source's statistics."""
+        corrected = self._running.clone()
+        self._running.copy_(self._source)
+        try:
+            yield
+        finally:
+            self._running.copy_(corrected)
+
     def _forward(
         self, layer: Any, moments: Tensor, expected: Tensor, source: Tensor, running: Tensor, x: Tensor
     ) -> Tensor:
         with torch.no_grad():
             values = x.float()
             batch = torch.stack([values.mean((0, 2, 3)), values.square().mean((0, 2, 3))])
-            moments.copy_(torch.where(batch.isfinite(), moments.lerp(batch, self._rate), moments))
-            running.copy_(source.lerp(shifted(source, moments, expected, layer.eps), self._strength))
+            moments.copy_(torch.where(batch.isfinite(), moments.lerp(batch, _RATE), moments))
+            running.copy_(source.lerp(shifted(source, moments, expected, layer.eps), self._strengths[layer]))
             inverse = (running[1] + layer.eps).rsqrt()
             stretch, offset = (
                 (_variance(batch) + layer.eps).sqrt() * inverse,

@@ -1,39 +1,39 @@
-"""`unidg-live`: UniDG for a camera."""
+"""`unidg-live`: UniDG for a camera. docs/methods.md gives the reason for each part."""
 
-import math
-import random
+import logging
 from contextlib import nullcontext
-from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from edgeunidg.adaptation.bank import Bank
+from edgeunidg.adaptation import guard
 from edgeunidg.adaptation.base import Adapter
 from edgeunidg.adaptation.correction import Correction
+from edgeunidg.adaptation.engine import CPU
+from edgeunidg.adaptation.evidence import Evidence
 from edgeunidg.adaptation.losses import entropy, margin
 from edgeunidg.adaptation.novelty import Novelty, push
 from edgeunidg.adaptation.optimiser import Optimiser
+from edgeunidg.adaptation.prototypes import Prototypes
 from edgeunidg.adaptation.smoothing import Smoother
 
+log = logging.getLogger(__name__)
+
 LEARN_BATCH = 32
-RING = 128
-
-
-@dataclass(frozen=True)
-class Settings:
-    strength: float = 0.5
-    rate: float = 0.2
-    pull: float = 0.02
-    margin: float = 1.0
-    patience: int = 8
-    gradients: bool = True
-    bank: float = 1.0
+PARTS = frozenset({"correction", "class-mix", "gradients", "margin", "pull", "evidence", "bank", "patience"})
+_SIGMA = 0.15
+_PULL = 0.04
+_CHECKED = 8  # of a step's frames, by the guard
 
 
 class UniDGLive(Adapter):
-    settings = Settings()
+    """Predicts each frame on its own, and takes a step whenever 32 new ones have gathered."""
+
+    default_lr = 1e-4
+    parts: ClassVar[frozenset[str]] = PARTS
+    """An ablation leaves one out."""
 
     def _set_up(self) -> None:
         model, device, source = self._model, self._engine.device, self._model.statistics
@@ -42,65 +42,106 @@ class UniDGLive(Adapter):
         self._optimiser = Optimiser(model.parameters(), self._lr, self._engine)
         self._source_weights = self._optimiser.weights.clone()
         self._correction = None
-        if source is not None and model.batch_norms() and self.settings.strength:
-            self._correction = Correction(model, source, self.settings.strength, self.settings.rate)
-        self._anchors = F.normalize(self._frozen_head.weight if source is None else source.prototypes.to(device))
-        self._bank = Bank(classes, 100, width, device)
+        if model.batch_norms():
+            self._correction = Correction(model, source, correct="correction" in self.parts)
+        # Minimising entropy itself brings features closer to the head's rows. With only those for prototypes,
+        # it would forge its own evidence.
+        self._trains = source is not None and "gradients" in self.parts
+        self._adapts = source is not None or self._correction is not None
+        if not self._adapts:
+            log.warning(
+                "This model has no BatchNorm and no source statistics, so it stays frozen. Import it with --data."
+            )
+        anchors = F.normalize(self._frozen_head.weight) if source is None else source.prototypes.to(device)
+        self._evidence = Evidence(anchors)
+        self._prototypes = Prototypes(anchors)
         self._smoother = Smoother(classes, device)
-        self._novelty = Novelty(
-            torch.zeros(width, device=device) if source is None else source.centre.to(device),
-            self.settings.patience,
+        centre = torch.zeros(width) if source is None else source.centre
+        self._novelty = Novelty(centre.to(device), patient="patience" in self.parts)
+        rows = LEARN_BATCH + self.batch_size + 1
+        self._images = self._own_filled("images", (rows, *model.blank(1).shape[1:]), 0, device, torch.uint8)
+        self._frozen, self._adapted = (
+            self._own_filled(name, (rows, width), 0, device) for name in ("frozen", "adapted")
         )
-        self._images = self._own_filled("images", (RING + 1, *model.blank(1).shape[1:]), 0, device, torch.uint8)
-        self._features = self._own_filled("features", (RING + 1, width), 0, device)
-        self._beliefs = self._own_filled("beliefs", (RING + 1, classes), 0, device)
-        self._admitted = self._own_filled("admitted", (), 0, device, torch.int64)
+        self._beliefs = self._own_filled("beliefs", (rows, classes), 0, device)
+        self._tally = self._own_filled("tally", (2,), 0, device, torch.int64)  # one read tells the host both
+        self._admitted, self._faults = self._tally
+        self._at_source = self._own_filled("at_source", (), 1, CPU, torch.bool)
         self._run_predict, self._run_learn = self._predict, self._learn
 
     def step(self, images: Tensor) -> Tensor:
         logits = self._run_predict(images, self._reference(images))
-        admitted = int(self._admitted)
+        admitted, faults = self._tally.tolist()
+        if faults and not self._at_source:  # the source model itself may overflow in fp16
+            self._roll_back(guard.NOT_FINITE)
         while admitted >= (self.steps + 1) * LEARN_BATCH:
-            slots = random.Random(f"{self._seed}/{self.steps}").sample(range(min(admitted, RING)), LEARN_BATCH)
-            self._run_learn(torch.tensor(slots, device=images.device))
+            figures = self._run_learn(self._slots()).tolist()
             self._steps += 1
+            self._at_source.fill_(False)
+            if reason := guard.trouble(*figures):
+                self._roll_back(reason)
         return logits
+
+    def _roll_back(self, reason: str) -> None:
+        self._optimiser.back_off()
+        for part in filter(None, (self._correction, self._evidence, self._prototypes)):
+            part.reset()
+        self._adapted.copy_(self._frozen)
+        self._at_source.fill_(True)
+        self._rollbacks.append(reason)
+
+    def _slots(self) -> Tensor:
+        """Where the frames for the next step are waiting."""
+        numbers = torch.arange(LEARN_BATCH, device=self._engine.device) + self.steps * LEARN_BATCH
+        return numbers % (len(self._images) - 1)
 
     def _capture(self, images: Tensor) -> None:
         self._run_predict = self._engine.capture(self._predict, images, self._reference(images))
-        self._run_learn = self._engine.capture(self._learn, torch.arange(LEARN_BATCH, device=images.device))
+        self._run_learn = self._engine.capture(self._learn, self._slots())
 
     @torch.no_grad()
     def _predict(self, images: Tensor, frozen: Tensor) -> Tensor:
         z = self._engine.encode(self._model, images)
-        a, f = self._model.head(z), self._frozen_head(frozen)
-        logits = (a + f) / 2
-        trust = self.settings.bank * (self._bank.counts() >= 5).float().mean() ** 4
-        logits = (logits + trust * z @ F.normalize(self._bank.sums + 20 * self._anchors).T) / (1 + trust / 2)
-        belief = self._smoother(logits)
-        admitted = self._novelty.admit(images, frozen, logits.isfinite().all(1))
-        push(
-            self._admitted,
-            admitted,
+        frozen_logits = self._frozen_head(frozen)
+        weight = self._evidence(frozen, z) if "evidence" in self.parts else 0.5
+        logits = frozen_logits.lerp(self._model.head(z), weight)
+        if "bank" in self.parts:
+            logits = self._prototypes.blend(logits, z, weight)
+        finite = logits.isfinite().all(1)
+        logits = torch.where(finite[:, None], logits, frozen_logits)
+        self._faults.copy_((~finite & frozen_logits.isfinite().all(1)).sum())
+        admitted = self._novelty.admit(images, frozen, finite & self._adapts)
+        rows = (
             (self._images, images),
-            (self._features, frozen),
-            (self._beliefs, belief),
+            (self._frozen, frozen),
+            (self._adapted, z),
+            (self._beliefs, self._smoother(logits)),
         )
-        self._bank.offer(z, belief.argmax(1), torch.where(admitted, torch.special.entr(belief).sum(1), math.inf))
-        self.rec = z, a, admitted
+        push(self._admitted, admitted, *rows)
         return logits
 
-    @torch.enable_grad()
-    def _learn(self, slots: Tensor) -> None:
-        mix = self._beliefs[slots].mean(0)
-        with (
-            self._correction.updating(mix) if self._correction else nullcontext(),
-            torch.set_grad_enabled(self.settings.gradients),
-        ):
-            z = self._engine.encode(self._model, self._images[slots])
-        if not self.settings.gradients:
-            return
-        logits = self._model.head(z) + (mix + 0.1 / len(mix)).log()
-        drift = margin(F.normalize(z), F.normalize(self._features[slots]), 0.15)
-        self._optimiser.step((entropy(logits) + self.settings.margin * drift).mean())
-        self._optimiser.weights.lerp_(self._source_weights, self.settings.pull)
+    def _learn(self, slots: Tensor) -> Tensor:
+        """Take a step, and return the guard's figures for it."""
+        images, frozen, beliefs = self._images[slots], self._frozen[slots], self._beliefs[slots]
+        self._prototypes.update(self._adapted[slots], beliefs)
+        mix = beliefs.mean(0)
+        if "class-mix" not in self.parts:
+            mix.fill_(1 / len(mix))
+        with torch.set_grad_enabled(self._trains):
+            with self._correction.updating(mix) if self._correction else nullcontext():
+                z = self._engine.encode(self._model, images)
+            if not self._trains:
+                return z.new_zeros(2)
+            drift = margin(F.normalize(z), F.normalize(frozen), _SIGMA)
+            loss = entropy(self._model.head(z)) + ("margin" in self.parts) * drift
+            self._optimiser.step(loss.mean())
+        self._optimiser.weights.lerp_(self._source_weights, ("pull" in self.parts) * _PULL)
+        every = LEARN_BATCH // _CHECKED
+        return self._check(images[::every], frozen[::every])
+
+    @torch.no_grad()
+    def _check(self, images: Tensor, frozen: Tensor) -> Tensor:
+        """Judge the new weights alone. Corrected statistics rightly overrule the reference in bad weather."""
+        with self._correction.suspended() if self._correction else nullcontext():
+            z = self._engine.encode(self._model, images)
+        return guard.compare(z, self._model.head(z), frozen, self._frozen_head(frozen))

@@ -8,21 +8,23 @@ from edgeunidg.adaptation.state import Stateful
 
 _RECENT = 32
 _SIMILAR = 0.9
+_PATIENCE = 4
 _THUMBNAIL = 16
 _VISIBLE = 1.0  # grey levels, averaged over a thumbnail, in which sensor noise has mostly cancelled
+_LIGHT = 0.25  # in the brightness of the whole frame, it has cancelled further
 
 
 class Novelty(Stateful):
     """Admits a frame that is unlike each of the last 32 admitted.
 
-    A fixed camera has few of those, so after `patience` frames any visible change will do. Blank
+    A fixed camera has few of those, so after four frames any visible change will do. Blank
     frames and repeats are never admitted.
     """
 
-    def __init__(self, centre: Tensor, patience: int) -> None:
+    def __init__(self, centre: Tensor, *, patient: bool = True) -> None:
         super().__init__()
         device, size = centre.device, 3 * _THUMBNAIL**2
-        self._centre, self._patience = centre, patience
+        self._centre, self._patience = centre, _PATIENCE if patient else 2**62
         self._recent = self._own_filled("recent", (_RECENT + 1, len(centre)), 0, device)
         self._cursor = self._own_filled("cursor", (), 0, device, torch.int64)
         self._waited = self._own_filled("waited", (), 0, device, torch.int64)
@@ -42,7 +44,9 @@ class Novelty(Stateful):
         verdicts = []
         for i in range(len(images)):  # each verdict depends on those before it
             self._waited.add_(1).clamp_(max=self._patience)
-            drifted = (self._waited == self._patience) & ((small[i] - self._admitted).abs().mean() > _VISIBLE)
+            change = small[i] - self._admitted
+            changed = (change.abs().mean() > _VISIBLE) | (change.mean().abs() > _LIGHT)
+            drifted = (self._waited == self._patience) & changed
             verdict = usable[i] & (new[i] | drifted)
             new = new & ~(verdict & alike[i])
             self._waited.mul_(~verdict)

@@ -23,6 +23,7 @@ class Optimiser(Stateful):
     def __init__(self, parameters: Iterable[nn.Parameter], lr: float, engine: Engine) -> None:
         super().__init__()
         self._lr = lr
+        self._pace = self._own_filled("pace", (), 1, engine.device)  # the share of each update that is applied
         self._parameters = list(parameters)
         sizes = [-(-p.numel() // _ALIGNMENT) * _ALIGNMENT for p in self._parameters]
         weights = torch.zeros(sum(sizes), device=engine.device)
@@ -44,8 +45,9 @@ class Optimiser(Stateful):
             torch._foreach_copy_(self._gradients, list(gradients))
             self._gradient /= self._scale
             failed = ~self._gradient.square().sum().isfinite()
+            update = torch.zeros_like(self.weights)
             adam(
-                [self.weights],
+                [update],
                 [self._gradient],
                 self._moments[:1],
                 self._moments[1:],
@@ -62,3 +64,11 @@ class Optimiser(Stateful):
                 maximize=False,
             )
             self._scale.mul_(torch.where(failed, 0.5, 1.01)).clamp_(1.0, self._max_scale)
+            self.weights.addcmul_(update, self._pace)
+            self._pace.mul_(1.01).clamp_(1e-6, 1.0)
+
+    def back_off(self) -> None:
+        """Return to the first weights, at a tenth of the pace. Each step then raises the pace by 1%."""
+        pace = self._pace / 10
+        self.reset()
+        self._pace.copy_(pace)

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from edgeunidg.adaptation.averages import advance
 from edgeunidg.adaptation.state import Stateful
 
 
@@ -30,21 +31,11 @@ class Smoother(Stateful):
         number = self._seen + torch.arange(len(q), device=q.device)
         previous = torch.cat([self._previous[None], q[:-1]])
         products = torch.stack([(q * previous).sum(1), (q * q).sum(1)], dim=1)
-        same, own = _advance(self._agreement, products, (1 / (number + 10)).clamp(min=0.01))[1:].unbind(1)
-        chance = _advance(self._mean, q, torch.full_like(number, 0.005))[1:].square().sum(1)
-        recent = _advance(self._recent, q, torch.full_like(number, 0.5))[:-1]
+        same, own = advance(self._agreement, products, (1 / (number + 10)).clamp(min=0.01))[1:].unbind(1)
+        chance = advance(self._mean, q, torch.full_like(number, 0.005))[1:].square().sum(1)
+        recent = advance(self._recent, q, torch.full_like(number, 0.5))[:-1]
         trust = (2 * (same - chance) / (own - chance).clamp(min=1e-6)).clamp(0, 0.95)[:, None]
         self._previous.copy_(q[-1])
         self._seen.add_(len(q)).clamp_(max=100)
         belief = (q * ((1 - trust) * self._uniform + trust * recent)).square()
         return belief / belief.sum(1, keepdim=True)
-
-
-def _advance(average: Tensor, values: Tensor, rates: Tensor) -> Tensor:
-    """Feed rows to a moving average, in place. Returns it before the first row and after each."""
-    rows = torch.cat([average[None], values])
-    kept = torch.cat([rates.new_zeros(1), (-rates).log1p().cumsum(0)])
-    weights = (kept[:, None] - kept).exp().tril() * torch.cat([rates.new_ones(1), rates])
-    history = weights @ rows
-    average.copy_(history[-1])
-    return history

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from edgeunidg.cli import console, demo, export, import_, stream, train
+from edgeunidg.cli import bench_streams, console, demo, export, import_, stream, train
 from edgeunidg.errors import UserError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -16,6 +16,9 @@ app.command("train")(train.run)
 app.command("import")(import_.run)
 app.command("stream")(stream.run)
 app.command("export")(export.run)
+bench = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Benchmarks.")
+bench.command("streams")(bench_streams.run)
+app.add_typer(bench, name="bench")
 
 
 def _show_version(wanted: bool) -> None:

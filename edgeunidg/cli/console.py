@@ -24,10 +24,12 @@ def say(text: str, style: str = "") -> None:
     _console.print(Text(_printable(text), style), soft_wrap=True)
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> None:
     result = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for position, title in enumerate(header):
-        result.add_column(Text(_printable(title)), justify="right" if position else "left", overflow="fold")
+        result.add_column(
+            Text(_printable(title)), justify="left" if position < text_columns else "right", overflow="fold"
+        )
     for row in rows:
         result.add_row(*(Text(_printable(cell)) for cell in row))
     _console.print(result)

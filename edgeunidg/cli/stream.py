@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from edgeunidg.cli import console
-from edgeunidg.cli.options import Device, Seed
+from edgeunidg.cli.options import Device, LearningRate, Seed
 from edgeunidg.files import check_writable
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def run(
     show: Annotated[bool, Option("--show", help="Show the frames in a window; Q stops.")] = False,
     max_frames: Annotated[int | None, Option(help="Stop after this many frames.")] = None,
     batch_size: Annotated[int | None, Option(help="Frames predicted together. [default: 32; 1 on a camera]")] = None,
-    lr: Annotated[float | None, Option(help="Adam's learning rate. [default: 5e-5; tent 1e-3]")] = None,
+    lr: LearningRate = None,
     reference: Annotated[str, Option(help="What runs the frozen reference: auto, onnx or torch.")] = "auto",
     mixed_precision: Annotated[bool, Option(help="On CUDA, run encoders in fp16.")] = True,
     graphs: Annotated[bool, Option(help="On CUDA, capture the steps as graphs.")] = True,
@@ -77,6 +77,7 @@ def run(
             reference=reference,
             mixed_precision=mixed_precision,
             graphs=graphs,
+            on_event=outputs[0].write if out else None,
         )
         stack.enter_context(stream)
         console.say(f"Running {method} on {stream.device}. Reference: {stream.reference}.")
@@ -134,8 +135,12 @@ def _report(summary: "Summary", method: str, seen: Counter[str], scorer: "Scorer
         + "".join(f"; {count} {why}" for count, why in lost if count)
     )
     console.say(f"Latency: p50 {summary.latency_p50_ms:.1f} ms, p99 {summary.latency_p99_ms:.1f} ms")
-    why = "the method is `none`" if method == "none" else "there were too few distinct frames to learn from"
+    why = "the method is `none`" if method == "none" else "there were too few frames that it could learn from"
     console.say(f"Adaptation steps: {summary.steps or f'none, as {why}'}")
+    if summary.rollbacks:
+        console.say(f"Rollbacks: {summary.rollbacks}")
+    if summary.shift is not None:
+        console.say(f"Shift: {summary.shift:.2f} at the end, {summary.peak_shift:.2f} at its peak")
     if seen:
         console.say("Commonest labels: " + ", ".join(f"{label} ({count})" for label, count in seen.most_common(3)))
     if scorer and scorer.scored:

@@ -36,7 +36,8 @@ def from_timm(name: str) -> tuple[Classifier, dict[str, int]]:
         if heads:
             model.encoder.load_state_dict(network.state_dict())
             model.head.weight.copy_(torch.cat([head.weight.flatten(1) for head in heads], dim=1))
-            model.head.bias.copy_(sum(0 if head.bias is None else head.bias for head in heads) / len(heads))
+            biases = (head.bias for head in heads if head.bias is not None)
+            model.head.bias.copy_(sum(biases, torch.zeros(len(classes))) / len(heads))
         if not torch.allclose(model(images), expected, rtol=1e-3, atol=1e-3):
             raise UserError(
                 f"{name} does not end in a linear layer with finite outputs, so it cannot be imported as it is. "

@@ -1,41 +1,38 @@
 """The stream loop: frames in, predictions out."""
 
-import math
+import logging
 import os
 import time
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from edgeunidg.adaptation.methods import find_method
-from edgeunidg.adaptation.smoothing import Smoother
 from edgeunidg.devices import choose_device
 from edgeunidg.errors import UserError
 from edgeunidg.models.checkpoint import load_model
 from edgeunidg.models.classifier import Classifier
 from edgeunidg.models.pretrained import DEFAULT_MODEL, from_timm
 from edgeunidg.runtime.cuda import describe, make_engine
-from edgeunidg.runtime.reference import KINDS, open_reference
+from edgeunidg.runtime.predictor import BATCH_SIZE, Predictor, Probabilities
 from edgeunidg.streams.opening import open_source
 from edgeunidg.streams.source import Sample, Source
-from edgeunidg.types import Prediction
+from edgeunidg.types import Event, Prediction
 
-BATCH_SIZE = 32
-MAX_BATCH_SIZE = 1024
+log = logging.getLogger(__name__)
+
 TOP_K = 5
 _LATENCIES_KEPT = 10_000
 
 ModelLike = Classifier | str | os.PathLike[str] | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Summary:
     frames: int
     seconds: float
@@ -46,6 +43,9 @@ class Summary:
     steps: int
     dropped: int
     skipped: int
+    rollbacks: int
+    shift: float | None
+    peak_shift: float | None
 
 
 def resolve_model(model: ModelLike) -> Classifier:
@@ -76,30 +76,37 @@ class Stream:
         reference: str = "auto",
         mixed_precision: bool = True,
         graphs: bool = True,
+        on_event: Callable[[Event], None] | None = None,
     ) -> None:
         kind = find_method(method)
-        _check(reference, max_frames, batch_size, lr)
+        if max_frames is not None and max_frames < 1:
+            raise UserError(f"The frame limit is {max_frames}. Give 1 or more.")
         engine = make_engine(choose_device(device), mixed_precision=mixed_precision, graphs=graphs)
         self._source = source if isinstance(source, Source) else open_source(source)
         try:
-            self._model = resolve_model(model)
-            batch_size = batch_size or (1 if self._source.live and not kind.needs_batch else BATCH_SIZE)
-            needed = kind.uses_reference or compare
-            self._reference = open_reference(self._model, reference if needed else "torch", engine, batch_size)
-            self._adapter = kind(self._model, self._reference, engine, batch_size, lr=lr, seed=seed)
-            self._adapter.warm_up()
+            model = resolve_model(model)
+            if batch_size is None:
+                batch_size = 1 if self._source.live and not kind.needs_batch else BATCH_SIZE
+            self._predictor = Predictor(
+                model, kind, engine, batch_size=batch_size, reference=reference, compare=compare, lr=lr, seed=seed
+            )
         except BaseException:
             self._source.close()
             raise
-        self.device = describe(engine)
-        self.reference = self._reference.description if needed else "not used"
-        self._device, self._max_frames = engine.device, max_frames
-        self._frozen_head = engine.place(self._model).head if compare else None
-        # On the CPU: the logits have to come here anyway, and these are many tiny operations.
-        self._smoothers = [Smoother(len(self._model.classes), torch.device("cpu")) for _ in range(2 * smooth)]
-        self._samples = self._source.read(self._model.resize)
+        if kind.needs_batch and self._source.fps is not None:
+            log.warning(
+                "%s assumes shuffled input, and on a camera or video can score far below the frozen model. "
+                "unidg-live is made for these.",
+                method,
+            )
+        self.device, self.reference = describe(engine), self._predictor.reference
+        self._classes, self._compare, self._max_frames, self._on_event = model.classes, compare, max_frames, on_event
+        self._ours, self._frozen = (Probabilities(len(model.classes), smooth=smooth) for _ in range(2))
+        self._samples = self._source.read(model.resize)
         self._latencies: deque[float] = deque(maxlen=_LATENCIES_KEPT)
-        self._frames, self._seconds, self._used = 0, 0.0, False
+        self._frames, self._seconds, self._rollbacks, self._used = 0, 0.0, 0, False
+        self._shift: float | None = None
+        self._peak_shift: float | None = None
 
     def __iter__(self) -> Iterator[Prediction]:
         if self._used:
@@ -125,49 +132,54 @@ class Stream:
     def summary(self) -> Summary:
         """The figures so far."""
         p50, p99 = np.percentile(list(self._latencies) or [0.0], [50, 99]).tolist()
-        steps, source = self._adapter.steps, self._source
-        return Summary(self._frames, self._seconds, self.fps, p50, p99, steps, source.dropped, source.skipped)
+        return Summary(
+            frames=self._frames,
+            seconds=self._seconds,
+            fps=self.fps,
+            latency_p50_ms=p50,
+            latency_p99_ms=p99,
+            steps=self._predictor.adapter.steps,
+            dropped=self._source.dropped,
+            skipped=self._source.skipped,
+            rollbacks=self._rollbacks,
+            shift=self._shift,
+            peak_shift=self._peak_shift,
+        )
 
     def _run(self) -> Generator[Prediction, None, None]:
         started = time.perf_counter()
         with closing(self):
-            samples = islice(self._samples, self._max_frames)
-            while batch := [(s, s.captured or time.perf_counter()) for s in islice(samples, self._adapter.batch_size)]:
+            samples, size = islice(self._samples, self._max_frames), self._predictor.adapter.batch_size
+            while batch := [(sample, sample.captured or time.perf_counter()) for sample in islice(samples, size)]:
                 for prediction in self._predict(batch):
                     self._frames += 1
                     self._seconds = time.perf_counter() - started
                     self._latencies.append(prediction.latency_ms)
+                    if prediction.shift is not None:
+                        self._shift, self._peak_shift = prediction.shift, max(prediction.shift, self._peak_shift or 0.0)
                     yield prediction
 
     def _predict(self, batch: list[tuple[Sample, float]]) -> Iterator[Prediction]:
-        images = torch.from_numpy(np.stack([sample.pixels for sample, _ in batch]))
-        if self._device.type == "cuda":
-            images = images.pin_memory().to(self._device, non_blocking=True)
-        classes = self._model.classes
-        top = self._probabilities(self._adapter.step(images), 0).topk(min(TOP_K, len(classes)))
+        outputs = self._predictor([sample.pixels for sample, _ in batch])
+        top = self._ours(outputs.logits).topk(min(TOP_K, len(self._classes)))
+        indices, values = top.indices.tolist(), top.values.tolist()
         done = time.perf_counter()
-        frozen: list[str | None] = [None] * len(batch)
-        if self._frozen_head is not None:
-            best = self._probabilities(self._frozen_head(self._reference(images)), 1).argmax(1)
-            frozen = [classes[index] for index in best.tolist()]
-        rows = zip(batch, top.indices.tolist(), top.values.tolist(), frozen, strict=True)
-        for (sample, arrived), indices, values, frozen_label in rows:
-            top_k = tuple((classes[index], value) for index, value in zip(indices, values, strict=True))
-            yield Prediction(sample.frame, *top_k[0], top_k, 1000 * (done - arrived), frozen_label)
-
-    def _probabilities(self, logits: Tensor, smoother: int) -> Tensor:
-        logits = logits.cpu()
-        if self._smoothers:
-            return self._smoothers[smoother](logits)
-        return logits.softmax(1).nan_to_num(1 / logits.shape[1])
-
-
-def _check(reference: str, max_frames: int | None, batch_size: int | None, lr: float | None) -> None:
-    if reference not in KINDS:
-        raise UserError(f"Unknown reference {reference!r}. Choose from {', '.join(KINDS)}.")
-    if max_frames is not None and max_frames < 1:
-        raise UserError(f"The frame limit is {max_frames}. Give 1 or more.")
-    if batch_size is not None and not 1 <= batch_size <= MAX_BATCH_SIZE:
-        raise UserError(f"The batch size is {batch_size}. Give 1 to {MAX_BATCH_SIZE}.")
-    if lr is not None and not 0 <= lr < math.inf:
-        raise UserError(f"The learning rate is {lr}. Give 0 or more, such as 5e-5.")
+        frozen = (
+            self._frozen(outputs.frozen).argmax(1).tolist() if self._compare and outputs.frozen is not None else None
+        )
+        for row, (sample, arrived) in enumerate(batch):
+            top_k = tuple((self._classes[index], value) for index, value in zip(indices[row], values[row], strict=True))
+            yield Prediction(
+                sample.frame,
+                *top_k[0],
+                top_k,
+                latency_ms=1000 * (done - arrived),
+                frozen_label=self._classes[frozen[row]] if frozen else None,
+                shift=outputs.shift[row] if outputs.shift else None,
+            )
+        last = batch[-1][0].frame
+        for reason in outputs.rollbacks:
+            self._rollbacks += 1
+            log.warning("Rolled back after frame %d: %s.", last.index, reason)
+            if self._on_event:
+                self._on_event(Event("rollback", reason, last.index, last.time, last.source))

@@ -35,7 +35,7 @@ def import_model(
     examples = [] if data is None else hold_out(read_folder(Path(data)), holdout)[0]
     model, aliases = from_timm(str(name))
     if examples:
-        add_statistics(model.to(chosen), _matched(examples, model.classes, aliases), seed)
+        add_statistics(model.to(chosen), match_classes(examples, model.classes, aliases), seed)
     return model.cpu()
 
 
@@ -50,7 +50,10 @@ def add_statistics(model: Classifier, examples: Sequence[Example], seed: int) ->
         log.warning("%d class(es) have no images and get pooled statistics: %s.", len(missing), _some(missing))
 
 
-def _matched(examples: Sequence[Example], classes: Sequence[str], aliases: dict[str, int]) -> list[Example]:
+def match_classes(
+    examples: Sequence[Example], classes: Sequence[str], aliases: dict[str, int] | None = None
+) -> list[Example]:
+    """The examples whose folders name a class, labelled with the model's spelling of it."""
     names = ClassNames(classes, aliases)
     found = {label: names.find(label) for label in dict.fromkeys(example.label for example in examples)}
     unknown = [label for label, index in found.items() if index is None]

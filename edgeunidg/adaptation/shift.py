@@ -1,0 +1,42 @@
+"""A label-free measure of how unlike the source a stream looks."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from edgeunidg.adaptation.averages import advance
+from edgeunidg.adaptation.state import Stateful
+from edgeunidg.models.classifier import Classifier
+
+_RATE = 0.02
+_BASELINE_FRAMES = 200
+
+
+class Shift(Stateful):
+    """The share of their usual closeness to a source prototype that the frozen features have lost.
+
+    About 0 on the source domain. A model without source statistics has only its head's rows to be close
+    to, and the start of the stream to say what is usual.
+    """
+
+    def __init__(self, model: Classifier) -> None:
+        super().__init__()
+        source, cpu = model.statistics, torch.device("cpu")
+        self._directions = F.normalize(model.head.weight.detach() if source is None else source.prototypes).cpu()
+        # The length of a mean of unit vectors is their mean cosine to it.
+        self._usual = None if source is None else source.prototypes.norm(dim=1)
+        self._baseline, self._level, self._seen = (
+            self._own_filled(n, (), 0, cpu) for n in ("baseline", "level", "seen")
+        )
+
+    def __call__(self, frozen: Tensor) -> Tensor:
+        """The level after each of these consecutive frames."""
+        closeness, nearest = (F.normalize(frozen.cpu()) @ self._directions.T).nan_to_num(0).max(1)
+        number = self._seen + 1 + torch.arange(len(frozen))
+        self._seen.add_(len(frozen)).clamp_(max=_BASELINE_FRAMES)
+        if self._usual is None:
+            usual = advance(self._baseline, closeness, (number <= _BASELINE_FRAMES) / number)[1:]
+        else:
+            usual = self._usual[nearest]
+        lost = (1 - closeness / usual.clamp(min=1e-3)).clamp(-1, 1)
+        return advance(self._level, lost, (1 / number).clamp(min=_RATE))[1:].clamp(min=0)

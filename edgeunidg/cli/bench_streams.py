@@ -1,0 +1,73 @@
+"""`edgeunidg bench streams`"""
+
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from edgeunidg.cli import console
+from edgeunidg.cli.options import Device, LearningRate, Seed
+from edgeunidg.errors import UserError
+from edgeunidg.files import check_writable
+
+
+def run(
+    model: Annotated[str, Option(help="A model file. {domain} in its path stands for each domain's name.")],
+    data: Annotated[Path, Option(metavar="DIR|VIDEO", help="class/image, domain/class/image, or a video.")],
+    labels: Annotated[Path | None, Option(metavar="CSV", help="The video's labels.")] = None,
+    held_out: Annotated[
+        Path | None,
+        Option(metavar="DIR|LIST", help="Source images that were not trained on: a folder, or paths within --data."),
+    ] = None,
+    domains: Annotated[str, Option(metavar="A,B", help="[default: all]", show_default=False)] = "",
+    scenarios: Annotated[str, Option(metavar="A,B", help="[default: all that fit the data]", show_default=False)] = "",
+    methods: Annotated[str, Option(metavar="A,B", help="Methods, or unidg-live-without-PART.")] = "unidg-live",
+    limit: Annotated[int | None, Option(min=10, help="Use at most this many images of a domain.")] = None,
+    lr: LearningRate = None,
+    out: Annotated[Path, Option(metavar="DIR", help="For the report, and the cells to resume from.")] = Path(
+        "runs/streams"
+    ),
+    device: Device = "auto",
+    seed: Seed = 0,
+) -> None:
+    """Score methods against the frozen model on streams like a real camera's."""
+    check_writable(out / "results.json")
+
+    from edgeunidg.bench import stream_report
+    from edgeunidg.bench.cells import Cell, Settings, find_variant, run_cell
+    from edgeunidg.bench.domains import find_domains
+    from edgeunidg.devices import choose_device
+    from edgeunidg.runtime.cuda import describe, make_engine
+
+    engine = make_engine(choose_device(device))
+    for method in _items(methods) or [methods]:
+        find_variant(method)
+    found = find_domains(model, data, labels=labels, held_out=held_out, only=_items(domains))
+    possible = [name for name in found[0].scenarios() if all(name in domain.scenarios() for domain in found)]
+    for name in _items(scenarios):
+        if name not in possible:
+            hint = " It needs --held-out, with images from outside each domain." if name == "no-shift" else ""
+            raise UserError(f"This data has no scenario {name!r}.{hint} Choose from {', '.join(possible)}.")
+    jobs = [(d, s, m) for s in _items(scenarios) or possible for d in found for m in _items(methods)]
+    settings = Settings(limit, seed, lr)
+    cells: list[Cell] = []
+    with console.progress(len(jobs)) as update:
+        for domain, scenario, method in jobs:
+
+            def on_frames(count: int, title: str = f"{scenario}, {domain.name}, {method}") -> None:
+                update(len(cells), f"{title}: frame {count}")
+
+            cells.append(run_cell(domain, scenario, method, settings, engine, out / "cells", on_frames))
+    setup = {"model": model, "data": str(data), "held_out": held_out and str(held_out), **vars(settings)}
+    setup |= {"device": describe(engine), **{name: version(name) for name in ("edgeunidg", "torch", "timm")}}
+    stream_report.write_report(cells, setup, out)
+    for method, rows, worst in stream_report.tables(cells):
+        console.say(f"{method}, in points over the frozen model", "bold")
+        console.table(stream_report.HEADER, rows, text_columns=2)
+        console.say(worst)
+    console.say(f"In {out}: results.md, results.json and a plot for each scenario.")
+
+
+def _items(text: str) -> list[str]:
+    return list(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))

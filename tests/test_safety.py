@@ -1,0 +1,142 @@
+"""What makes unidg-live safe to leave running."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from helpers import make_adapter, pictures, records, same_state, tiny_model
+
+import edgeunidg
+from edgeunidg.adaptation import guard
+from edgeunidg.adaptation.bank import Bank
+from edgeunidg.adaptation.engine import CPU
+from edgeunidg.adaptation.evidence import Evidence
+from edgeunidg.adaptation.prototypes import Prototypes
+
+
+def learnt(adapter):
+    parts = ("optimiser.", "correction.", "prototypes.")
+    return {name: value for name, value in adapter.state_dict().items() if name.startswith(parts)}
+
+
+@pytest.fixture
+def adapted():
+    adapter = make_adapter("unidg-live", tiny_model(), batch_size=125)
+    for seed in range(4):
+        adapter.step(pictures(125, seed=seed))
+    assert adapter.steps > 2
+    return adapter
+
+
+@pytest.mark.parametrize("kind", ["black", "blue", "dark noise", "frozen", "frozen with noise"])
+def test_nothing_is_learnt_from_10000_frames_of(adapted, kind):
+    still = {
+        "black": torch.zeros(3),
+        "blue": torch.tensor([0.0, 0.0, 255.0]),
+        "dark noise": torch.full((3,), 8.0),
+    }.get(kind, pictures(1, seed=99).float())
+
+    def frames():
+        return (still + torch.randn(125, 32, 32, 3) * ("noise" in kind) * 0.8).round().clamp(0, 255).byte()
+
+    if "frozen" in kind:
+        adapted.step(frames())  # it is new the first time
+    before, steps = learnt(adapted), adapted.steps
+    for _ in range(80):
+        assert adapted.step(frames()).isfinite().all()
+    assert adapted.steps == steps and same_state(before, learnt(adapted))
+
+
+def test_a_fixed_scene_is_followed_as_its_light_fades():
+    adapter = make_adapter("unidg-live", tiny_model())
+    for light in torch.linspace(1, 0.2, 640).split(32):
+        adapter.step((pictures(1) * light[:, None, None, None]).byte())
+    assert adapter.steps >= 2
+
+
+def test_bank_entries_expire_however_confident():
+    bank, label = Bank(1, 2, 2, CPU), torch.tensor([0])
+    bank.offer(torch.tensor([[1.0, 0.0]] * 2), label.repeat(2), torch.zeros(2))
+    history = []
+    for _ in range(4):
+        bank.age(3)
+        bank.offer(torch.tensor([[0.0, 1.0]]), label, torch.ones(1))
+        history.append(bank.sums[0].tolist())
+    assert history == [[2, 0], [2, 0], [0, 1], [0, 2]]
+
+
+def test_the_bank_is_small_at_1000_classes():
+    state = Prototypes(torch.rand(1000, 1024)).tensors()
+    assert sum(tensor.nbytes for tensor in state.values()) < 60e6
+
+
+def test_evidence_is_the_share_of_the_distance_closed():
+    def weight(frozen, adapted):
+        evidence = Evidence(torch.tensor([[2.0, 0.0], [-1.0, -1.0]]))
+        return evidence(*(torch.tensor([[c, math.sqrt(1 - c**2)]]) for c in (frozen, adapted))).item()
+
+    assert weight(0.5, 0.5) == weight(0.5, 0.4) == 0
+    assert weight(0.5, 0.55) == pytest.approx(0.5, abs=1e-4)  # a tenth of it, times 5
+    assert weight(0.5, 1.0) == pytest.approx(0.7)
+
+
+def test_the_guard_by_hand():
+    frozen, logits = torch.tensor([[1.0, 0.0]] * 2), torch.tensor([[0.9, 0.1], [0.45, 0.55]]).log()
+    figures = guard.compare(torch.tensor([[0.0, 3.0], [2.0, 0.0]]), -logits, frozen, logits)
+    assert figures.tolist() == pytest.approx([(2 + 0) / 2, (0.8 + 0.1) / 2])
+    assert guard.trouble(0.1, 0.4) is None
+    assert "drifted 0.20" in guard.trouble(0.2, 0.0) and "disagreed" in guard.trouble(0.0, 0.6)
+    assert guard.trouble(*guard.compare(frozen, logits * math.inf, frozen, logits).tolist()) == guard.NOT_FINITE
+
+
+@pytest.mark.parametrize("name", ["optimiser.weights", "correction.running", "prototypes.directions"])
+def test_state_that_is_not_finite_is_rolled_back_and_never_shows(adapted, name):
+    adapted.tensors()[name].fill_(math.nan)
+    images = pictures(32, seed=50)
+    with torch.no_grad():
+        torch.testing.assert_close(adapted.step(images), tiny_model()(images), atol=1e-4, rtol=0)
+    assert adapted.take_rollbacks() == [guard.NOT_FINITE]
+    steps = adapted.steps
+    adapted.step(pictures(125, seed=51))
+    assert adapted.steps > steps and not adapted.take_rollbacks() and adapted.tensors()[name].isfinite().all()
+
+
+@pytest.mark.parametrize("lr", [0.05, 1e30])
+def test_a_ruinous_learning_rate_is_logged_and_costs_nothing(cli, scene, lr):
+    output = cli(
+        "stream",
+        "--source",
+        scene.video,
+        "--model",
+        scene.model_file,
+        "--labels",
+        scene.labels,
+        "--out",
+        "-",
+        "--lr",
+        lr,
+    )
+    events = [record for record in records(output.out) if "event" in record]
+    assert events and all(event["event"] == "rollback" and "label" not in event for event in events)
+    assert f"Rollbacks: {len(events)}\n" in output.err and events[0]["detail"] in output.err
+    predictions = [record for record in records(output.out) if "event" not in record]
+    ours, frozen = (
+        np.mean(np.array(scene.truth) == [r[key] for r in predictions]) for key in ("label", "frozen_label")
+    )
+    assert ours >= frozen - 0.01
+
+
+@pytest.mark.parametrize("method", ["tent", "unidg", "unidg-live", "none"])
+def test_batch_methods_warn_on_a_video_but_not_on_images(scene, caplog, method):
+    edgeunidg.stream(scene.data, scene.model, method=method).close()
+    assert "assumes shuffled input" not in caplog.text
+    edgeunidg.stream(scene.video, scene.model, method=method).close()
+    assert ("assumes shuffled input" in caplog.text) == (method in ("tent", "unidg"))
+
+
+def test_the_shift_signal_is_in_records_and_summary(scene):
+    stream = edgeunidg.stream(scene.video, scene.model, method="none")
+    shift = [prediction.record()["shift"] for prediction in stream]
+    assert max(shift[100:240]) < 0.1 and min(shift[-100:]) > 0.2
+    assert (stream.summary().shift, stream.summary().peak_shift) == pytest.approx((shift[-1], max(shift)), abs=1e-4)
