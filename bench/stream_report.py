@@ -14,7 +14,7 @@ from edgeunidg.bench.tables import escape, markdown
 from edgeunidg.files import write_whole
 
 FORMAT_VERSION = 1
-HEADER = ("Scenario", "Domain", "Frozen", "Gain", "Frozen, smoothed", "Gain, smoothed", "Steps", "Rollbacks")
+HEADER = ("Scenario", "Domain", "Frozen", "Gain", "Smoothed", "Gain", "Steps", "Rollbacks")
 Key = TypeVar("Key", bound=Hashable)
 
 

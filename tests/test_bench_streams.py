@@ -19,11 +19,11 @@ def data(scene, tmp_path_factory):
     """Digits that the model has not seen, in a clear domain and a foggy one, with a list of the clear ones."""
     root, rng = tmp_path_factory.mktemp("domains"), np.random.default_rng(1)
     (root / "clear").mkdir()
-    digits.write_folder(scene.held_out, root / "clear", rng)
+    digits.write_folder(scene.held_out * 3, root / "clear", rng)
     shutil.copytree(root / "clear", root / FOG)
     for path in (root / FOG).glob("*/*"):
         image = Image.open(path)
-        Image.blend(image, Image.new("RGB", image.size, "grey"), 0.7).save(path)
+        Image.blend(image, Image.new("RGB", image.size, "grey"), 0.6).save(path)
     (root / "held-out.txt").write_text("\n".join(str(path.relative_to(root)) for path in root.glob("clear/*/*")))
     return root
 
@@ -41,7 +41,7 @@ def bench(cli, scene, data, tmp_path):
 def test_the_default_gains_on_a_sorted_stream_where_published_methods_collapse(bench):
     results = bench("--scenarios", "sorted,no-shift", "--methods", "unidg-live,tent,unidg,none")
     gains = {(row["scenario"], row["method"]): row["gain"] for row in results["means"]}
-    assert gains["sorted", "unidg-live"] > 2 and gains["no-shift", "unidg-live"] > -1
+    assert gains["sorted", "unidg-live"] > 20 and gains["no-shift", "unidg-live"] > -1
     assert gains["no-shift", "tent"] < -30 and gains["no-shift", "unidg"] < -30
     assert all(row["gain"] == row["gain_smoothed"] == 0 for row in results["means"] if row["method"] == "none")
 
@@ -57,7 +57,7 @@ def test_every_scenario_is_reported_and_the_guard_stays_quiet(bench, tmp_path):
 
 
 def test_the_shift_signal_rises_with_the_weather_and_falls_back(bench):
-    (cell,) = bench("--scenarios", "weather", "--methods", "none")["cells"]
+    (cell,) = bench("--scenarios", "weather", "--methods", "none", "--limit", 400)["cells"]
     clean, dark, fog, _, _, clean_again = np.reshape(cell["shift_curve"], (len(effects.WEATHER), -1))[:, -1]
     assert min(dark, fog) > max(clean, clean_again) + 0.1 and clean_again < 0.1
 

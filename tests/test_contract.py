@@ -54,7 +54,8 @@ def test_learns_without_touching_the_given_model(method, model):
         assert adapter.steps == 0 and same_state(fresh, adapter.state_dict())
     else:
         assert adapter.steps > 0
-        assert not torch.equal(fresh["optimiser.weights"], adapter.state_dict()["optimiser.weights"])
+        learnt = "correction.running" if method == "unidg-live" and not model.statistics else "optimiser.weights"
+        assert not torch.equal(fresh[learnt], adapter.state_dict()[learnt])
 
 
 def test_reset_forgets_everything(method, model):

@@ -123,22 +123,23 @@ def test_shifted_statistics_by_hand():
 
 
 @pytest.mark.parametrize("backbone", ["test_resnet", "test_efficientnet"])
-def test_one_class_from_the_source_moves_no_statistic_but_darkness_does(backbone, monkeypatch):
+def test_one_class_from_the_source_moves_no_statistic_but_fog_does(backbone, monkeypatch):
     for name in ("_STRENGTH", "_RATE"):
         monkeypatch.setattr(f"edgeunidg.adaptation.correction.{name}", 1.0)
     model = tiny_model(backbone, classes=2)
     bright, dim = pictures(32), pictures(32, seed=1) // 3
     source = measure(model, [(bright, torch.zeros(32).long()), (dim, torch.ones(32).long())])
+    foggy = (bright + 255 * torch.tensor(model.blueprint.mean)) / 2  # the colour of the convolutions' padding
     with torch.no_grad():
-        before, uncorrected = model(bright), model(bright // 2)
+        before, uncorrected = model(bright), model(foggy)
         correction = Correction(model, source)
         with correction.updating(torch.tensor([0.0, 1.0])):
             model(dim)
         torch.testing.assert_close(model(bright), before, atol=2e-3, rtol=0)
         with correction.updating(torch.tensor([1.0, 0.0])):
-            during = model(bright // 2)
-        torch.testing.assert_close(during, model(bright // 2), atol=2e-3, rtol=0)
-        assert (during - before).norm() < (uncorrected - before).norm() / 3  # zero padding does not darken
+            during = model(foggy)
+        torch.testing.assert_close(during, model(foggy), atol=2e-3, rtol=0)
+        assert (during - before).norm() < (uncorrected - before).norm() / 20
 
 
 def test_tent_matches_a_plain_implementation():

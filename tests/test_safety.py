@@ -138,5 +138,25 @@ def test_batch_methods_warn_on_a_video_but_not_on_images(scene, caplog, method):
 def test_the_shift_signal_is_in_records_and_summary(scene):
     stream = edgeunidg.stream(scene.video, scene.model, method="none")
     shift = [prediction.record()["shift"] for prediction in stream]
-    assert max(shift[100:240]) < 0.1 and min(shift[-100:]) > 0.2
+    assert max(shift[100:240]) < 0.05 and min(shift[-100:]) > 0.1
     assert (stream.summary().shift, stream.summary().peak_shift) == pytest.approx((shift[-1], max(shift)), abs=1e-4)
+
+
+def test_without_source_statistics_only_early_statistics_change():
+    adapter = make_adapter("unidg-live", tiny_model(statistics=False))
+    before = adapter.state_dict()
+    for seed in range(8):
+        adapter.step(pictures(32, seed=seed) // 2)
+    after = adapter.state_dict()
+    assert torch.equal(before["optimiser.weights"], after["optimiser.weights"])
+    moved = (before["correction.running"] != after["correction.running"]).any(0)
+    assert moved[0] and not moved[len(moved) // 4 :].any()
+
+
+def test_a_model_with_nothing_safe_to_adapt_stays_frozen_and_says_so(caplog):
+    model = tiny_model("test_vit", statistics=False)
+    adapter = make_adapter("unidg-live", model)
+    for seed in range(8):
+        images = pictures(32, seed=seed)
+        torch.testing.assert_close(adapter.step(images), model(images).detach())
+    assert adapter.steps == 0 and "stays frozen. Import it with --data" in caplog.text

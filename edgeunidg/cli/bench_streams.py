@@ -63,7 +63,7 @@ def run(
     setup |= {"device": describe(engine), **{name: version(name) for name in ("edgeunidg", "torch", "timm")}}
     stream_report.write_report(cells, setup, out)
     for method, rows, worst in stream_report.tables(cells):
-        console.say(f"{method}, in points over the frozen model", "bold")
+        console.say(f"{method}: points gained over the frozen model, without and with smoothing", "bold")
         console.table(stream_report.HEADER, rows, text_columns=2)
         console.say(worst)
     console.say(f"In {out}: results.md, results.json and a plot for each scenario.")

@@ -25,7 +25,7 @@ def say(text: str, style: str = "") -> None:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> None:
-    result = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    result = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 0, 0, 1))
     for position, title in enumerate(header):
         result.add_column(
             Text(_printable(title)), justify="left" if position < text_columns else "right", overflow="fold"
