@@ -22,16 +22,15 @@ from edgeunidg.adaptation.smoothing import Smoother
 log = logging.getLogger(__name__)
 
 LEARN_BATCH = 32
-PARTS = frozenset({"correction", "class-mix", "gradients", "margin", "pull", "evidence", "bank", "patience"})
+PARTS = frozenset({"correction", "class-mix", "gradients", "margin", "prior", "pull", "evidence", "bank", "patience"})
 _SIGMA = 0.15
-_PULL = 0.04
+_PULL = 0.02
 _CHECKED = 8  # of a step's frames, by the guard
 
 
 class UniDGLive(Adapter):
     """Predicts each frame on its own, and takes a step whenever 32 new ones have gathered."""
 
-    default_lr = 1e-4
     parts: ClassVar[frozenset[str]] = PARTS
     """An ablation leaves one out."""
 
@@ -125,15 +124,16 @@ class UniDGLive(Adapter):
         images, frozen, beliefs = self._images[slots], self._frozen[slots], self._beliefs[slots]
         self._prototypes.update(self._adapted[slots], beliefs)
         mix = beliefs.mean(0)
-        if "class-mix" not in self.parts:
-            mix.fill_(1 / len(mix))
+        assumed = mix if "class-mix" in self.parts else torch.full_like(mix, 1 / len(mix))
         with torch.set_grad_enabled(self._trains):
-            with self._correction.updating(mix) if self._correction else nullcontext():
+            with self._correction.updating(assumed) if self._correction else nullcontext():
                 z = self._engine.encode(self._model, images)
             if not self._trains:
                 return z.new_zeros(2)
             drift = margin(F.normalize(z), F.normalize(frozen), _SIGMA)
-            loss = entropy(self._model.head(z)) + ("margin" in self.parts) * drift
+            # With the stream's class mix in the logits, the weights need not learn which classes are around.
+            prior = ("prior" in self.parts) * (mix + 0.1 / len(mix)).log()
+            loss = entropy(self._model.head(z) + prior) + ("margin" in self.parts) * drift
             self._optimiser.step(loss.mean())
         self._optimiser.weights.lerp_(self._source_weights, ("pull" in self.parts) * _PULL)
         every = LEARN_BATCH // _CHECKED
