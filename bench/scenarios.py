@@ -1,7 +1,7 @@
 """Seeded streams made from labelled images. docs/benchmarks.md describes each."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -130,8 +130,8 @@ def _narrowed(model: Classifier, classes: list[int]) -> Classifier:
     narrow.encoder.load_state_dict(model.encoder.state_dict())
     narrow.head.load_state_dict({name: rows[classes] for name, rows in model.head.state_dict().items()})
     if (source := model.statistics) is not None:
-        rows = {name: value if name == "centre" else value[classes] for name, value in vars(source).items()}
-        narrow.statistics = type(source)(**rows)
+        rows = {name: getattr(source, name)[classes] for name in ("mean", "square", "prototypes", "counts")}
+        narrow.statistics = replace(source, **rows)
     return narrow
 
 

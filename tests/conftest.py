@@ -1,4 +1,5 @@
 import logging
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -39,7 +40,11 @@ def shared():
 
 @pytest.fixture(scope="session")
 def scene(tmp_path_factory):
-    """Labelled digits, a 1,210-frame video of others in rising fog, and a small model trained on the first."""
+    """Labelled digits, a 1,210-frame video of others in rising fog, and a small model trained on the first.
+
+    Training gives another model on each kind of CPU, and accuracies that differ by many points. So this one is kept
+    as a file. It is a narrow `test_resnet`, and its provenance has the recipe.
+    """
     root = tmp_path_factory.mktemp("scene")
     rng = np.random.default_rng(0)
     training, passing = digits.split_digits(rng)
@@ -47,9 +52,7 @@ def scene(tmp_path_factory):
     digits.write_folder(training, root / "train", rng)
     truth = digits.write_video(passing[:121], root / "video.mp4", rng)
     (root / "labels.csv").write_text("frame,label\n" + "".join(f"{i},{x}\n" for i, x in enumerate(truth)))
-    recipe = edgeunidg.Recipe(backbone="test_resnet", pretrained=False, size=48, steps=300, lr=3e-3, flip=False)
-    trained = edgeunidg.train(root / "train", recipe, device="cpu")
-    edgeunidg.save_model(trained.model, root / "model.safetensors")
+    shutil.copy(Path(__file__).parent / "fixtures/digits.safetensors", root / "model.safetensors")
     return SimpleNamespace(
         data=root / "train",
         video=root / "video.mp4",
@@ -57,8 +60,7 @@ def scene(tmp_path_factory):
         truth=truth,
         held_out=passing,
         model_file=root / "model.safetensors",
-        model=trained.model,
-        trained=trained,
+        model=edgeunidg.load_model(root / "model.safetensors"),
     )
 
 

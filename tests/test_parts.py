@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 from edgeunidg.adaptation.bank import Bank
-from edgeunidg.adaptation.correction import Correction, shifted
+from edgeunidg.adaptation.correction import WINDOW, Correction, shifted
 from edgeunidg.adaptation.engine import CPU, Engine
 from edgeunidg.adaptation.losses import entropy, margin
 from edgeunidg.adaptation.novelty import push
@@ -124,22 +124,55 @@ def test_shifted_statistics_by_hand():
 
 @pytest.mark.parametrize("backbone", ["test_resnet", "test_efficientnet"])
 def test_one_class_from_the_source_moves_no_statistic_but_fog_does(backbone, monkeypatch):
-    for name in ("_STRENGTH", "_RATE"):
-        monkeypatch.setattr(f"edgeunidg.adaptation.correction.{name}", 1.0)
+    for name, value in (("_STRENGTH", 1.0), ("WINDOW", 32)):
+        monkeypatch.setattr(f"edgeunidg.adaptation.correction.{name}", value)
     model = tiny_model(backbone, classes=2)
     bright, dim = pictures(32), pictures(32, seed=1) // 3
-    source = measure(model, [(bright, torch.zeros(32).long()), (dim, torch.ones(32).long())])
+    model.statistics = measure(model, [(bright, torch.zeros(32).long()), (dim, torch.ones(32).long())])
     foggy = (bright + 255 * torch.tensor(model.blueprint.mean)) / 2  # the colour of the convolutions' padding
     with torch.no_grad():
         before, uncorrected = model(bright), model(foggy)
-        correction = Correction(model, source)
-        with correction.updating(torch.tensor([0.0, 1.0])):
+        correction = Correction(model, doubt=False)
+        with correction.updating(torch.tensor([0.0, 1.0]), torch.ones(32)):
             model(dim)
         torch.testing.assert_close(model(bright), before, atol=2e-3, rtol=0)
-        with correction.updating(torch.tensor([1.0, 0.0])):
+        with correction.updating(torch.tensor([1.0, 0.0]), torch.ones(32)):
             during = model(foggy)
         torch.testing.assert_close(during, model(foggy), atol=2e-3, rtol=0)
         assert (during - before).norm() < (uncorrected - before).norm() / 20
+
+
+def test_the_spread_is_how_far_one_image_lies_from_its_class():
+    model, images, seen = tiny_model(), pictures(12), []
+    labels = torch.arange(12) % 4
+    model.batch_norms()[0].register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    spread = measure(model, [(images, labels)]).spread
+    (x,) = seen
+    distances = [
+        sum((f(x[[i]], (0, 2, 3)) - f(x[labels == label], (0, 2, 3))) ** 2 for f in (torch.mean, torch.std))
+        for i, label in enumerate(labels)
+    ]
+    torch.testing.assert_close(spread[: x.shape[1]], torch.stack(distances).mean(0), atol=1e-4, rtol=0.03)
+
+
+def test_a_background_seen_for_ever_counts_as_one_picture():
+    def moved(background):
+        model = tiny_model()
+        correction = Correction(model)
+        before = correction.state_dict()["running"]
+        for _ in range(100):
+            with torch.no_grad(), correction.updating(torch.full((4,), 0.25), torch.full((32,), 1 / WINDOW)):
+                model(background.expand(32, -1, -1, -1))
+        return (correction.state_dict()["running"] - before).norm()
+
+    assert moved(pictures(1, seed=7)) < moved(pictures(1, seed=7) // 8) / 10
+
+
+def test_frames_that_do_not_count_leave_no_trace_in_the_smoother():
+    logits, counted = 3 * torch.randn(200, 4).cumsum(0).sin(), torch.rand(200) < 0.3
+    torch.testing.assert_close(
+        Smoother(4, CPU)(logits, counted)[counted], Smoother(4, CPU)(logits[counted]), atol=2e-3, rtol=0
+    )
 
 
 def test_tent_matches_a_plain_implementation():

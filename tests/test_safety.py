@@ -12,6 +12,7 @@ from edgeunidg.adaptation import guard
 from edgeunidg.adaptation.bank import Bank
 from edgeunidg.adaptation.engine import CPU
 from edgeunidg.adaptation.evidence import Evidence
+from edgeunidg.adaptation.novelty import Novelty
 from edgeunidg.adaptation.prototypes import Prototypes
 
 
@@ -53,6 +54,15 @@ def test_a_fixed_scene_is_followed_as_its_light_fades():
     for light in torch.linspace(1, 0.2, 640).split(32):
         adapter.step((pictures(1) * light[:, None, None, None]).byte())
     assert adapter.steps >= 2
+
+
+def test_other_pictures_are_new_even_if_the_reference_sees_them_alike_but_other_light_is_not():
+    def new(images):
+        admitted, new = Novelty(torch.zeros(2)).admit(images, torch.ones(32, 2), torch.ones(32, dtype=torch.bool))
+        return new[admitted].tolist()
+
+    assert new(pictures(32)) == [True] * 8
+    assert new((pictures(1) * torch.linspace(1, 0.2, 32)[:, None, None, None]).byte()) == [True] + [False] * 7
 
 
 def test_bank_entries_expire_however_confident():

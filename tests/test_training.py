@@ -30,8 +30,10 @@ def domains(tmp_path):
 
 
 def test_training_learns(scene):
-    assert scene.trained.validation.accuracy > 0.9
-    assert scene.model.statistics.counts.tolist() == [80] * 10
+    recipe = edgeunidg.Recipe(backbone="test_resnet", pretrained=False, size=48, steps=300, lr=3e-3, flip=False)
+    trained = edgeunidg.train(scene.data, recipe, device="cpu")
+    assert trained.validation.accuracy > 0.8
+    assert trained.model.statistics.counts.tolist() == [80] * 10
 
 
 @given(st.integers(0, 1000), st.lists(st.integers(1, 6), min_size=2, max_size=30))

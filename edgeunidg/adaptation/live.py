@@ -10,21 +10,36 @@ from torch.nn import functional as F
 
 from edgeunidg.adaptation import guard
 from edgeunidg.adaptation.base import Adapter
-from edgeunidg.adaptation.correction import Correction
+from edgeunidg.adaptation.correction import WINDOW, Correction
 from edgeunidg.adaptation.engine import CPU
 from edgeunidg.adaptation.evidence import Evidence
-from edgeunidg.adaptation.losses import entropy, margin
+from edgeunidg.adaptation.losses import SIGMA, entropy, margin
 from edgeunidg.adaptation.novelty import Novelty, push
 from edgeunidg.adaptation.optimiser import Optimiser
 from edgeunidg.adaptation.prototypes import Prototypes
+from edgeunidg.adaptation.shift import Shift, source_prototypes
 from edgeunidg.adaptation.smoothing import Smoother
 
 log = logging.getLogger(__name__)
 
 LEARN_BATCH = 32
-PARTS = frozenset({"correction", "class-mix", "gradients", "margin", "prior", "pull", "evidence", "bank", "patience"})
-_SIGMA = 0.15
+PARTS = frozenset(
+    {
+        "correction",
+        "class-mix",
+        "gradients",
+        "margin",
+        "prior",
+        "pull",
+        "evidence",
+        "bank",
+        "patience",
+        "counting",
+        "doubt",
+    }
+)
 _PULL = 0.02
+_FULL_SHIFT = 0.1  # from here on, the bank is trusted in full
 _CHECKED = 8  # of a step's frames, by the guard
 
 
@@ -42,7 +57,7 @@ class UniDGLive(Adapter):
         self._source_weights = self._optimiser.weights.clone()
         self._correction = None
         if model.batch_norms():
-            self._correction = Correction(model, source, correct="correction" in self.parts)
+            self._correction = Correction(model, correct="correction" in self.parts, doubt="doubt" in self.parts)
         # Minimising entropy itself brings features closer to the head's rows. With only those for prototypes,
         # it would forge its own evidence.
         self._trains = source is not None and "gradients" in self.parts
@@ -51,7 +66,8 @@ class UniDGLive(Adapter):
             log.warning(
                 "This model has no BatchNorm and no source statistics, so it stays frozen. Import it with --data."
             )
-        anchors = F.normalize(self._frozen_head.weight) if source is None else source.prototypes.to(device)
+        anchors = source_prototypes(model)
+        self._shift = Shift(model, device)
         self._evidence = Evidence(anchors)
         self._prototypes = Prototypes(anchors)
         self._smoother = Smoother(classes, device)
@@ -63,6 +79,7 @@ class UniDGLive(Adapter):
             self._own_filled(name, (rows, width), 0, device) for name in ("frozen", "adapted")
         )
         self._beliefs = self._own_filled("beliefs", (rows, classes), 0, device)
+        self._new = self._own_filled("new", (rows,), 0, device)
         self._tally = self._own_filled("tally", (2,), 0, device, torch.int64)  # one read tells the host both
         self._admitted, self._faults = self._tally
         self._at_source = self._own_filled("at_source", (), 1, CPU, torch.bool)
@@ -105,16 +122,19 @@ class UniDGLive(Adapter):
         weight = self._evidence(frozen, z) if "evidence" in self.parts else 0.5
         logits = frozen_logits.lerp(self._model.head(z), weight)
         if "bank" in self.parts:
-            logits = self._prototypes.blend(logits, z, weight)
+            shifted = (self._shift(frozen)[:, None] / _FULL_SHIFT).clamp(max=1)
+            logits = self._prototypes.blend(logits, z, weight * shifted)
         finite = logits.isfinite().all(1)
         logits = torch.where(finite[:, None], logits, frozen_logits)
         self._faults.copy_((~finite & frozen_logits.isfinite().all(1)).sum())
-        admitted = self._novelty.admit(images, frozen, finite & self._adapts)
+        admitted, new = self._novelty.admit(images, frozen, finite & self._adapts)
+        new |= "counting" not in self.parts
         rows = (
             (self._images, images),
             (self._frozen, frozen),
             (self._adapted, z),
-            (self._beliefs, self._smoother(logits)),
+            (self._new, new.float()),
+            (self._beliefs, torch.where(new[:, None], self._smoother(logits, new), logits.softmax(1))),
         )
         push(self._admitted, admitted, *rows)
         return logits
@@ -123,18 +143,19 @@ class UniDGLive(Adapter):
         """Take a step, and return the guard's figures for it."""
         images, frozen, beliefs = self._images[slots], self._frozen[slots], self._beliefs[slots]
         self._prototypes.update(self._adapted[slots], beliefs)
-        mix = beliefs.mean(0)
+        weights = self._new[slots].clamp(min=1 / WINDOW)  # all the repeats in a window count as one picture
+        mix = weights / weights.sum() @ beliefs
         assumed = mix if "class-mix" in self.parts else torch.full_like(mix, 1 / len(mix))
         with torch.set_grad_enabled(self._trains):
-            with self._correction.updating(assumed) if self._correction else nullcontext():
+            with self._correction.updating(assumed, weights) if self._correction else nullcontext():
                 z = self._engine.encode(self._model, images)
             if not self._trains:
                 return z.new_zeros(2)
-            drift = margin(F.normalize(z), F.normalize(frozen), _SIGMA)
+            drift = margin(F.normalize(z), F.normalize(frozen), SIGMA)
             # With the stream's class mix in the logits, the weights need not learn which classes are around.
             prior = ("prior" in self.parts) * (mix + 0.1 / len(mix)).log()
             loss = entropy(self._model.head(z) + prior) + ("margin" in self.parts) * drift
-            self._optimiser.step(loss.mean())
+            self._optimiser.step((loss * weights).mean())
         self._optimiser.weights.lerp_(self._source_weights, ("pull" in self.parts) * _PULL)
         every = LEARN_BATCH // _CHECKED
         return self._check(images[::every], frozen[::every])

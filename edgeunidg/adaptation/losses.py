@@ -2,6 +2,8 @@
 
 from torch import Tensor
 
+SIGMA = 0.15
+
 
 def entropy(logits: Tensor) -> Tensor:
     log_p = logits.log_softmax(-1)

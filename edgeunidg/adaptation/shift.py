@@ -12,6 +12,12 @@ _RATE = 0.02
 _BASELINE_FRAMES = 200
 
 
+def source_prototypes(model: Classifier) -> Tensor:
+    """Each class's mean unit feature, or without source statistics its row of the head, on the model's device."""
+    rows = model.head.weight.detach()
+    return F.normalize(rows) if model.statistics is None else model.statistics.prototypes.to(rows.device)
+
+
 class Shift(Stateful):
     """The share of their usual closeness to a source prototype that the frozen features have lost.
 
@@ -19,20 +25,20 @@ class Shift(Stateful):
     to, and the start of the stream to say what is usual.
     """
 
-    def __init__(self, model: Classifier) -> None:
+    def __init__(self, model: Classifier, device: torch.device) -> None:
         super().__init__()
-        source, cpu = model.statistics, torch.device("cpu")
-        self._directions = F.normalize(model.head.weight.detach() if source is None else source.prototypes).cpu()
+        prototypes = source_prototypes(model).to(device)
+        self._directions = F.normalize(prototypes)
         # The length of a mean of unit vectors is their mean cosine to it.
-        self._usual = None if source is None else source.prototypes.norm(dim=1)
+        self._usual = None if model.statistics is None else prototypes.norm(dim=1)
         self._baseline, self._level, self._seen = (
-            self._own_filled(n, (), 0, cpu) for n in ("baseline", "level", "seen")
+            self._own_filled(n, (), 0, device) for n in ("baseline", "level", "seen")
         )
 
     def __call__(self, frozen: Tensor) -> Tensor:
         """The level after each of these consecutive frames."""
-        closeness, nearest = (F.normalize(frozen.cpu()) @ self._directions.T).nan_to_num(0).max(1)
-        number = self._seen + 1 + torch.arange(len(frozen))
+        closeness, nearest = (F.normalize(frozen) @ self._directions.T).nan_to_num(0).max(1)
+        number = self._seen + 1 + torch.arange(len(frozen), device=frozen.device)
         self._seen.add_(len(frozen)).clamp_(max=_BASELINE_FRAMES)
         if self._usual is None:
             usual = advance(self._baseline, closeness, (number <= _BASELINE_FRAMES) / number)[1:]

@@ -24,18 +24,18 @@ class Smoother(Stateful):
         self._seen = self._own_filled("seen", (), 0, device)
 
     @torch.no_grad()
-    def __call__(self, logits: Tensor) -> Tensor:
-        """The smoothed probabilities of consecutive frames."""
+    def __call__(self, logits: Tensor, counted: Tensor | None = None) -> Tensor:
+        """The smoothed probabilities of consecutive frames. One that is not `counted` leaves no trace."""
         # Softened, so that one confident mistake cannot outvote its neighbours; squaring undoes that.
         q = (logits / 2).softmax(1).nan_to_num(self._uniform)
-        number = self._seen + torch.arange(len(q), device=q.device)
-        previous = torch.cat([self._previous[None], q[:-1]])
+        ones = torch.ones_like(q[:, 0]) if counted is None else counted.float()
+        number = self._seen + ones.cumsum(0) - 1
+        previous = advance(self._previous, q, ones)[:-1]
         products = torch.stack([(q * previous).sum(1), (q * q).sum(1)], dim=1)
-        same, own = advance(self._agreement, products, (1 / (number + 10)).clamp(min=0.01))[1:].unbind(1)
-        chance = advance(self._mean, q, torch.full_like(number, 0.005))[1:].square().sum(1)
-        recent = advance(self._recent, q, torch.full_like(number, 0.5))[:-1]
+        same, own = advance(self._agreement, products, ones * (1 / (number + 10)).clamp(min=0.01))[1:].unbind(1)
+        chance = advance(self._mean, q, 0.005 * ones)[1:].square().sum(1)
+        recent = advance(self._recent, q, 0.5 * ones)[:-1]
         trust = (2 * (same - chance) / (own - chance).clamp(min=1e-6)).clamp(0, 0.95)[:, None]
-        self._previous.copy_(q[-1])
-        self._seen.add_(len(q)).clamp_(max=100)
+        self._seen.add_(ones.sum()).clamp_(max=100)
         belief = (q * ((1 - trust) * self._uniform + trust * recent)).square()
         return belief / belief.sum(1, keepdim=True)

@@ -5,12 +5,11 @@ from torch import Tensor
 
 from edgeunidg.adaptation.bank import Bank
 from edgeunidg.adaptation.base import Adapter
-from edgeunidg.adaptation.losses import entropy, margin
+from edgeunidg.adaptation.losses import SIGMA, entropy, margin
 from edgeunidg.adaptation.norms import use_batch_statistics
 from edgeunidg.adaptation.optimiser import Optimiser
 
 BANK_SIZE = 100
-SIGMA = 0.15
 
 
 class UniDG(Adapter):

@@ -33,6 +33,8 @@ class SourceStatistics:
     """[classes, channels]: each BatchNorm input's mean, with the layers' channels side by side."""
     square: Tensor
     """[classes, channels]: its mean square."""
+    spread: Tensor
+    """[channels]: the mean squared distance of one image's (mean, standard deviation) from its class's."""
     prototypes: Tensor
     """[classes, width]: the mean unit feature."""
     centre: Tensor

@@ -20,18 +20,19 @@ def measure(model: Classifier, batches: Iterable[tuple[Tensor, Tensor]]) -> Sour
 
     def observe(layer: object, inputs: tuple[Tensor, ...]) -> None:
         x = inputs[0].float()
-        moments[layer] = torch.stack([x.mean((2, 3)), x.square().mean((2, 3))])
+        mean, square = x.mean((2, 3)), x.square().mean((2, 3))
+        moments[layer] = torch.stack([mean, square, _deviation(mean, square)])
 
     channels, width = sum(layer.num_features for layer in layers), model.head.in_features
-    sums = torch.zeros(len(model.classes), 2 * channels + 2 * width, dtype=torch.float64)
+    sums = torch.zeros(len(model.classes), 3 * channels + 2 * width, dtype=torch.float64)
     counts = torch.zeros(len(model.classes), dtype=torch.int64)
     hooks = [layer.register_forward_pre_hook(observe) for layer in layers]
     model.eval()
     try:
         for images, labels in batches:
-            moments.update({x: torch.zeros(2, len(images), x.num_features, device=device) for x in layers})
+            moments.update({x: torch.zeros(3, len(images), x.num_features, device=device) for x in layers})
             z = model.features(images.to(device))
-            columns = [moments[layer][order] for order in (0, 1) for layer in layers]
+            columns = [moments[layer][order] for order in range(3) for layer in layers]
             sums.index_add_(0, labels, torch.cat([*columns, F.normalize(z), z], dim=1).cpu().double())
             counts += labels.bincount(minlength=len(counts))
     finally:
@@ -41,5 +42,11 @@ def measure(model: Classifier, batches: Iterable[tuple[Tensor, Tensor]]) -> Sour
         raise UserError("None of the images could be read, so there are no statistics to measure. Check --data.")
     pooled = (sums.sum(0) / counts.sum()).float()
     averages = torch.where(counts[:, None] > 0, (sums / counts[:, None].clamp(min=1)).float(), pooled)
-    mean, square, prototypes, _ = averages.split([channels, channels, width, width], dim=1)
-    return SourceStatistics(mean, square, prototypes, pooled[-width:], counts)
+    mean, square, within, prototypes, _ = averages.split([channels, channels, channels, width, width], dim=1)
+    whole = _deviation(mean, square)
+    spread = counts / counts.sum() @ (2 * whole * (whole - within)).clamp(min=0)  # the squared distance, expanded
+    return SourceStatistics(mean, square, spread, prototypes, pooled[-width:], counts)
+
+
+def _deviation(mean: Tensor, square: Tensor) -> Tensor:
+    return (square - mean.square()).clamp(min=0).sqrt()

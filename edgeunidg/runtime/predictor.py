@@ -57,7 +57,7 @@ class Predictor:
         self._reference = open_reference(model, reference if self._referring else "torch", engine, batch_size)
         self.reference = self._reference.description if self._referring else "not used"
         self._frozen_head = engine.place(model).head
-        self._shift = Shift(model)
+        self._shift = Shift(model, CPU)
         self.adapter = method(model, self._reference, engine, batch_size, lr=lr, seed=seed)
         self.adapter.warm_up()
 
@@ -70,7 +70,7 @@ class Predictor:
         if not self._referring:
             return Outputs(logits, None, None, rollbacks)
         features = self._reference(images)
-        return Outputs(logits, self._frozen_head(features).cpu(), self._shift(features).tolist(), rollbacks)
+        return Outputs(logits, self._frozen_head(features).cpu(), self._shift(features.cpu()).tolist(), rollbacks)
 
 
 class Probabilities:
