@@ -17,7 +17,7 @@ import torch
 from numpy.typing import NDArray
 
 import edgeunidg
-from edgeunidg.adaptation.base import Adapter
+from edgeunidg.adaptation.base import Adapter, Learning
 from edgeunidg.adaptation.engine import Engine
 from edgeunidg.adaptation.live import PARTS, UniDGLive
 from edgeunidg.adaptation.methods import find_method
@@ -38,6 +38,11 @@ class Settings:
     limit: int | None = None
     seed: int = 0
     lr: float | None = None
+    learn_batch: int = 32
+    gradients: str = "all"
+
+    def learning(self) -> Learning:
+        return Learning(self.lr, self.learn_batch, self.gradients)
 
 
 @dataclass(frozen=True)
@@ -67,7 +72,7 @@ def find_variant(name: str) -> type[Adapter]:
         return find_method(name)
     part, parts = name.removeprefix(_WITHOUT), (*PARTS, _NO_STATISTICS)
     if part not in parts:
-        raise UserError(f"unidg-live has no part called {part!r}. Choose from {', '.join(parts)}.")
+        raise UserError(f"unidg-live has no part called {part!r}. Choose from {', '.join(sorted(parts))}.")
     return type("Ablated", (UniDGLive,), {"parts": PARTS - {part}})
 
 
@@ -89,7 +94,14 @@ def run_cell(
     if method == _WITHOUT + _NO_STATISTICS:
         script = replace(script, model=copy(script.model))
         script.model.statistics = None
-    predictor = Predictor(script.model, find_variant(method), engine, compare=True, lr=settings.lr)
+    predictor = Predictor(
+        script.model,
+        find_variant(method),
+        engine,
+        compare=True,
+        reference="torch" if engine.half else "auto",
+        learning=settings.learning(),
+    )
     cell = _play(script, predictor, (domain.name, scenario, method), on_frames)
     write_whole(path, json.dumps(asdict(cell)))
     return cell
@@ -142,6 +154,13 @@ def _play(script: Script, predictor: Predictor, names: tuple[str, str, str], on_
 def _code_version() -> str:
     """A result from other code is stale, even within one release."""
     root = Path(edgeunidg.__file__).parent
-    patterns = ("adaptation/*.py", "models/classifier.py", "images.py", "runtime/predictor.py", "bench/[cdes]*.py")
+    patterns = (
+        "adaptation/*.py",
+        "models/classifier.py",
+        "images.py",
+        "runtime/*.py",
+        "exporters/*.py",
+        *(f"bench/{name}.py" for name in ("cells", "domains", "effects", "scenarios")),
+    )
     files = sorted(path for pattern in patterns for path in root.glob(pattern))
     return hashlib.sha256(b"".join(path.read_bytes() for path in files) + torch.__version__.encode()).hexdigest()

@@ -34,5 +34,24 @@ def accuracy_over_time(panels: Sequence[Panel], path: Path) -> None:
         axes.set(xlabel="Frame", ylabel="Accuracy (%)", ylim=(-2, 102))
         axes.grid(alpha=0.3)
         axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    _save(figure, path)
+
+
+def bars(panels: Mapping[str, Sequence[tuple[str, str, float]]], title: str, path: Path) -> None:
+    """A panel for each axis label, with a bar for each (name, method, value)."""
+    heights = [len(rows) + 2 for rows in panels.values()]
+    figure = Figure(figsize=(9, 0.6 + 0.35 * sum(heights)), layout="constrained")
+    figure.suptitle(title, parse_math=False, fontsize=10)
+    grid = figure.add_gridspec(len(panels), height_ratios=heights)
+    for index, (label, rows) in enumerate(panels.items()):
+        names, methods, values = zip(*rows, strict=True)
+        axes = figure.add_subplot(grid[index])
+        axes.bar_label(axes.barh(names, values, color=[_COLOURS[method] for method in methods]), fmt="%.1f", padding=3)
+        axes.set(xlabel=label, xmargin=0.1)
+        axes.invert_yaxis()
+    _save(figure, path)
+
+
+def _save(figure: Figure, path: Path) -> None:
     with replacing(path) as temporary:
         figure.savefig(temporary, dpi=110)

@@ -6,6 +6,7 @@ import json
 import os
 import tempfile
 import warnings
+from collections.abc import Iterable
 from contextlib import ExitStack, redirect_stdout
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -50,13 +51,11 @@ def export(model: Classifier, folder: str | os.PathLike[str]) -> list[ExportedFi
 def convert(model: Classifier, output: Output) -> tuple[bytes, dict[int, float]]:
     """A checked graph with a dynamic batch, and its errors."""
     onnxruntime()
-    twin = Classifier(model.blueprint, model.classes, exportable=True)
-    twin.load_state_dict(model.state_dict())
     reasons = []
     # Tracing takes a second or two. torch.export takes several times as long, but knows more operators.
     for dynamo in (False, True):
         try:
-            graph = _describe(_trace(_Graph(twin, output).eval(), dynamo), model, output)
+            graph = trace(model, output, dynamo=dynamo).SerializeToString()
             return graph, check(graph, model, output)
         except Exception as error:
             reasons.append(first_line(error))
@@ -66,20 +65,25 @@ def convert(model: Classifier, output: Output) -> tuple[bytes, dict[int, float]]
     )
 
 
-@torch.no_grad()
 def check(graph: bytes, model: Classifier, output: Output) -> dict[int, float]:
     """The graph's errors against the model at two batch sizes. Raises ValueError if one is too large."""
-    session = Session(graph, torch.device("cpu"))
+    return compare(Session(graph, torch.device("cpu")), model, output, BATCH_SIZES, TOLERANCE)
+
+
+@torch.no_grad()
+def compare(
+    session: Session, model: Classifier, output: Output, sizes: Iterable[int], tolerance: float
+) -> dict[int, float]:
     generator = torch.Generator().manual_seed(0)
     errors = {}
-    for size in BATCH_SIZES:
+    for size in sizes:
         # Patches of colour: white noise is so unlike any photo that some models overflow on it.
         patches = 255 * torch.rand(size, 3, 8, 8, generator=generator)
         images = F.interpolate(patches, (model.resize.height, model.resize.width), mode="bilinear")
         images = images.permute(0, 2, 3, 1).to(torch.uint8)
         expected = _Graph(model, output)(images)
         errors[size] = float((session(images) - expected).abs().max() / expected.abs().max().clamp(min=1))
-        if not errors[size] <= TOLERANCE:
+        if not errors[size] <= tolerance:
             raise ValueError(f"at batch size {size} it differs from torch by {errors[size]:.2g}")
     return errors
 
@@ -93,14 +97,20 @@ class _Graph(nn.Module):
         return self.model.features(images) if self.output == "features" else self.model(images).softmax(1)
 
 
-def _trace(module: _Graph, dynamo: bool) -> onnx.ModelProto:
-    options: dict[str, Any] = {"input_names": ["images"], "output_names": [module.output]}
+def trace(model: Classifier, output: Output, *, dynamo: bool, weights: bool = True) -> onnx.ModelProto:
+    """An unchecked graph. Without `weights`, those are further inputs."""
+    module = _Graph(Classifier(model.blueprint, model.classes, exportable=True), output).eval()
+    module.model.load_state_dict(model.state_dict())
+    options: dict[str, Any] = {"input_names": ["images"], "output_names": [output]}
+    if not weights:
+        # Without the last, weights that are equal now would be merged into one.
+        options |= {"export_params": False, "do_constant_folding": False, "keep_initializers_as_inputs": True}
     if dynamo:
         options |= {"dynamo": True, "dynamic_shapes": ({0: torch.export.Dim("batch")},), "verbose": False}
     else:
         options |= {
             "opset_version": 17,
-            "dynamic_axes": {"images": {0: "batch"}, module.output: {0: "batch"}},
+            "dynamic_axes": {"images": {0: "batch"}, output: {0: "batch"}},
         }
         if "dynamo" in inspect.signature(torch.onnx.export).parameters:
             options["dynamo"] = False
@@ -108,10 +118,10 @@ def _trace(module: _Graph, dynamo: bool) -> onnx.ModelProto:
         warnings.simplefilter("ignore")  # the parity check is the judge
         path = str(Path(folder) / "graph.onnx")
         torch.onnx.export(module, (module.model.blank(2),), path, **options)
-        return onnx.load(path)  # with any weights that went to a second file
+        return _describe(onnx.load(path), model, output)  # with any weights that went to a second file
 
 
-def _describe(graph: onnx.ModelProto, model: Classifier, output: Output) -> bytes:
+def _describe(graph: onnx.ModelProto, model: Classifier, output: Output) -> onnx.ModelProto:
     batch, width = graph.graph.output[0].type.tensor_type.shape.dim
     batch.dim_param = "batch"
     width.dim_value = model.head.in_features if output == "features" else len(model.classes)
@@ -122,4 +132,4 @@ def _describe(graph: onnx.ModelProto, model: Classifier, output: Output) -> byte
         "fingerprint": model.fingerprint(),
     }
     onnx.helper.set_model_props(graph, {key: json.dumps(value) for key, value in metadata.items()})
-    return graph.SerializeToString()
+    return graph

@@ -118,6 +118,8 @@ def test_each_ablation_changes_the_result(bench):
         ("--scenarios", "storm", "no scenario 'storm'"),
         ("--methods", "tnet", "Unknown method"),
         ("--methods", "unidg-live-without-luck", "no part called 'luck'"),
+        ("--precision", "fp8", "Unknown precision"),
+        ("--learn-batch", "1", "8 to 128"),
         ("--domains", "claer", "No domain is called"),
         ("--labels", "x.csv", "--labels is for a video"),
         ("--held-out", "absent.txt", "Cannot read absent.txt"),

@@ -55,6 +55,7 @@ def test_learns_without_touching_the_given_model(method, model):
     else:
         assert adapter.steps > 0
         learnt = "correction.running" if method == "unidg-live" and not model.statistics else "optimiser.weights"
+        learnt = f"learner.{learnt}" if adapter.learns_apart else learnt
         assert not torch.equal(fresh[learnt], adapter.state_dict()[learnt])
 
 
@@ -128,7 +129,8 @@ def test_fp16_stays_close_to_fp32(method):
     error = (feed(half, [0]) - feed(make_adapter(method, model), [0])).abs()
     assert 0 < error.median() < 0.02  # not the largest: a near tie can send an image to another class's bank
     feed(half)
-    assert method == "none" or half.state_dict()["optimiser.count"] > 0
+    counts = [value for name, value in half.state_dict().items() if name.endswith("optimiser.count")]
+    assert method == "none" or counts[0] > 0
 
 
 @needs_cuda

@@ -14,6 +14,7 @@ from torch import nn
 from edgeunidg.adaptation.bank import Bank
 from edgeunidg.adaptation.correction import WINDOW, Correction, shifted
 from edgeunidg.adaptation.engine import CPU, Engine
+from edgeunidg.adaptation.kernels import Renormalise, speed_up_training
 from edgeunidg.adaptation.losses import entropy, margin
 from edgeunidg.adaptation.novelty import push
 from edgeunidg.adaptation.optimiser import Optimiser
@@ -173,6 +174,29 @@ def test_frames_that_do_not_count_leave_no_trace_in_the_smoother():
     torch.testing.assert_close(
         Smoother(4, CPU)(logits, counted)[counted], Smoother(4, CPU)(logits[counted]), atol=2e-3, rtol=0
     )
+
+
+@given(st.sampled_from([5, 7]), st.integers(1, 3), st.integers(0, 3), st.integers(7, 12), st.booleans())
+def test_the_quick_depthwise_gradients_are_torch_s(kernel, stride, padding, width, bias):
+    plain = nn.Conv2d(6, 6, kernel, stride, padding, groups=6, bias=bias).double()
+    quick, x = deepcopy(plain), torch.randn(3, 6, 9, width).double().requires_grad_()
+    speed_up_training(quick, depthwise=True)
+    assert type(quick) is not nn.Conv2d
+    ours, theirs = (torch.autograd.grad(f(x).sin().sum(), [x, *f.parameters()]) for f in (quick, plain))
+    torch.testing.assert_close(ours, theirs)
+
+
+def test_renormalising_is_ioffe_s_formula():
+    x, weight, bias = inputs = [torch.randn(s).double().requires_grad_() for s in ((4, 3, 5, 5), (3,), (3,))]
+    running, last = torch.rand(2, 3).double(), x.permute(0, 2, 3, 1)
+    mean, variance = last.mean((0, 1, 2)), last.var((0, 1, 2), correction=0)
+    ours, theirs = (variance + 0.01).sqrt(), (running[1] + 0.01).sqrt()
+    expected = (
+        (last - mean) / ours * (ours / theirs).detach() + ((mean - running[0]) / theirs).detach()
+    ) * weight + bias
+    y = Renormalise.apply(x, weight, bias, running, torch.stack([mean, variance]).detach(), 0.01).permute(0, 2, 3, 1)
+    torch.testing.assert_close(y, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(each.sin().sum(), inputs) for each in (y, expected)))
 
 
 def test_tent_matches_a_plain_implementation():

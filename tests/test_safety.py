@@ -17,8 +17,7 @@ from edgeunidg.adaptation.prototypes import Prototypes
 
 
 def learnt(adapter):
-    parts = ("optimiser.", "correction.", "prototypes.")
-    return {name: value for name, value in adapter.state_dict().items() if name.startswith(parts)}
+    return {name: value for name, value in adapter.state_dict().items() if name.startswith("learner.")}
 
 
 @pytest.fixture
@@ -102,7 +101,9 @@ def test_the_guard_by_hand():
 
 @pytest.mark.parametrize("name", ["optimiser.weights", "correction.running", "prototypes.directions"])
 def test_state_that_is_not_finite_is_rolled_back_and_never_shows(adapted, name):
-    adapted.tensors()[name].fill_(math.nan)
+    name, state = f"learner.{name}", adapted.state_dict()
+    state[name].fill_(math.nan)
+    adapted.load_state_dict(state)
     images = pictures(32, seed=50)
     with torch.no_grad():
         torch.testing.assert_close(adapted.step(images), tiny_model()(images), atol=1e-4, rtol=0)
@@ -153,13 +154,14 @@ def test_the_shift_signal_is_in_records_and_summary(scene):
 
 
 def test_without_source_statistics_only_early_statistics_change():
-    adapter = make_adapter("unidg-live", tiny_model(statistics=False))
+    model = tiny_model(statistics=False)
+    adapter = make_adapter("unidg-live", model)
     before = adapter.state_dict()
     for seed in range(8):
         adapter.step(pictures(32, seed=seed) // 2)
     after = adapter.state_dict()
-    assert torch.equal(before["optimiser.weights"], after["optimiser.weights"])
-    moved = (before["correction.running"] != after["correction.running"]).any(0)
+    assert all(map(torch.equal, model.parameters(), adapter._model.parameters()))
+    moved = (before["learner.correction.running"] != after["learner.correction.running"]).any(0)
     assert moved[0] and not moved[len(moved) // 4 :].any()
 
 

@@ -1,18 +1,42 @@
 """The contract that every method keeps."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from dataclasses import dataclass
 from typing import ClassVar
 
 import torch
 from torch import Tensor
 
-from edgeunidg.adaptation.engine import CPU, Engine
+from edgeunidg.adaptation.engine import CPU, Encoder, Engine
+from edgeunidg.adaptation.follower import Follower
+from edgeunidg.adaptation.kernels import speed_up_training
 from edgeunidg.adaptation.state import Stateful
+from edgeunidg.errors import UserError
 from edgeunidg.models.classifier import Classifier
 
-Reference = Callable[[Tensor], Tensor]
-"""The frozen encoder: uint8 images to fp32 features, on the same device."""
+GRADIENTS = ("all", "norm", "none")
+
+
+@dataclass(frozen=True)
+class Learning:
+    """All but `lr` are for a method that `learns_apart`."""
+
+    lr: float | None = None
+    batch: int = 32
+    gradients: str = "all"
+    budget: float | None = None
+    """The share of the time for learning beside prediction. With None, it learns in line."""
+
+    def __post_init__(self) -> None:
+        if self.lr is not None and not 0 <= self.lr < math.inf:
+            raise UserError(f"The learning rate is {self.lr}. Give 0 or more, such as 5e-5.")
+        if not 8 <= self.batch <= 128:
+            raise UserError(f"The learning batch is {self.batch}. Give 8 to 128 frames.")
+        if self.gradients not in GRADIENTS:
+            raise UserError(f"Unknown gradients {self.gradients!r}. Choose from {', '.join(GRADIENTS)}.")
+        if self.budget is not None and not 0 < self.budget <= 1:
+            raise UserError(f"The adaptation budget is {self.budget}. Give a share above 0 and up to 1, such as 0.5.")
 
 
 class Adapter(Stateful, ABC):
@@ -20,29 +44,40 @@ class Adapter(Stateful, ABC):
 
     needs_batch: ClassVar[bool] = False
     """Whether an image's prediction depends on the others in its batch."""
+    learns_apart: ClassVar[bool] = False
+    """Whether learning is a pass of its own, which leaves prediction to a `Follower`."""
     uses_reference: ClassVar[bool] = True
     default_lr: ClassVar[float] = 5e-5
 
     def __init__(
         self,
         model: Classifier,
-        reference: Reference,
+        reference: Encoder,
         engine: Engine,
         batch_size: int,
         *,
-        lr: float | None = None,
+        learning: Learning | None = None,
+        follower: Follower | None = None,
         seed: int = 0,
     ) -> None:
         super().__init__()
         self.batch_size = batch_size
-        self._model = engine.place(model)
-        self._reference = reference
+        self._reference, self._follower = reference, follower
         self._engine = engine
+        self._model = self._adopt(model)
         self._steps = self._own_filled("steps", (), 0, CPU, torch.int64)
-        self._lr = self.default_lr if lr is None else lr
+        self._learnt = self._own_filled("learnt", (), 0, CPU, torch.int64)
+        self._learning = learning or Learning()
+        self._lr = self.default_lr if self._learning.lr is None else self._learning.lr
         self._seed = seed
         self._rollbacks: list[str] = []
         self._set_up()
+
+    def _adopt(self, model: Classifier) -> Classifier:
+        """The private copy that the method works on."""
+        copy, engine = self._engine.place(model), self._engine
+        speed_up_training(copy, depthwise=engine.device == CPU and not (engine.half or engine.compiled))
+        return copy
 
     def _set_up(self) -> None:
         """Make the method's own state. Each `Stateful` attribute is saved, restored and reset with it."""
@@ -51,6 +86,28 @@ class Adapter(Stateful, ABC):
     def steps(self) -> int:
         """How many learning steps have been taken."""
         return int(self._steps)
+
+    @property
+    def learnt(self) -> int:
+        """How many frames they were taken on."""
+        return int(self._learnt)
+
+    @property
+    def learn_seconds(self) -> float | None:
+        """The time that they took, if that can be told from prediction's."""
+        return None
+
+    @property
+    def busy(self) -> bool:
+        """Whether one is under way beside prediction."""
+        return False
+
+    def close(self) -> None:
+        """Finish that step, and end its thread."""
+
+    def _count_step(self, frames: int) -> None:
+        self._steps += 1
+        self._learnt += frames
 
     @abstractmethod
     def step(self, images: Tensor) -> Tensor:

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
+from edgeunidg.adaptation.kernels import Renormalise
 from edgeunidg.adaptation.state import Stateful
 from edgeunidg.models.classifier import Classifier
 
 WINDOW = 320
-"""Pictures: the moments average this many when every frame is new, and start with half as many from the source."""
+"""Pictures: the moments average this many when every frame is new, and start with a fifth as many from the source."""
 _STRENGTH = 0.4  # each layer corrects a little, and the next sees what is left
 _DOUBT = 2.0  # a difference must be this many times what sampling alone would give
 _USUAL_SPREAD = 0.3  # of an early layer's variance
@@ -50,7 +50,7 @@ class Correction(Stateful):
         self._strengths = {layer: _STRENGTH * (index < depth) for index, layer in enumerate(self._layers)}
         spread = _USUAL_SPREAD * self._source[1] if source is None else source.spread.to(device)
         self._noise = doubt * _DOUBT * spread
-        self._count = self._own_filled("count", (), WINDOW / 2, device)
+        self._count = self._own_filled("count", (), WINDOW / 5, device)
         if source is None:
             mean, variance = self._source
             self._by_class = torch.stack([mean, variance + mean.square()]).expand(classes, -1, -1)
@@ -100,14 +100,10 @@ class Correction(Stateful):
             moments.copy_(torch.where(weighted.isfinite(), moments.lerp(weighted, rate), moments))
             strength = self._strengths[layer] * significance(moments, expected, noise, layer.eps)
             running.copy_(source.lerp(shifted(source, moments, expected, layer.eps), strength))
-            inverse = (running[1] + layer.eps).rsqrt()
-            stretch, offset = (
-                (_variance(batch) + layer.eps).sqrt() * inverse,
-                (batch[0] - running[0]) * inverse,
-            )
-        # Batch renormalisation: the values of the running statistics, with the gradients of the batch's.
-        weight, bias = (layer.weight, layer.bias) if layer.affine else (1.0, 0.0)
-        y = F.batch_norm(x, None, None, weight * stretch, bias + weight * offset, True, 0.0, layer.eps)
+        weight, bias = (
+            (layer.weight, layer.bias) if layer.affine else (torch.ones_like(running[0]), torch.zeros_like(running[0]))
+        )
+        y = Renormalise.apply(x, weight, bias, running, torch.stack([batch[0], _variance(batch)]), layer.eps)
         return layer.act(y) if hasattr(layer, "act") else y  # timm folds the activation into the layer
 
 

@@ -34,9 +34,10 @@ class Optimiser(Stateful):
             p.requires_grad_(True)
             self._gradients.append(gradient.as_strided(p.shape, p.stride()))
         self.weights = self._own("weights", weights)
+        self._first = self._initial("weights")
         self._moments = [self._own_filled(name, weights.shape, 0, engine.device) for name in ("mean", "square")]
         self._count = self._own_filled("count", (), 0, engine.device)
-        self._max_scale = _LOSS_SCALE if engine.half else 1.0
+        self._max_scale = _LOSS_SCALE if engine.half and engine.half_type == torch.float16 else 1.0
         self._scale = self._own_filled("scale", (), self._max_scale, engine.device)
 
     def step(self, loss: Tensor) -> None:
@@ -66,6 +67,10 @@ class Optimiser(Stateful):
             self._scale.mul_(torch.where(failed, 0.5, 1.01)).clamp_(1.0, self._max_scale)
             self.weights.addcmul_(update, self._pace)
             self._pace.mul_(1.01).clamp_(1e-6, 1.0)
+
+    def pull(self, share: float) -> None:
+        """Move the weights this share of the way back to the first."""
+        self.weights.lerp_(self._first, share)
 
     def back_off(self) -> None:
         """Return to the first weights, at a tenth of the pace. Each step then raises the pace by 1%."""

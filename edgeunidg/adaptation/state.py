@@ -30,6 +30,10 @@ class Stateful:
         self._owned[name] = (tensor, value)
         return tensor
 
+    def _initial(self, name: str) -> Tensor:
+        """What `reset` returns this tensor to."""
+        return torch.as_tensor(self._owned[name][1])
+
     def _parts(self) -> dict[str, "Stateful"]:
         return {name.lstrip("_"): part for name, part in vars(self).items() if isinstance(part, Stateful)}
 

@@ -24,10 +24,11 @@ class Tent(Adapter):
                 f"tent trains norm layers, and {self._model.blueprint.architecture} has none. Try unidg-live."
             )
         self._optimiser = Optimiser(parameters, self._lr, self._engine)
+        self._encode = self._engine.encoder(self._model, self.batch_size)
         self._run = self._predict_and_learn
 
     def step(self, images: Tensor) -> Tensor:
-        self._steps += 1
+        self._count_step(len(images))
         return self._run(images)
 
     def _capture(self, images: Tensor) -> None:
@@ -36,6 +37,6 @@ class Tent(Adapter):
     @torch.enable_grad()
     def _predict_and_learn(self, images: Tensor) -> Tensor:
         use_batch_statistics(self._model, len(images))
-        logits = self._model.head(self._engine.encode(self._model, images))
+        logits = self._model.head(self._encode(images))
         self._optimiser.step(entropy(logits).mean())
         return logits.detach()

@@ -1,5 +1,7 @@
 """`unidg`: Zhang et al., "Towards Unified and Effective Domain Generalization", 2023."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -20,7 +22,8 @@ class UniDG(Adapter):
     def _set_up(self) -> None:
         self._optimiser = Optimiser(self._model.parameters(), self._lr, self._engine)
         self._bank = Bank(len(self._model.classes), BANK_SIZE, self._model.head.in_features, self._engine.device)
-        self._run = self._predict_and_learn
+        self._encode = self._engine.encoder(self._model, self.batch_size)
+        self._run = self._engine.pair(self._predict_and_learn, self._reference)
         self.reset()
 
     @torch.no_grad()
@@ -32,19 +35,19 @@ class UniDG(Adapter):
             self._bank.offer(head.weight[labels], labels, entropy(head(head.weight[labels])))
 
     def step(self, images: Tensor) -> Tensor:
-        self._steps += 1
-        return self._run(images, self._reference(images))
+        self._count_step(len(images))
+        return self._run(images)
 
     def _capture(self, images: Tensor) -> None:
-        self._run = self._engine.capture(self._predict_and_learn, images, self._reference(images))
+        self._run = self._engine.capture_pair(self._predict_and_learn, self._reference, images)
 
     @torch.enable_grad()
-    def _predict_and_learn(self, images: Tensor, frozen: Tensor) -> Tensor:
+    def _predict_and_learn(self, images: Tensor, reference: Callable[[], Tensor]) -> Tensor:
         use_batch_statistics(self._model, len(images))
-        z = self._engine.encode(self._model, images)
+        z = self._encode(images)
         head_logits = self._model.head(z)
         uncertainty = entropy(head_logits)
         self._bank.offer(z, head_logits.argmax(1), uncertainty)
         logits = z @ self._bank.prototypes().T
-        self._optimiser.step((uncertainty + entropy(logits) + margin(z, frozen, SIGMA)).mean())
+        self._optimiser.step((uncertainty + entropy(logits) + margin(z, reference(), SIGMA)).mean())
         return logits.detach()

@@ -3,12 +3,21 @@
 import signal
 import sys
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-from edgeunidg.cli import bench_streams, console, demo, export, import_, stream, train
+from edgeunidg.cli import bench_memory, bench_speed, bench_streams, console, demo, export, import_, stream, train
 from edgeunidg.errors import UserError
+from edgeunidg.runtime.memory import keep_freed_memory
+
+
+class _SpeedByDefault(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        named = args and (args[0] == "--help" or not args[0].startswith("-"))
+        return super().parse_args(ctx, args if named else ["speed", *args])
+
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command("demo")(demo.run)
@@ -16,7 +25,9 @@ app.command("train")(train.run)
 app.command("import")(import_.run)
 app.command("stream")(stream.run)
 app.command("export")(export.run)
-bench = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Benchmarks.")
+bench = typer.Typer(cls=_SpeedByDefault, rich_markup_mode=None, help="Benchmarks. Without a command: speed.")
+bench.command("speed")(bench_speed.run)
+bench.command("memory")(bench_memory.run)
 bench.command("streams")(bench_streams.run)
 app.add_typer(bench, name="bench")
 
@@ -38,6 +49,7 @@ def _root(
 
 def main() -> None:
     console.show_logs()
+    keep_freed_memory()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as cleanly as on Ctrl-C
     try:
         app(prog_name="edgeunidg")

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from edgeunidg.cli import console
-from edgeunidg.cli.options import Device, LearningRate, Seed
+from edgeunidg.cli.options import Device, Gradients, LearnBatch, LearningRate, Seed, comma_list
 from edgeunidg.errors import UserError
 from edgeunidg.files import check_writable
 
@@ -25,6 +25,9 @@ def run(
     methods: Annotated[str, Option(metavar="A,B", help="Methods, or unidg-live-without-PART.")] = "unidg-live",
     limit: Annotated[int | None, Option(min=10, help="Use at most this many images of a domain.")] = None,
     lr: LearningRate = None,
+    learn_batch: LearnBatch = 32,
+    gradients: Gradients = "all",
+    precision: Annotated[str, Option(help="auto, fp32, fp16 or bf16. The last two are slow on a CPU.")] = "auto",
     out: Annotated[Path, Option(metavar="DIR", help="For the report, and the cells to resume from.")] = Path(
         "runs/streams"
     ),
@@ -38,19 +41,20 @@ def run(
     from edgeunidg.bench.cells import Cell, Settings, find_variant, run_cell
     from edgeunidg.bench.domains import find_domains
     from edgeunidg.devices import choose_device
-    from edgeunidg.runtime.cuda import describe, make_engine
+    from edgeunidg.runtime.cuda import describe, make_engine, with_precision
 
-    engine = make_engine(choose_device(device))
-    for method in _items(methods) or [methods]:
+    engine = with_precision(make_engine(choose_device(device)), precision)
+    settings = Settings(limit, seed, lr, learn_batch, gradients)
+    settings.learning()
+    for method in comma_list(methods) or [methods]:
         find_variant(method)
-    found = find_domains(model, data, labels=labels, held_out=held_out, only=_items(domains))
+    found = find_domains(model, data, labels=labels, held_out=held_out, only=comma_list(domains))
     possible = [name for name in found[0].scenarios() if all(name in domain.scenarios() for domain in found)]
-    for name in _items(scenarios):
+    for name in comma_list(scenarios):
         if name not in possible:
             hint = " It needs --held-out, with images from outside each domain." if name == "no-shift" else ""
             raise UserError(f"This data has no scenario {name!r}.{hint} Choose from {', '.join(possible)}.")
-    jobs = [(d, s, m) for s in _items(scenarios) or possible for d in found for m in _items(methods)]
-    settings = Settings(limit, seed, lr)
+    jobs = [(d, s, m) for s in comma_list(scenarios) or possible for d in found for m in comma_list(methods)]
     cells: list[Cell] = []
     with console.progress(len(jobs)) as update:
         for domain, scenario, method in jobs:
@@ -67,7 +71,3 @@ def run(
         console.table(stream_report.HEADER, rows, text_columns=2)
         console.say(worst)
     console.say(f"In {out}: results.md, results.json and a plot for each scenario.")
-
-
-def _items(text: str) -> list[str]:
-    return list(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))

@@ -5,8 +5,22 @@ from typing import Annotated
 
 from typer import Option
 
+SMALL_BACKBONE = "mobilenetv3_small_100"
+
+
+def comma_list(text: str) -> list[str]:
+    return list(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))
+
+
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="Seeds every random choice.")]
 Holdout = Annotated[str | None, Option(metavar="DOMAIN", help="A domain of --data to leave out.")]
 ModelOut = Annotated[Path, Option(metavar="MODEL", help="The model file to write, such as model.safetensors.")]
+LearnBatch = Annotated[int, Option(help="Frames in a step of unidg-live, 8 to 128. Fewer need less memory.")]
+Gradients = Annotated[str, Option(help="What unidg-live trains: all, norm or none.")]
+Reference = Annotated[str, Option(help="What runs the frozen reference: auto, onnx, tensorrt or torch.")]
+Compile = Annotated[bool, Option("--compile", help="Use torch.compile. Starting then takes minutes.")]
+Backbone = Annotated[str, Option(help="A timm architecture, which gets random weights.")]
+Size = Annotated[int | None, Option(min=8, max=4096, metavar="PX", help="[default: the backbone's own]")]
+TimedModel = Annotated[Path | None, Option(help="A model file, in place of --backbone and --size.")]
 LearningRate = Annotated[float | None, Option(help="Adam's learning rate. [default: 5e-5; tent 1e-3]")]

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from edgeunidg.cli import console
-from edgeunidg.cli.options import Device, LearningRate, Seed
+from edgeunidg.cli.options import Compile, Device, Gradients, LearnBatch, LearningRate, Reference, Seed
 from edgeunidg.files import check_writable
 
 if TYPE_CHECKING:
@@ -41,9 +41,13 @@ def run(
     max_frames: Annotated[int | None, Option(help="Stop after this many frames.")] = None,
     batch_size: Annotated[int | None, Option(help="Frames predicted together. [default: 32; 1 on a camera]")] = None,
     lr: LearningRate = None,
-    reference: Annotated[str, Option(help="What runs the frozen reference: auto, onnx or torch.")] = "auto",
+    adapt_budget: Annotated[float, Option(help="On a camera, the share of the time that unidg-live may learn.")] = 0.5,
+    learn_batch: LearnBatch = 32,
+    gradients: Gradients = "all",
+    reference: Reference = "auto",
     mixed_precision: Annotated[bool, Option(help="On CUDA, run encoders in fp16.")] = True,
     graphs: Annotated[bool, Option(help="On CUDA, capture the steps as graphs.")] = True,
+    compile: Compile = False,
     device: Device = "auto",
     seed: Seed = 0,
 ) -> None:
@@ -72,6 +76,10 @@ def run(
             max_frames=max_frames,
             batch_size=batch_size,
             lr=lr,
+            adapt_budget=adapt_budget,
+            learn_batch=learn_batch,
+            gradients=gradients,
+            compile=compile,
             seed=seed,
             device=device,
             reference=reference,
@@ -137,6 +145,8 @@ def _report(summary: "Summary", method: str, seen: Counter[str], scorer: "Scorer
     console.say(f"Latency: p50 {summary.latency_p50_ms:.1f} ms, p99 {summary.latency_p99_ms:.1f} ms")
     why = "the method is `none`" if method == "none" else "there were too few frames that it could learn from"
     console.say(f"Adaptation steps: {summary.steps or f'none, as {why}'}")
+    if summary.steps and summary.learn_seconds is not None:
+        console.say(f"Learnt from: {summary.learnt} frames, in {summary.learn_seconds:.1f} s")
     if summary.rollbacks:
         console.say(f"Rollbacks: {summary.rollbacks}")
     if summary.shift is not None:

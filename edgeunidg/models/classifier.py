@@ -55,7 +55,8 @@ class Classifier(nn.Module):
         self.classes = tuple(classes)
         self.statistics: SourceStatistics | None = None
         self.provenance: dict[str, Any] = {}
-        std = torch.tensor(blueprint.std)
+        # A whole row of pixels: broadcasting only three values is several times slower, in ONNX Runtime too.
+        std = torch.tensor(blueprint.std).repeat(blueprint.resize.width, 1)
         self.register_buffer("scale", 1 / (255 * std), persistent=False)
         self.register_buffer("shift", -torch.tensor(blueprint.mean) / std, persistent=False)
         with set_layer_config(exportable=exportable):

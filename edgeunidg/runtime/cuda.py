@@ -1,30 +1,55 @@
 """The tuned path on CUDA: mixed precision, and steps captured as graphs."""
 
 import logging
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import torch
 from torch import Tensor
 
-from edgeunidg.adaptation.engine import Engine, Step
-from edgeunidg.errors import first_line
+from edgeunidg.adaptation.engine import Encoder, Engine, PairedStep, Step
+from edgeunidg.errors import UserError, first_line
+from edgeunidg.runtime.reference import FrozenReference
 
 log = logging.getLogger(__name__)
 
 
-def make_engine(device: torch.device, *, mixed_precision: bool = True, graphs: bool = True) -> Engine:
+def make_engine(
+    device: torch.device, *, mixed_precision: bool = True, graphs: bool = True, compiled: bool = False
+) -> Engine:
+    if compiled:
+        try:
+            torch.compile(lambda x: x.sin() + 1)(torch.ones(4, device=device))
+        except Exception as error:
+            needs = "Triton" if device.type == "cuda" else "a C++ compiler"
+            raise UserError(
+                f"torch.compile fails here: {first_line(error)}. Install {needs}, or drop --compile."
+            ) from error
     if device.type != "cuda":
-        return Engine(device)
-    return (GraphEngine if graphs else Engine)(device, half=mixed_precision)
+        return Engine(device, compiled=compiled)
+    return (GraphEngine if graphs else Engine)(device, half=mixed_precision, compiled=compiled)
+
+
+def with_precision(engine: Engine, precision: str) -> Engine:
+    """For measuring what a precision costs in accuracy. Streams use fp16 on CUDA, and fp32 on the CPU."""
+    if precision not in ("auto", "fp32", "fp16", "bf16"):
+        raise UserError(f"Unknown precision {precision!r}. Choose from auto, fp32, fp16, bf16.")
+    if precision != "bf16":
+        return engine if precision == "auto" else replace(engine, half=precision == "fp16")
+    if engine.device.type == "cuda" and torch.cuda.get_device_capability(engine.device)[0] < 8:
+        raise UserError("This GPU would only emulate bf16. Use fp16.")
+    return replace(engine, half=True, half_type=torch.bfloat16)
 
 
 def describe(engine: Engine) -> str:
+    precision = ("bf16" if engine.half_type == torch.bfloat16 else "fp16") if engine.half else "fp32"
+    how = precision + ", compiled" * engine.compiled
     if engine.device.type != "cuda":
-        return "cpu, fp32"
+        return f"cpu, {how}"
     graphs = isinstance(engine, GraphEngine) and not engine.failed
     name = torch.cuda.get_device_name(engine.device)
-    return f"{engine.device} ({name}), {'fp16' if engine.half else 'fp32'}, {'CUDA graphs' if graphs else 'eager'}"
+    return f"{engine.device} ({name}), {how}, {'CUDA graphs' if graphs else 'eager'}"
 
 
 @dataclass
@@ -51,6 +76,34 @@ class GraphEngine(Engine):
             return None if output is None else output.clone()  # the next replay overwrites it
 
         return cast(Step, replay)
+
+    def capture_pair(self, step: PairedStep, reference: Encoder, example: Tensor) -> Callable[[Tensor], Tensor]:
+        """A reference in torch becomes a branch of the step's graph, so the two encoders run side by side."""
+        if not isinstance(reference, FrozenReference) or (eager := reference.eager) is None:
+            return super().capture_pair(step, reference, example)
+        streams: Any = torch.cuda if self.device.type == "cuda" else torch.cpu
+        side, width = streams.Stream(self.device), reference(example).shape[1]
+
+        def both(images: Tensor) -> Tensor:
+            main = streams.current_stream(self.device)
+            side.wait_stream(main)
+            with streams.stream(side):
+                frozen = eager(images)
+
+            def joined() -> Tensor:
+                main.wait_stream(side)
+                return frozen
+
+            return torch.cat([step(images, joined), frozen], dim=1)
+
+        replay = self.capture(both, example)
+
+        def run(images: Tensor) -> Tensor:
+            output = replay(images)
+            reference.remember(images, output[:, -width:])
+            return output[:, :-width]
+
+        return run
 
     def _record(self, step: Step, inputs: list[Tensor]) -> tuple[Any, Tensor | None]:
         stream = torch.cuda.Stream(self.device)

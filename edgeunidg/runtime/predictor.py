@@ -1,6 +1,6 @@
 """A method, its frozen reference and the shift signal, set up on a device."""
 
-import math
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,13 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from edgeunidg.adaptation.base import Adapter
+from edgeunidg.adaptation.base import Adapter, Learning
 from edgeunidg.adaptation.engine import CPU, Engine
+from edgeunidg.adaptation.frozen import Frozen
 from edgeunidg.adaptation.shift import Shift
 from edgeunidg.adaptation.smoothing import Smoother
 from edgeunidg.errors import UserError
 from edgeunidg.models.classifier import Classifier
-from edgeunidg.runtime.reference import KINDS, open_reference
+from edgeunidg.runtime.follower import open_follower
+from edgeunidg.runtime.reference import FrozenReference, check_kind, open_reference
 from edgeunidg.types import Pixels
 
 BATCH_SIZE = 32
@@ -23,7 +25,7 @@ MAX_BATCH_SIZE = 128
 
 @dataclass(frozen=True)
 class Outputs:
-    """For one batch, on the CPU. A method that runs no reference has no `frozen` or `shift`."""
+    """For one batch, on the CPU. `frozen` is there if asked for, and `shift` if a reference runs."""
 
     logits: Tensor
     frozen: Tensor | None
@@ -43,34 +45,44 @@ class Predictor:
         batch_size: int = BATCH_SIZE,
         reference: str = "auto",
         compare: bool = False,
-        lr: float | None = None,
+        learning: Learning | None = None,
         seed: int = 0,
     ) -> None:
-        if reference not in KINDS:
-            raise UserError(f"Unknown reference {reference!r}. Choose from {', '.join(KINDS)}.")
+        check_kind(reference, engine.device)
         if not 1 <= batch_size <= MAX_BATCH_SIZE:
             raise UserError(f"The batch size is {batch_size}. Give 1 to {MAX_BATCH_SIZE}.")
-        if lr is not None and not 0 <= lr < math.inf:
-            raise UserError(f"The learning rate is {lr}. Give 0 or more, such as 5e-5.")
-        self._device = engine.device
+        self.device, self._compare = engine.device, compare
+        self.seconds = 0.0
+        """Spent in calls, with any learning that was done in line."""
         self._referring = method.uses_reference or compare
-        self._reference = open_reference(model, reference if self._referring else "torch", engine, batch_size)
-        self.reference = self._reference.description if self._referring else "not used"
-        self._frozen_head = engine.place(model).head
+        self._reference, follower = FrozenReference(_unused, "not used"), None
+        if self._referring:
+            paired = method.uses_reference and method is not Frozen
+            self._reference = open_reference(model, reference, engine, batch_size, paired=paired)
+        if method.learns_apart and self.device.type == "cpu" and self._reference.eager is None:
+            follower = open_follower(model, self._reference, batch_size)
+        self.reference = self._reference.description
+        self._frozen_head = engine.place(model.head)
         self._shift = Shift(model, CPU)
-        self.adapter = method(model, self._reference, engine, batch_size, lr=lr, seed=seed)
+        self.adapter = method(
+            model, self._reference, engine, batch_size, learning=learning, follower=follower, seed=seed
+        )
         self.adapter.warm_up()
 
     def __call__(self, frames: Sequence[Pixels]) -> Outputs:
+        started = time.perf_counter()
         images = torch.from_numpy(np.stack(frames))
-        if self._device.type == "cuda":
-            images = images.pin_memory().to(self._device, non_blocking=True)
+        if self.device.type == "cuda":
+            images = images.pin_memory().to(self.device, non_blocking=True)
         logits = self.adapter.step(images).cpu()
-        rollbacks = self.adapter.take_rollbacks()
-        if not self._referring:
-            return Outputs(logits, None, None, rollbacks)
-        features = self._reference(images)
-        return Outputs(logits, self._frozen_head(features).cpu(), self._shift(features.cpu()).tolist(), rollbacks)
+        frozen = self._frozen_head(self._reference(images)).cpu() if self._compare else None
+        shift = self._shift(self._reference(images).cpu()).tolist() if self._referring else None
+        self.seconds += time.perf_counter() - started
+        return Outputs(logits, frozen, shift, self.adapter.take_rollbacks())
+
+
+def _unused(images: Tensor) -> Tensor:
+    raise AssertionError("This method said that it uses no reference.")
 
 
 class Probabilities:

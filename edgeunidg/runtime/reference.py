@@ -1,30 +1,34 @@
-"""The frozen encoder, in ONNX Runtime or in torch."""
+"""The frozen encoder, in ONNX Runtime, TensorRT or torch."""
 
 import logging
-import os
-from pathlib import Path
+import time
+from collections.abc import Callable
+from functools import partial
+from statistics import median
 
-import platformdirs
+import torch
 from torch import Tensor
 
-from edgeunidg.adaptation.base import Reference
-from edgeunidg.adaptation.engine import Engine
+from edgeunidg.adaptation.engine import Encoder, Engine
 from edgeunidg.errors import UserError, first_line
-from edgeunidg.exporters.export import FORMAT_VERSION, check, convert
+from edgeunidg.exporters import tensorrt
+from edgeunidg.exporters.export import check, convert
 from edgeunidg.exporters.session import CUDA, Session
-from edgeunidg.files import write_whole
 from edgeunidg.models.classifier import Classifier
+from edgeunidg.runtime.cache import cache_folder, cached_graph
 
 log = logging.getLogger(__name__)
 
-KINDS = ("auto", "onnx", "torch")
+KINDS = ("auto", "onnx", "tensorrt", "torch")
 
 
 class FrozenReference:
     """Runs once per batch, however many ask for that batch's features."""
 
-    def __init__(self, run: Reference, description: str) -> None:
+    def __init__(self, run: Encoder, description: str, eager: Encoder | None = None) -> None:
         self._run, self.description = run, description
+        self.eager = eager
+        """In torch: the same, in a form that can be captured as part of a larger step."""
         self._last: tuple[Tensor, Tensor] | None = None
 
     def __call__(self, images: Tensor) -> Tensor:
@@ -32,39 +36,68 @@ class FrozenReference:
             self._last = (images, self._run(images))
         return self._last[1]
 
+    def remember(self, images: Tensor, features: Tensor) -> None:
+        self._last = (images, features)
 
-def open_reference(model: Classifier, kind: str, engine: Engine, batch_size: int) -> FrozenReference:
-    """`auto` is ONNX Runtime if that can run this model on the engine's device, and says so if not."""
-    if kind != "torch":
+
+def check_kind(kind: str, device: torch.device) -> None:
+    if kind not in KINDS:
+        raise UserError(f"Unknown reference {kind!r}. Choose from {', '.join(KINDS)}.")
+    if kind == "tensorrt" and device.type != "cuda":
+        raise UserError("TensorRT needs a CUDA device. Use --reference auto.")
+
+
+def open_reference(
+    model: Classifier, kind: str, engine: Engine, batch_size: int, *, paired: bool = False
+) -> FrozenReference:
+    """On the CPU, `auto` is ONNX Runtime. On CUDA it is the fastest, beside a second encoder if it will be `paired`."""
+    cuda = engine.device.type == "cuda"
+    found = []
+    for name in ("onnx", "tensorrt")[: 1 + cuda] if kind == "auto" else {kind} - {"torch"}:
         try:
-            session = Session(_cached_graph(model), engine.device)
-            session(model.blank(batch_size).to(engine.device))  # a missing CUDA library may show only now
+            if kind == "auto" and name == "tensorrt" and not tensorrt.version():
+                continue
+            session = _open_session(model, name, engine, batch_size)
+            found.append(FrozenReference(session, f"ONNX Runtime, {session.provider}"))
         except Exception as error:
-            if kind == "onnx":
+            if kind != "auto":
                 raise UserError(f"{first_line(error)}. Use --reference torch.") from error
-            log.warning("%s. The reference runs in torch.", first_line(error))
-        else:
-            stranded = engine.device.type == "cuda" and session.provider != CUDA
-            if stranded:
-                instead = "on the CPU" if kind == "onnx" else "in torch"
-                log.warning("ONNX Runtime has no working CUDA provider here. The reference runs %s.", instead)
-            if kind == "onnx" or not stranded:
-                return FrozenReference(session, f"ONNX Runtime, {session.provider}")
-    frozen = engine.place(model)
-    return FrozenReference(engine.capture(lambda x: engine.encode(frozen, x), frozen.blank(batch_size)), "torch")
+            log.warning("%s. Going on without --reference %s.", first_line(error), name)
+    if not found or (cuda and kind == "auto"):
+        frozen = engine.place(model)
+        eager = engine.encoder(frozen, batch_size)
+        found.append(FrozenReference(engine.capture(eager, frozen.blank(batch_size)), "torch", eager))
+    return fastest(found, model, engine, batch_size, paired) if len(found) > 1 else found[0]
 
 
-def _cached_graph(model: Classifier) -> bytes:
-    folder = Path(os.environ.get("EDGEUNIDG_CACHE") or platformdirs.user_cache_dir("edgeunidg"))
-    path = folder / f"reference-v{FORMAT_VERSION}-{model.fingerprint()[:32]}.onnx"
-    try:
-        graph = path.read_bytes()
-        check(graph, model, "features")
-    except Exception:  # absent, damaged, or from a newer ONNX than this runtime's
-        log.info("Exporting the frozen reference to ONNX, once for this model.")
-        graph, _ = convert(model, "features")
-        try:
-            write_whole(path, graph)
-        except UserError as error:
-            log.warning("%s Set EDGEUNIDG_CACHE to keep the export.", error)
-    return graph
+def fastest(
+    found: list[FrozenReference], model: Classifier, engine: Engine, batch_size: int, paired: bool
+) -> FrozenReference:
+    other = engine.place(model)
+    images = other.blank(batch_size)
+
+    def both(images: Tensor, reference: Callable[[], Tensor]) -> Tensor:
+        return engine.encode(other, images) - reference()
+
+    def seconds(reference: FrozenReference) -> float:
+        run = engine.capture_pair(both, reference, images) if paired else reference
+        times = []
+        for _ in range(15):
+            started = time.perf_counter()
+            run(images.clone()).cpu()
+            times.append(time.perf_counter() - started)
+        return median(times)
+
+    return min(found, key=seconds)
+
+
+def _open_session(model: Classifier, kind: str, engine: Engine, batch_size: int) -> Session:
+    verify = partial(check, model=model, output="features")
+    graph = cached_graph("reference", model, lambda: convert(model, "features")[0], verify)
+    if kind == "tensorrt":
+        return tensorrt.open_session(graph, model, engine.device, batch_size, engine.half, cache_folder())
+    session = Session(graph, engine.device, batch_size)
+    session(model.blank(batch_size).to(engine.device))  # a missing CUDA library may show only now
+    if engine.device.type == "cuda" and session.provider != CUDA:
+        raise RuntimeError("ONNX Runtime has no working CUDA provider here")
+    return session

@@ -6,12 +6,13 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from edgeunidg.adaptation.base import Learning
 from edgeunidg.adaptation.methods import find_method
 from edgeunidg.devices import choose_device
 from edgeunidg.errors import UserError
@@ -41,6 +42,10 @@ class Summary:
     latency_p99_ms: float
     """Both over the last 10,000 frames."""
     steps: int
+    learnt: int
+    """Frames that the steps were taken on."""
+    learn_seconds: float | None
+    """None for a method whose learning cannot be told from its prediction."""
     dropped: int
     skipped: int
     rollbacks: int
@@ -60,6 +65,8 @@ class Stream:
     Bad input raises `UserError` here, before the first frame. Leaving the loop releases the source.
     """
 
+    _find_method = staticmethod(find_method)
+
     def __init__(
         self,
         source: Source | str | int | os.PathLike[str],
@@ -71,24 +78,39 @@ class Stream:
         max_frames: int | None = None,
         batch_size: int | None = None,
         lr: float | None = None,
+        adapt_budget: float = 0.5,
+        learn_batch: int = 32,
+        gradients: str = "all",
         seed: int = 0,
         device: str = "auto",
         reference: str = "auto",
         mixed_precision: bool = True,
         graphs: bool = True,
+        compile: bool = False,
         on_event: Callable[[Event], None] | None = None,
     ) -> None:
-        kind = find_method(method)
+        kind, learning = self._find_method(method), Learning(lr, learn_batch, gradients, adapt_budget)
+        if not kind.learns_apart and learning != Learning(lr, budget=0.5):
+            raise UserError(f"--adapt-budget, --learn-batch and --gradients are for unidg-live, not for {method}.")
         if max_frames is not None and max_frames < 1:
             raise UserError(f"The frame limit is {max_frames}. Give 1 or more.")
-        engine = make_engine(choose_device(device), mixed_precision=mixed_precision, graphs=graphs)
+        engine = make_engine(choose_device(device), mixed_precision=mixed_precision, graphs=graphs, compiled=compile)
         self._source = source if isinstance(source, Source) else open_source(source)
         try:
             model = resolve_model(model)
             if batch_size is None:
                 batch_size = 1 if self._source.live and not kind.needs_batch else BATCH_SIZE
+            if not self._source.live:
+                learning = replace(learning, budget=None)
             self._predictor = Predictor(
-                model, kind, engine, batch_size=batch_size, reference=reference, compare=compare, lr=lr, seed=seed
+                model,
+                kind,
+                engine,
+                batch_size=batch_size,
+                reference=reference,
+                compare=compare,
+                learning=learning,
+                seed=seed,
             )
         except BaseException:
             self._source.close()
@@ -100,7 +122,7 @@ class Stream:
                 method,
             )
         self.device, self.reference = describe(engine), self._predictor.reference
-        self._classes, self._compare, self._max_frames, self._on_event = model.classes, compare, max_frames, on_event
+        self._classes, self._max_frames, self._on_event = model.classes, max_frames, on_event
         self._ours, self._frozen = (Probabilities(len(model.classes), smooth=smooth) for _ in range(2))
         self._samples = self._source.read(model.resize)
         self._latencies: deque[float] = deque(maxlen=_LATENCIES_KEPT)
@@ -124,6 +146,7 @@ class Stream:
         self._used = True
         self._samples.close()
         self._source.close()
+        self._predictor.adapter.close()
 
     @property
     def fps(self) -> float:
@@ -139,6 +162,8 @@ class Stream:
             latency_p50_ms=p50,
             latency_p99_ms=p99,
             steps=self._predictor.adapter.steps,
+            learnt=self._predictor.adapter.learnt,
+            learn_seconds=self._predictor.adapter.learn_seconds,
             dropped=self._source.dropped,
             skipped=self._source.skipped,
             rollbacks=self._rollbacks,
@@ -164,9 +189,7 @@ class Stream:
         top = self._ours(outputs.logits).topk(min(TOP_K, len(self._classes)))
         indices, values = top.indices.tolist(), top.values.tolist()
         done = time.perf_counter()
-        frozen = (
-            self._frozen(outputs.frozen).argmax(1).tolist() if self._compare and outputs.frozen is not None else None
-        )
+        frozen = None if outputs.frozen is None else self._frozen(outputs.frozen).argmax(1).tolist()
         for row, (sample, arrived) in enumerate(batch):
             top_k = tuple((self._classes[index], value) for index, value in zip(indices[row], values[row], strict=True))
             yield Prediction(

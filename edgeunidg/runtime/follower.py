@@ -1,0 +1,45 @@
+"""Predicting with the adapted weights through ONNX Runtime, on the CPU."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from edgeunidg.adaptation.engine import CPU, Encoder
+from edgeunidg.adaptation.follower import encoder_weights
+from edgeunidg.errors import first_line
+from edgeunidg.exporters.session import Session
+from edgeunidg.exporters.template import Template, check_template, make_template
+from edgeunidg.models.classifier import Classifier
+from edgeunidg.runtime.cache import cached_graph
+
+log = logging.getLogger(__name__)
+
+
+class OnnxFollower:
+    """A new session for each step's weights. While those are the source's, it shares the reference's run."""
+
+    def __init__(self, model: Classifier, reference: Encoder, batch_size: int) -> None:
+        graph = cached_graph("adapted", model, partial(make_template, model), partial(check_template, model=model))
+        self._template, self._source = Template(graph), encoder_weights(model)
+        self._run = self._reference = reference
+        self._batch_size = batch_size
+
+    def __call__(self, images: Tensor) -> Tensor:
+        return self._run(images)
+
+    def prepare(self, model: Classifier) -> Callable[[], None]:
+        run = self._reference
+        if not all(map(torch.equal, self._source, encoder_weights(model))):
+            run = Session(self._template.fill(model.encoder.state_dict()), CPU, self._batch_size)
+        return partial(setattr, self, "_run", run)
+
+
+def open_follower(model: Classifier, reference: Encoder, batch_size: int) -> OnnxFollower | None:
+    try:
+        return OnnxFollower(model, reference, batch_size)
+    except Exception as error:
+        log.warning("The adapted encoder runs in torch, as it cannot be exported: %s.", first_line(error))
+        return None

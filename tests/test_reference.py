@@ -1,0 +1,178 @@
+"""What runs the frozen and the adapted encoder."""
+
+import time
+from copy import deepcopy
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from helpers import make_adapter, needs_cuda, pictures, tiny_model
+from torch.fx.experimental.proxy_tensor import make_fx
+
+import edgeunidg
+from edgeunidg.adaptation.engine import CPU, Engine
+from edgeunidg.adaptation.methods import METHODS
+from edgeunidg.exporters import export as exporter
+from edgeunidg.exporters import template, tensorrt
+from edgeunidg.exporters.session import TENSORRT, Session
+from edgeunidg.runtime import cuda, follower, reference
+from edgeunidg.runtime.reference import FrozenReference, fastest, open_reference
+
+
+def test_reference_is_exported_once_a_model_and_again_if_damaged(tmp_path, monkeypatch):
+    monkeypatch.setenv("EDGEUNIDG_CACHE", str(tmp_path))
+    exports = []
+    monkeypatch.setattr(reference, "convert", lambda *given: exports.append(1) or exporter.convert(*given))
+
+    def exports_after_using(model):
+        run = open_reference(model, "onnx", Engine(), 4)
+        assert run.description == "ONNX Runtime, CPUExecutionProvider"
+        torch.testing.assert_close(run(pictures(5)), model.features(pictures(5)), atol=1e-4, rtol=1e-4)
+        return len(exports)
+
+    model = tiny_model()
+    assert [exports_after_using(model), exports_after_using(model)] == [1, 1]
+    next(tmp_path.iterdir()).write_text("damaged")
+    assert exports_after_using(model) == 2
+    model.encoder.conv1[0].weight.data += 0.1
+    assert exports_after_using(model) == 3
+
+
+def test_auto_says_when_it_falls_back_and_onnx_refuses_to(tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("EDGEUNIDG_CACHE", str(tmp_path))
+    monkeypatch.setattr(exporter, "trace", lambda *given, **options: 1 / 0)
+    assert open_reference(tiny_model(), "auto", Engine(), 4).description == "torch"
+    assert "Going on without --reference onnx" in caplog.text
+    with pytest.raises(edgeunidg.UserError, match="--reference torch"):
+        open_reference(tiny_model(), "onnx", Engine(), 4)
+
+
+@needs_cuda
+def test_reference_on_cuda_matches_torch():
+    model = tiny_model()
+    result = open_reference(model, "onnx", Engine(torch.device("cuda", 0)), 4)(pictures(5).cuda())
+    assert result.is_cuda
+    torch.testing.assert_close(result.cpu(), model.features(pictures(5)), atol=1e-2, rtol=1e-2)
+
+
+@pytest.mark.parametrize("backbone", ["test_resnet", "test_efficientnet", "test_vit"])
+def test_onnx_runtime_takes_new_weights_only_at_the_swap(backbone):
+    model, images = tiny_model(backbone).requires_grad_(False), pictures(9)
+    changed = deepcopy(model)
+    for tensor in changed.encoder.state_dict().values():
+        if tensor.is_floating_point():
+            tensor *= 1 + 0.1 * torch.rand_like(tensor)
+    run = follower.OnnxFollower(model, model.features, 8)
+    swap = run.prepare(changed)
+    assert torch.equal(run(images), model.features(images))
+    swap()
+    torch.testing.assert_close(run(images), changed.features(images), atol=1e-3, rtol=1e-3)
+    run.prepare(model)()
+    assert torch.equal(run(images), model.features(images))
+
+
+def test_a_template_that_ignores_a_weight_is_refused(caplog, monkeypatch, tmp_path):
+    monkeypatch.setenv("EDGEUNIDG_CACHE", str(tmp_path))
+    monkeypatch.setattr(template, "trace", lambda *given, **_: exporter.trace(*given, dynamo=False))
+    model = tiny_model()
+    assert follower.open_follower(model, model.features, 1) is None
+    assert "adapted encoder runs in torch" in caplog.text and "differs from torch" in caplog.text
+
+
+def test_onnx_runtime_and_torch_give_the_same_adapted_labels(scene, monkeypatch):
+    filled, fill = [], template.Template.fill
+    monkeypatch.setattr(template.Template, "fill", lambda *given: filled.append(1) or fill(*given))
+    plain = list(edgeunidg.stream(scene.video, scene.model, device="cpu", reference="torch"))
+    assert not filled
+    tuned = edgeunidg.stream(scene.video, scene.model, device="cpu")
+    assert np.mean([a.label == b.label for a, b in zip(tuned, plain, strict=True)]) > 0.99
+    assert len(filled) >= tuned.summary().steps > 5
+
+
+@pytest.mark.parametrize("method", ["unidg", "unidg-live"])
+def test_a_reference_recorded_within_the_step_runs_once_and_changes_nothing(method):
+    class Recording(cuda.GraphEngine):
+        def capture(self, step, *example):
+            return torch.no_grad()(make_fx(lambda *inputs: step(*inputs))(*example))
+
+    model, alone = tiny_model().requires_grad_(False), []
+    frozen = FrozenReference(lambda x: alone.append(1) or model.features(x), "torch", model.features)
+    recorded, eager = METHODS[method](model, frozen, Recording(), 32), make_adapter(method, model)
+    recorded.warm_up()
+    alone.clear()
+    for seed in range(6):
+        images = pictures(32, seed=seed)
+        torch.testing.assert_close(recorded.step(images), eager.step(images), atol=1e-3, rtol=1e-3)
+        torch.testing.assert_close(frozen(images), model.features(images))
+    assert recorded.steps and not alone
+
+
+@pytest.mark.parametrize("paired", [False, True])
+def test_auto_takes_the_fastest(paired, monkeypatch):
+    model, clock = tiny_model(), [0]
+    monkeypatch.setattr(time, "perf_counter", lambda: clock[0])
+
+    def run(seconds, images):
+        clock[0] += seconds
+        return model.features(images)
+
+    found = [FrozenReference(partial(run, seconds), str(seconds)) for seconds in (3, 1, 2)]
+    assert fastest(found, model, Engine(), 2, paired).description == "1"
+
+
+def test_the_tensorrt_cache_is_keyed_checked_and_rebuilt(tmp_path, monkeypatch):
+    """TensorRT needs a GPU. This stands in for its cache, whose engine is used whatever the graph is."""
+    built = []
+
+    class Caching(Session):
+        def __init__(self, graph, device, tensorrt):
+            engine = Path(tensorrt["trt_engine_cache_path"]) / "engine"
+            if not engine.exists():
+                built.append(engine)
+                engine.write_bytes(graph)
+            super().__init__(engine.read_bytes(), device)
+            self.provider = TENSORRT
+
+    def builds(model, batch_size=2, half=True, gpu="Orin", version="10.3"):
+        monkeypatch.setattr(tensorrt, "_gpu", lambda _: gpu)
+        monkeypatch.setattr(tensorrt, "version", lambda: version)
+        before = len(built)
+        tensorrt.open_session(graphs[model], model, CPU, batch_size, half, tmp_path)
+        return len(built) > before
+
+    monkeypatch.setattr(tensorrt, "Session", Caching)
+    model, other = tiny_model(), tiny_model()
+    other.encoder.conv1[0].weight.data *= -1
+    graphs = {each: exporter.convert(each, "features")[0] for each in (model, other)}
+    assert builds(model) and not builds(model) and builds(other)
+    assert all(builds(model, **x) for x in ({"batch_size": 1}, {"half": False}, {"gpu": "H100"}, {"version": "11"}))
+    for content in (b"cut short", graphs[other]):
+        built[0].write_bytes(content)
+        assert builds(model) and not builds(model)
+    (built[0].parent / "complete").unlink()
+    assert builds(model)
+    with pytest.raises(RuntimeError, match="not installed"):
+        builds(model, version=None)
+
+
+@pytest.mark.parametrize("method", ["unidg", "unidg-live"])
+def test_a_compiled_encoder_follows_the_weights_and_is_compiled_once(method, monkeypatch):
+    graphs = []
+    backend = lambda graph, _: graphs.append(graph) or graph.forward  # noqa: E731
+    torch.compiler.reset()
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
+    model = tiny_model()
+    compiled, eager = make_adapter(method, model, Engine(compiled=True)), make_adapter(method, model)
+    compiled.warm_up()
+    for seed, count in enumerate([32] * 6 + [5]):
+        images = pictures(count, seed=seed)
+        torch.testing.assert_close(compiled.step(images), eager.step(images), atol=1e-3, rtol=1e-3)
+    assert len(graphs) == 1 and compiled.steps
+
+
+def test_compile_without_a_compiler_is_a_clear_error(scene, monkeypatch):
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=lambda *_: 1 / 0))
+    with pytest.raises(edgeunidg.UserError, match="drop --compile"):
+        edgeunidg.stream(scene.video, scene.model, compile=True)
