@@ -34,7 +34,6 @@ CASES = {
     f"{STREAM} data --adapt-budget 50": "up to 1",
     f"{STREAM} data --learn-batch 4": "8 to 128",
     f"{STREAM} data --gradients some": "Choose from all, norm, none",
-    f"{STREAM} data --gradients norm --method tent": "are for unidg-live",
     "bench --backbone resnet81": "Did you mean",
     "bench --model model --size 64": "has its own size",
     "bench --model model --json model": "also uses that file",

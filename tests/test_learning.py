@@ -110,6 +110,13 @@ def test_only_a_live_source_learns_in_a_thread_which_ends_with_the_stream(scene,
     assert summary.learnt == 8 * summary.steps >= 16 and summary.learn_seconds > 0 and not learners()
 
 
+def test_another_method_says_that_it_ignores_these_settings(scene, caplog):
+    edgeunidg.stream(scene.data, scene.model, method="tent").close()
+    assert "ignores" not in caplog.text
+    edgeunidg.stream(scene.data, scene.model, method="tent", gradients="none").close()
+    assert "tent ignores them" in caplog.text
+
+
 @pytest.mark.parametrize("gradients", ["all", "norm", "none"])
 @pytest.mark.parametrize("batch", [8, 50])
 def test_gradients_change_only_what_they_name(every_frame, gradients, batch):

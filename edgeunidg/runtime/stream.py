@@ -28,6 +28,7 @@ from edgeunidg.types import Event, Prediction
 log = logging.getLogger(__name__)
 
 TOP_K = 5
+_ADAPT_BUDGET = 0.5
 _LATENCIES_KEPT = 10_000
 
 ModelLike = Classifier | str | os.PathLike[str] | None
@@ -78,7 +79,7 @@ class Stream:
         max_frames: int | None = None,
         batch_size: int | None = None,
         lr: float | None = None,
-        adapt_budget: float = 0.5,
+        adapt_budget: float = _ADAPT_BUDGET,
         learn_batch: int = 32,
         gradients: str = "all",
         seed: int = 0,
@@ -90,8 +91,10 @@ class Stream:
         on_event: Callable[[Event], None] | None = None,
     ) -> None:
         kind, learning = self._find_method(method), Learning(lr, learn_batch, gradients, adapt_budget)
-        if not kind.learns_apart and learning != Learning(lr, budget=0.5):
-            raise UserError(f"--adapt-budget, --learn-batch and --gradients are for unidg-live, not for {method}.")
+        if not kind.learns_apart and learning != Learning(lr, budget=_ADAPT_BUDGET):
+            log.warning(
+                "--adapt-budget, --learn-batch and --gradients are for unidg-live, and %s ignores them.", method
+            )
         if max_frames is not None and max_frames < 1:
             raise UserError(f"The frame limit is {max_frames}. Give 1 or more.")
         engine = make_engine(choose_device(device), mixed_precision=mixed_precision, graphs=graphs, compiled=compile)
