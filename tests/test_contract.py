@@ -123,14 +123,16 @@ def test_replaying_recorded_steps_equals_running_them(method):
     assert recorded.steps == eager.steps
 
 
-def test_fp16_stays_close_to_fp32(method):
-    model = model_of("layernorm")
+def test_fp16_stays_close_to_fp32(method, model):
     half = make_adapter(method, model, Engine(half=True))
     error = (feed(half, [0]) - feed(make_adapter(method, model), [0])).abs()
     assert 0 < error.median() < 0.02  # not the largest: a near tie can send an image to another class's bank
-    feed(half)
-    counts = [value for name, value in half.state_dict().items() if name.endswith("optimiser.count")]
-    assert method == "none" or counts[0] > 0
+    for seed in range(1, 10):
+        if half.steps < 2 and method != "none":
+            assert feed(half, [seed]).isfinite().all()
+    state = half.state_dict()
+    assert all(count > 0 for name, count in state.items() if name.endswith("optimiser.count"))
+    assert (half.steps > 0) == (method != "none") and not half.take_rollbacks()
 
 
 @needs_cuda

@@ -96,7 +96,8 @@ class Correction(Stateful):
         moments, expected, noise, source, running = columns
         with torch.no_grad():
             each = _moments(x.float())
-            batch, weighted = each.mean(1), shares @ each
+            batch = each.mean(1)
+            weighted = torch.matmul(shares, each, out=torch.empty_like(batch))  # `out` keeps it from being autocast
             moments.copy_(torch.where(weighted.isfinite(), moments.lerp(weighted, rate), moments))
             strength = self._strengths[layer] * significance(moments, expected, noise, layer.eps)
             running.copy_(source.lerp(shifted(source, moments, expected, layer.eps), strength))
