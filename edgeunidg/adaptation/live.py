@@ -83,7 +83,8 @@ class UniDGLive(Adapter):
         if not self._adapts:
             return self._frozen_head(self._reference(images))
         self._collect()
-        logits = self._run_predict(images)
+        with torch.inference_mode():  # most of the operations are tiny, and this cuts their overhead
+            logits = self._run_predict(images)
         admitted, faults = self._tally.tolist()
         if faults and not self._at_source and not self.busy:  # the source model itself may overflow in fp16
             self._start(None)

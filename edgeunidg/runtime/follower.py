@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import torch
@@ -26,6 +27,9 @@ class OnnxFollower:
         self._template, self._source = Template(graph), encoder_weights(model)
         self._run = self._reference = reference
         self._batch_size = batch_size
+        # A session's threads get the priority of the thread that makes it, and the learner's is low.
+        self._maker = ThreadPoolExecutor(1, "onnx-sessions")
+        self._maker.submit(int).result()  # starts it from here
 
     def __call__(self, images: Tensor) -> Tensor:
         return self._run(images)
@@ -33,7 +37,8 @@ class OnnxFollower:
     def prepare(self, model: Classifier) -> Callable[[], None]:
         run = self._reference
         if not all(map(torch.equal, self._source, encoder_weights(model))):
-            run = Session(self._template.fill(model.encoder.state_dict()), CPU, self._batch_size)
+            graph = self._template.fill(model.encoder.state_dict())
+            run = self._maker.submit(Session, graph, CPU, self._batch_size).result()
         return partial(setattr, self, "_run", run)
 
 

@@ -75,8 +75,9 @@ class Predictor:
         if self.device.type == "cuda":
             images = images.pin_memory().to(self.device, non_blocking=True)
         logits = self.adapter.step(images).cpu()
-        frozen = self._frozen_head(self._reference(images)).cpu() if self._compare else None
-        shift = self._shift(self._reference(images).cpu()).tolist() if self._referring else None
+        with torch.inference_mode():
+            frozen = self._frozen_head(self._reference(images)).cpu() if self._compare else None
+            shift = self._shift(self._reference(images).cpu()).tolist() if self._referring else None
         self.seconds += time.perf_counter() - started
         return Outputs(logits, frozen, shift, self.adapter.take_rollbacks())
 
@@ -91,6 +92,7 @@ class Probabilities:
     def __init__(self, classes: int, *, smooth: bool) -> None:
         self._smoother = Smoother(classes, CPU) if smooth else None
 
+    @torch.inference_mode()
     def __call__(self, logits: Tensor) -> Tensor:
         if self._smoother is None:
             return logits.softmax(1).nan_to_num(1 / logits.shape[1])
