@@ -1,5 +1,6 @@
 """What `bench speed` compares, and how one of them is timed. Each trial has a process to itself."""
 
+import gc
 import logging
 import resource
 import sys
@@ -136,10 +137,13 @@ class Trial:
 
     def _whole_source(self, source: str) -> Round:
         result = Round()
+        del self._stream, self._predictions
+        gc.collect()  # or earlier rounds would add to the peak memory
         self._stream = stream = self._open(source)
+        self._predictions = iter(stream)
         with tempfile.TemporaryDirectory() as folder, closing(RecordWriter(Path(folder) / "records.jsonl")) as writer:
             started = time.perf_counter()
-            for prediction in stream:
+            for prediction in self._predictions:
                 began = time.perf_counter()
                 writer.write(prediction)
                 result.write_seconds += time.perf_counter() - began
