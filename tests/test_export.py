@@ -29,17 +29,15 @@ def test_exported_files_stand_alone_and_match_torch(cli, tmp_path, backbone):
 
 
 def test_the_other_exporter_takes_over_when_tracing_fails(monkeypatch):
-    trace = exporter._trace
-    monkeypatch.setattr(exporter, "_trace", lambda module, dynamo: trace(module, dynamo) if dynamo else 1 / 0)
+    trace = exporter.trace
+    monkeypatch.setattr(exporter, "trace", lambda *given, dynamo: trace(*given, dynamo=True) if dynamo else 1 / 0)
     _, errors = exporter.convert(tiny_model(), "features")
     assert list(errors) == [1, 3] and max(errors.values()) < 1e-4
 
 
 def test_a_graph_that_differs_from_torch_replaces_nothing(tmp_path, monkeypatch):
-    other = exporter._trace(
-        exporter._Graph(from_backbone("test_resnet", "abcd", 32, pretrained=False), "features"), False
-    )
-    monkeypatch.setattr(exporter, "_trace", lambda module, dynamo: other)
+    other = exporter.trace(from_backbone("test_resnet", "abcd", 32, pretrained=False), "features", dynamo=False)
+    monkeypatch.setattr(exporter, "trace", lambda *given, dynamo: other)
     (tmp_path / "reference.onnx").write_text("mine")
     with pytest.raises(edgeunidg.UserError, match="differs from torch"):
         edgeunidg.export(tiny_model(), tmp_path)

@@ -83,7 +83,8 @@ class UniDGLive(Adapter):
         if not self._adapts:
             return self._frozen_head(self._reference(images))
         self._collect()
-        with torch.inference_mode():  # most of the operations are tiny, and this cuts their overhead
+        # This cuts the overhead of many tiny operations, but would have a compiled encoder compiled again.
+        with torch.inference_mode(not self._engine.compiled):
             logits = self._run_predict(images)
         admitted, faults = self._tally.tolist()
         if faults and not self._at_source and not self.busy:  # the source model itself may overflow in fp16

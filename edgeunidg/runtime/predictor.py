@@ -75,9 +75,12 @@ class Predictor:
         if self.device.type == "cuda":
             images = images.pin_memory().to(self.device, non_blocking=True)
         logits = self.adapter.step(images).cpu()
-        with torch.inference_mode():
-            frozen = self._frozen_head(self._reference(images)).cpu() if self._compare else None
-            shift = self._shift(self._reference(images).cpu()).tolist() if self._referring else None
+        frozen = shift = None
+        if self._referring:
+            features = self._reference(images)
+            with torch.inference_mode():
+                frozen = self._frozen_head(features).cpu() if self._compare else None
+                shift = self._shift(features.cpu()).tolist()
         self.seconds += time.perf_counter() - started
         return Outputs(logits, frozen, shift, self.adapter.take_rollbacks())
 
