@@ -115,7 +115,8 @@ def test_command_reports_each_class_and_skips_a_bad_image(cli, domains, tmp_path
 
 
 def test_ctrl_c_keeps_the_best_model_so_far(domains, tmp_path):
-    program = "from edgeunidg.cli import app, console; console._LOG_EVERY_S = 0; app.main()"
+    program = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"  # a background job ignores it
+    program += "; from edgeunidg.cli import app, console; console._LOG_EVERY_S = 0; app.main()"
     arguments = "--backbone test_resnet --no-pretrained --size 32 --steps 100000 --workers 1".split()  # noqa: SIM905
     command = [sys.executable, "-c", program, "train", "--data", domains, *arguments, "--out", tmp_path / "m"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
