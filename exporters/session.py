@@ -2,7 +2,7 @@
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from typing import Any
 
 import numpy as np
@@ -41,7 +41,9 @@ class Session:
         options.intra_op_num_threads = 1 if self._workers else threads
         options.add_session_config_entry("session.force_spinning_stop", "1")  # torch needs the cores next
         providers: list[Any] = ["CPUExecutionProvider"]
-        with redirect_stdout(sys.stderr):  # it prints its fall-backs, and stdout may be carrying records
+        # It prints its fall-backs from CUDA, and stdout may be carrying records. Redirecting affects every thread,
+        # so it must not be done for the CPU's sessions, which are also made while a stream runs.
+        with redirect_stdout(sys.stderr) if device.type == "cuda" else nullcontext():
             if device.type == "cuda" and CUDA in ort.get_available_providers():
                 if hasattr(ort, "preload_dlls"):
                     ort.preload_dlls()

@@ -1,11 +1,13 @@
 """What runs the frozen and the adapted encoder."""
 
+import sys
 import time
 from copy import deepcopy
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 from helpers import make_adapter, needs_cuda, pictures, tiny_model
@@ -71,6 +73,14 @@ def test_onnx_runtime_takes_new_weights_only_at_the_swap(backbone):
     torch.testing.assert_close(run(images), changed.features(images), atol=1e-3, rtol=1e-3)
     run.prepare(model)()
     assert torch.equal(run(images), model.features(images))
+
+
+def test_making_a_cpu_session_leaves_stdout_alone(monkeypatch):
+    """On a camera it is made in another thread, while the caller prints."""
+    graph, seen, make = exporter.convert(tiny_model(), "features")[0], [], onnxruntime.InferenceSession
+    monkeypatch.setattr(onnxruntime, "InferenceSession", lambda *a, **k: seen.append(sys.stdout) or make(*a, **k))
+    Session(graph, CPU)
+    assert seen == [sys.stdout]
 
 
 def test_a_template_that_ignores_a_weight_is_refused(caplog, monkeypatch, tmp_path):
