@@ -15,8 +15,9 @@ from typing import Any
 import torch
 
 from edgeunidg.adaptation.base import Adapter
-from edgeunidg.adaptation.live import PARTS, UniDGLive
+from edgeunidg.adaptation.live import UniDGLive
 from edgeunidg.adaptation.methods import find_method
+from edgeunidg.bench.cells import find_variant
 from edgeunidg.bench.plain import PlainFrozen, PlainTent
 from edgeunidg.bench.synthetic import HOLD, Synthetic
 from edgeunidg.models.checkpoint import load_model
@@ -72,10 +73,6 @@ class Round:
     learn_seconds: float | None = None
     write_seconds: float = 0.0
     latencies_ms: list[float] = field(default_factory=list)
-
-
-class _AllNew(UniDGLive):
-    parts = PARTS - {"novelty"}
 
 
 class Trial:
@@ -162,7 +159,7 @@ class Trial:
             kind = PlainTent if contender.method == "tent" else PlainFrozen
             options = {"mixed_precision": False, "graphs": False}
         elif kind is UniDGLive:
-            kind = kind if contender.case == "batch" else _AllNew
+            kind = kind if contender.case == "batch" else find_variant("unidg-live-without-novelty")
             options |= {"learn_batch": setup.learn_batch, "gradients": setup.gradients}
         stream = type("TrialStream", (Stream,), {"_find_method": staticmethod(lambda _: kind)})
         size = 1 if contender.case == "camera" else setup.batch_size
