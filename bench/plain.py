@@ -18,8 +18,11 @@ class PlainFrozen(Adapter):
     def _adopt(self, model: Classifier) -> Classifier:
         return deepcopy(model).to(self._engine.device).eval().requires_grad_(False)
 
-    @torch.no_grad()
     def step(self, images: Tensor) -> Tensor:
+        return self.predict(images)
+
+    @torch.no_grad()
+    def predict(self, images: Tensor) -> Tensor:
         return self._logits(images)
 
     def _logits(self, images: Tensor) -> Tensor:

@@ -63,6 +63,8 @@ class Result:
 def choose(methods: Sequence[str], model: Classifier, setup: Setup) -> list[Contender]:
     for method in methods:
         find_method(method)
+        if all(contender.method != method for contender in CONTENDERS):
+            raise UserError(f"`bench speed` does not time {method}. `bench domainbed` gives every method's time.")
     if "tent" in methods and not norm_parameters(model):
         raise UserError("tent trains norm layers, and this model has none. Leave it out of --methods.")
     return [c for c in CONTENDERS if c.method in methods and not (setup.source and c.case == "camera")]

@@ -1,4 +1,7 @@
 import json
+import sys
+import time
+from functools import cache
 
 import cv2
 import numpy as np
@@ -34,6 +37,16 @@ def tiny_model(backbone="test_resnet", classes=4, statistics=True):
     return model
 
 
+@cache
+def confident_model(backbone="test_resnet", statistics=True):
+    """Sure of some pictures, and of every class, for the methods that learn only from those. Do not change it."""
+    model = tiny_model(backbone, statistics=statistics)
+    with torch.no_grad():
+        model.head.weight *= 2 / model(pictures(32)).std(0).mean()
+        model.head.bias -= model(pictures(32)).mean(0)
+    return model
+
+
 def make_adapter(method, model, engine=None, batch_size=32, **options):
     engine = engine or Engine()
     frozen = engine.place(model)
@@ -48,6 +61,15 @@ def write_image(path, colour=(200, 30, 30), size=(24, 16)):
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.new("RGB", size, colour).save(path)
     return path
+
+
+def write_domains(folder, domains=("day", "dusk", "night"), classes=("c0", "c1")):
+    """Ten distinct pictures for each domain and class."""
+    for seed, place in enumerate(folder / domain / name for domain in domains for name in classes):
+        place.mkdir(parents=True)
+        for number, image in enumerate(pictures(10, seed=seed)):
+            Image.fromarray(image.numpy()).save(place / f"{number}.png")
+    return folder
 
 
 def write_video(path, frames, fps=10):
@@ -88,6 +110,19 @@ def timm_folder(folder, architecture="test_resnet", classes=("cat", "dog", "007"
     (folder / "config.json").write_text(json.dumps(config))
     save_file(network.state_dict(), folder / "model.safetensors")
     return network
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "edgeunidg", *map(str, arguments)]
+
+
+def wait_for(condition, seconds=60):
+    """Its first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return value
 
 
 def records(text):

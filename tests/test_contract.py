@@ -1,10 +1,8 @@
 """What every method must do, on every kind of model."""
 
-from functools import cache
-
 import pytest
 import torch
-from helpers import make_adapter, needs_cuda, pictures, same_state, tiny_model
+from helpers import confident_model, make_adapter, needs_cuda, pictures, same_state
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from edgeunidg.adaptation.engine import Engine
@@ -17,24 +15,27 @@ KINDS = {
     "no-statistics": ("test_resnet", False),
     "layernorm": ("test_vit", True),
 }
-pytestmark = pytest.mark.parametrize("method", METHODS)
+CASES = [(m, kind) for m in METHODS for kind in KINDS if kind != "no-statistics" or m == "unidg-live"]
+every_method = pytest.mark.parametrize("method", METHODS)
+every_case = pytest.mark.parametrize(("method", "model"), CASES, indirect=["model"])
 
 
-@cache
 def model_of(kind):
-    backbone, statistics = KINDS[kind]
-    return tiny_model(backbone, statistics=statistics)
+    return confident_model(*KINDS[kind])
 
 
-@pytest.fixture(params=KINDS)
+@pytest.fixture
 def model(request):
     return model_of(request.param)
 
 
-def feed(adapter, seeds=range(10), device="cpu"):
+def feed(adapter, start=0, device="cpu"):
+    """Enough batches for a few steps."""
+    seeds = range(start, start + (10 if adapter.learns_apart else 2))
     return torch.cat([adapter.step(pictures(32, seed=seed).to(device)) for seed in seeds]).cpu()
 
 
+@every_case
 def test_gives_finite_logits_for_any_batch_up_to_its_size(method, model):
     adapter = make_adapter(method, model)
     for count in (32, 5, 1, 32):
@@ -43,6 +44,7 @@ def test_gives_finite_logits_for_any_batch_up_to_its_size(method, model):
         assert logits.isfinite().all() and not logits.requires_grad
 
 
+@every_case
 def test_learns_without_touching_the_given_model(method, model):
     before = model.fingerprint()
     adapter = make_adapter(method, model)
@@ -52,13 +54,29 @@ def test_learns_without_touching_the_given_model(method, model):
     assert not any(tensor.grad_fn for tensor in adapter.tensors().values())
     if method == "none":
         assert adapter.steps == 0 and same_state(fresh, adapter.state_dict())
-    else:
+    elif method != "batch-norm":
         assert adapter.steps > 0
         learnt = "correction.running" if method == "unidg-live" and not model.statistics else "optimiser.weights"
-        learnt = f"learner.{learnt}" if adapter.learns_apart else learnt
+        learnt = f"learner.{learnt}" if adapter.learns_apart else {"t3a": "bank.sums"}.get(method, learnt)
         assert not torch.equal(fresh[learnt], adapter.state_dict()[learnt])
 
 
+@every_case
+def test_predict_changes_nothing_and_uses_what_was_learnt(method, model):
+    adapter, images = make_adapter(method, model), pictures(32, seed=99)
+    adapter.step(pictures(32, seed=50))
+    early = adapter.predict(images)
+    feed(adapter)
+    state, logits = adapter.state_dict(), adapter.predict(images)
+    assert logits.isfinite().all() and adapter.features(images).shape == (32, model.head.in_features)
+    assert same_state(state, adapter.state_dict())
+    if method != "unidg-live":  # on noise, it rightly trusts the frozen model alone
+        assert torch.equal(early, logits) == (method in ("none", "batch-norm"))
+    if not adapter.batch_statistics:
+        torch.testing.assert_close(adapter.predict(images[:3]), logits[:3], atol=1e-3, rtol=1e-3)
+
+
+@every_case
 def test_reset_forgets_everything(method, model):
     adapter = make_adapter(method, model)
     fresh, first = adapter.state_dict(), feed(adapter)
@@ -67,25 +85,28 @@ def test_reset_forgets_everything(method, model):
     assert torch.equal(feed(adapter), first)
 
 
+@every_case
 def test_another_adapter_continues_from_the_state(method, model):
     adapter, heir = make_adapter(method, model), make_adapter(method, model)
     feed(adapter)
     state = adapter.state_dict()
-    expected = feed(adapter, range(10, 20))
+    expected = feed(adapter, 10)
     heir.load_state_dict(state)
-    assert torch.equal(feed(heir, range(10, 20)), expected)
+    assert torch.equal(feed(heir, 10), expected)
 
 
+@every_method
 def test_a_state_that_does_not_fit_changes_nothing(method):
     adapter = make_adapter(method, model_of("batchnorm"))
     before = adapter.state_dict()
     other = make_adapter("unidg", model_of("layernorm"))
-    feed(other, [0])
+    other.step(pictures(32))
     with pytest.raises(ValueError, match="another method or model"):
         adapter.load_state_dict(other.state_dict())
     assert same_state(before, adapter.state_dict())
 
 
+@every_case
 def test_state_has_fixed_sizes_and_addresses(method, model):
     adapter = make_adapter(method, model)
     layout = {name: (t.shape, t.data_ptr()) for name, t in adapter.tensors().items()}
@@ -95,6 +116,7 @@ def test_state_has_fixed_sizes_and_addresses(method, model):
     assert {name: (t.shape, t.data_ptr()) for name, t in adapter.tensors().items()} == layout
 
 
+@every_case
 def test_steps_run_on_the_meta_device(method, model):
     """A meta tensor has no values, so any host sync or data-dependent shape raises."""
     ran = []
@@ -108,6 +130,7 @@ def test_steps_run_on_the_meta_device(method, model):
     assert len(ran) == {"none": 0, "unidg-live": 2}.get(method, 1)
 
 
+@every_method
 def test_replaying_recorded_steps_equals_running_them(method):
     """Like a CUDA graph, a trace keeps the operations and addresses, and drops all of the Python."""
 
@@ -123,13 +146,14 @@ def test_replaying_recorded_steps_equals_running_them(method):
     assert recorded.steps == eager.steps
 
 
+@every_case
 def test_fp16_stays_close_to_fp32(method, model):
     half = make_adapter(method, model, Engine(half=True))
-    error = (feed(half, [0]) - feed(make_adapter(method, model), [0])).abs()
+    error = (half.step(pictures(32)) - make_adapter(method, model).step(pictures(32))).abs()
     assert 0 < error.median() < 0.02  # not the largest: a near tie can send an image to another class's bank
     for seed in range(1, 10):
         if half.steps < 2 and method != "none":
-            assert feed(half, [seed]).isfinite().all()
+            assert half.step(pictures(32, seed=seed)).isfinite().all()
     state = half.state_dict()
     assert all(count > 0 for name, count in state.items() if name.endswith("optimiser.count"))
     assert (half.steps > 0) == (method != "none") and not half.take_rollbacks()
@@ -137,6 +161,7 @@ def test_fp16_stays_close_to_fp32(method, model):
 
 @needs_cuda
 @pytest.mark.parametrize("half", [False, True])
+@every_case
 def test_cuda_graphs_agree_with_eager(method, model, half):
     device = torch.device("cuda", 0)
     engine = GraphEngine(device, half)

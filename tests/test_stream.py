@@ -27,7 +27,7 @@ def run(cli, scene):
     return lambda *more: cli("stream", "--source", scene.video, "--model", scene.model_file, "--device", "cpu", *more)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ["unidg-live", "unidg", "tent", "none"])
 def test_every_frame_is_predicted_and_labels_change_nothing(run, scene, method):
     plain = records(run("--method", method, "--out", "-").out)
     scored = run("--method", method, "--out", "-", "--labels", scene.labels)
@@ -62,7 +62,8 @@ def test_summary_says_when_nothing_was_learnt(run):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_a_single_image(scene, method):
+def test_every_method_streams_a_video_and_a_single_image(run, scene, method):
+    assert len(records(run("--method", method, "--out", "-", "--max-frames", 40).out)) == 40
     (prediction,) = edgeunidg.stream(next((scene.data / "3").iterdir()), scene.model, method=method)
     assert prediction.label == "3" and prediction.top_k[0] == ("3", prediction.confidence)
 

@@ -1,32 +1,53 @@
 """UniDG's memory bank: the most confident features of each predicted class."""
 
 import math
+from typing import TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
+from edgeunidg.adaptation.losses import entropy
 from edgeunidg.adaptation.state import Stateful
 
+BANK_SIZES = (1, 5, 20, 50, 100, None)
+"""Those that T3A's and UniDG's authors search."""
 
-class Bank(Stateful):
-    """Keeps, for each class, the `size` unit features with the lowest entropy."""
 
-    def __init__(self, classes: int, size: int, width: int, device: torch.device) -> None:
+class Sums(Stateful):
+    """A bank that keeps everything, and so needs only each class's sum."""
+
+    def __init__(self, classes: int, width: int, device: torch.device) -> None:
         super().__init__()
-        self._size = size
+        self.sums = self._own_filled("sums", (classes, width), 0, device)
+
+    def prototypes(self) -> Tensor:
+        return F.normalize(self.sums)
+
+    @torch.no_grad()
+    def offer(self, features: Tensor, labels: Tensor, entropies: Tensor) -> None:
+        """Offer a batch. An entry whose entropy is infinite or NaN is never kept."""
+        self.sums.index_add_(0, labels, torch.where(entropies.isfinite()[:, None], F.normalize(features), 0.0))
+
+
+class Bank(Sums):
+    """Keeps, for each class, the `size` features with the lowest entropy, by default at unit length."""
+
+    def __init__(self, classes: int, size: int, width: int, device: torch.device, *, unit: bool = True) -> None:
+        super().__init__(classes, width, device)
+        self._size, self._unit = size, unit
         # Each class has one spare slot. Rejected features are written there, as zeros, so that an
         # update has the same shape whatever it accepts.
         self._features = self._own_filled("features", (classes, size + 1, width), 0, device)
         self._entropies = self._own_filled("entropies", (classes, size + 1), math.inf, device)
         self._ages = self._own_filled("ages", (classes, size + 1), 0, device, torch.int64)
-        self.sums = self._own_filled("sums", (classes, width), 0, device)
 
     def counts(self) -> Tensor:
         return self._entropies.isfinite().sum(1)
 
-    def prototypes(self) -> Tensor:
-        return F.normalize(self.sums)
+    def entries(self) -> tuple[Tensor, Tensor]:
+        """Every slot's feature, and whether it holds one."""
+        return self._features.flatten(0, 1), self._entropies.isfinite().flatten()
 
     def age(self, lifetime: int) -> None:
         """Count one step, and drop the entries that have been kept for `lifetime` of them."""
@@ -36,16 +57,39 @@ class Bank(Stateful):
 
     @torch.no_grad()
     def offer(self, features: Tensor, labels: Tensor, entropies: Tensor) -> None:
-        """Offer a batch. An entry whose entropy is infinite or NaN is never kept."""
         entropies = entropies.nan_to_num(math.inf, math.inf)
         # Within a class, the best newcomer challenges the worst entry, the second best the second worst...
-        place = entropies.argsort(stable=True).argsort()
-        rank = ((labels[:, None] == labels) & (place[:, None] > place)).sum(1)
+        rank = rank_in_class(labels, entropies)
         held, slots = self._entropies[labels, : self._size].sort(dim=1, descending=True, stable=True)
         rival = rank.clamp(max=self._size - 1)[:, None]
         wins = (rank < self._size) & (entropies < held.gather(1, rival)[:, 0])
         slot = torch.where(wins, slots.gather(1, rival)[:, 0], self._size)
-        self._features[labels, slot] = torch.where(wins[:, None], F.normalize(features), 0.0)
+        self._features[labels, slot] = torch.where(
+            wins[:, None], F.normalize(features) if self._unit else features, 0.0
+        )
         self._entropies[labels, slot] = torch.where(wins, entropies, math.inf)
         self._ages[labels, slot] = torch.zeros_like(slot)
         self.sums[labels] = self._features[labels].sum(1)
+
+
+def rank_in_class(labels: Tensor, entropies: Tensor) -> Tensor:
+    """How many rows of the same class come before each, from the lowest entropy up."""
+    place = entropies.argsort(stable=True).argsort()
+    return ((labels[:, None] == labels) & (place[:, None] > place)).sum(1)
+
+
+AnyBank = TypeVar("AnyBank", bound=Sums)
+
+
+@torch.no_grad()
+def seed(bank: AnyBank, head: nn.Linear) -> AnyBank:
+    """Start each class with its row of the head."""
+    for labels in torch.arange(len(head.weight), device=head.weight.device).split(64):
+        bank.offer(head.weight[labels], labels, entropy(head(head.weight[labels])))
+    bank.start_from_here()
+    return bank
+
+
+def seeded_bank(head: nn.Linear, size: int | None) -> Sums:
+    (classes, width), device = head.weight.shape, head.weight.device
+    return seed(Sums(classes, width, device) if size is None else Bank(classes, size, width, device), head)

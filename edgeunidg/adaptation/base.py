@@ -11,22 +11,34 @@ from torch import Tensor
 from edgeunidg.adaptation.engine import CPU, Encoder, Engine
 from edgeunidg.adaptation.follower import Follower
 from edgeunidg.adaptation.kernels import speed_up_training
+from edgeunidg.adaptation.losses import SIGMA
 from edgeunidg.adaptation.state import Stateful
 from edgeunidg.errors import UserError
 from edgeunidg.models.classifier import Classifier
 
 GRADIENTS = ("all", "norm", "none")
+Grid = tuple[tuple[str, tuple[float | None, ...]], ...]
+"""The fields of `Learning` that a method's authors search, with their values."""
 
 
 @dataclass(frozen=True)
 class Learning:
-    """All but `lr` are for a method that `learns_apart`."""
+    """A method's settings. It ignores those that it has no use for."""
 
     lr: float | None = None
     batch: int = 32
     gradients: str = "all"
     budget: float | None = None
     """The share of the time for learning beside prediction. With None, it learns in line."""
+    # The rest are what `bench domainbed` varies in the published methods.
+    updates: int = 1
+    """Steps on each batch."""
+    bank: int | None = 100
+    """Entries a class. None keeps all, and 0 takes UniDG's bank away."""
+    margin: float = 1.0
+    """The weight of UniDG's margin, lambda."""
+    sigma: float = SIGMA
+    neighbours: int = 4
 
     def __post_init__(self) -> None:
         if self.lr is not None and not 0 <= self.lr < math.inf:
@@ -43,11 +55,14 @@ class Adapter(Stateful, ABC):
     """Predicts, and learns from what it sees. It never changes the model that it was given."""
 
     needs_batch: ClassVar[bool] = False
-    """Whether an image's prediction depends on the others in its batch."""
+    """Whether it assumes batches that mix the classes."""
+    batch_statistics: ClassVar[bool] = False
+    """Whether it normalises by them, so that even `predict` depends on the rest of the batch."""
     learns_apart: ClassVar[bool] = False
     """Whether learning is a pass of its own, which leaves prediction to a `Follower`."""
     uses_reference: ClassVar[bool] = True
     default_lr: ClassVar[float] = 5e-5
+    grid: ClassVar[Grid] = ()
 
     def __init__(
         self,
@@ -112,6 +127,15 @@ class Adapter(Stateful, ABC):
     @abstractmethod
     def step(self, images: Tensor) -> Tensor:
         """Logits for up to `batch_size` uint8 RGB images, [batch, height, width, 3], on the adapter's device."""
+
+    @abstractmethod
+    def predict(self, images: Tensor) -> Tensor:
+        """Logits from what has been learnt so far. Nothing changes."""
+
+    @torch.no_grad()
+    def features(self, images: Tensor) -> Tensor:
+        """What the encoder now makes of the images."""
+        return self._engine.encode(self._model, images)
 
     def take_rollbacks(self) -> list[str]:
         """The reason for each time that learning was undone since the last call."""

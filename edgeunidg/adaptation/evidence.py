@@ -28,5 +28,14 @@ class Evidence(Stateful):
         """The adapted model's weight, [batch, 1], from both models' features of consecutive frames."""
         closeness = (F.normalize(torch.stack([frozen, adapted], dim=1), dim=2) @ self._directions.T).amax(2)
         distances = 1 - closeness.nan_to_num(0)
-        before, after = advance(self._distances, distances, torch.full_like(distances[:, 0], _RATE))[1:].split(1, dim=1)
-        return (_GAIN * (before - after) / before.clamp(min=1e-6)).clamp(0, _MOST)
+        return _weight(advance(self._distances, distances, torch.full_like(distances[:, 0], _RATE))[1:])
+
+    @property
+    def weight(self) -> Tensor:
+        """As it was for the last frame."""
+        return _weight(self._distances[None])
+
+
+def _weight(distances: Tensor) -> Tensor:
+    before, after = distances.split(1, dim=1)
+    return (_GAIN * (before - after) / before.clamp(min=1e-6)).clamp(0, _MOST)

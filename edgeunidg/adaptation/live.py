@@ -96,6 +96,14 @@ class UniDGLive(Adapter):
             self._start(self._lesson())
         return logits
 
+    @torch.no_grad()
+    def predict(self, images: Tensor) -> Tensor:
+        frozen_logits = self._frozen_head(self._reference(images))
+        if not self._adapts:
+            return frozen_logits
+        logits = self._blend(self._encoder(images), frozen_logits, self._evidence.weight, self._shift.level)
+        return torch.where(logits.isfinite().all(1, keepdim=True), logits, frozen_logits)
+
     @property
     def busy(self) -> bool:
         return self._schedule.busy
@@ -132,10 +140,7 @@ class UniDGLive(Adapter):
         z, frozen = self._encoder(images), reference()
         frozen_logits = self._frozen_head(frozen)
         weight = self._evidence(frozen, z) if "evidence" in self.parts else 0.5
-        logits = frozen_logits.lerp(self._head(z), weight)
-        if "bank" in self.parts:
-            shifted = (self._shift(frozen)[:, None] / _FULL_SHIFT).clamp(max=1)
-            logits = self._scores.blend(logits, z, weight * shifted)
+        logits = self._blend(z, frozen_logits, weight, self._shift(frozen))
         finite = logits.isfinite().all(1)
         logits = torch.where(finite[:, None], logits, frozen_logits)
         self._faults.copy_((~finite & frozen_logits.isfinite().all(1)).sum())
@@ -147,6 +152,12 @@ class UniDGLive(Adapter):
         beliefs = torch.where(new[:, None], self._smoother(logits, new), logits.softmax(1))
         push(self._admitted, admitted, *zip(self._ring, Lesson(images, frozen, z, beliefs, new.float()), strict=True))
         return logits
+
+    def _blend(self, z: Tensor, frozen_logits: Tensor, weight: Tensor | float, shift: Tensor) -> Tensor:
+        logits = frozen_logits.lerp(self._head(z), weight)
+        if "bank" not in self.parts:
+            return logits
+        return self._scores.blend(logits, z, weight * (shift[:, None] / _FULL_SHIFT).clamp(max=1))
 
     def _lesson(self) -> Lesson:
         """A copy of the frames that were taken last."""

@@ -40,7 +40,8 @@ class Optimiser(Stateful):
         self._max_scale = _LOSS_SCALE if engine.half and engine.half_type == torch.float16 else 1.0
         self._scale = self._own_filled("scale", (), self._max_scale, engine.device)
 
-    def step(self, loss: Tensor) -> None:
+    def step(self, loss: Tensor, wanted: Tensor | None = None) -> None:
+        """If it is not `wanted`, not even momentum moves the weights."""
         gradients = torch.autograd.grad(loss * self._scale, self._parameters, materialize_grads=True)
         with torch.no_grad():
             torch._foreach_copy_(self._gradients, list(gradients))
@@ -55,7 +56,7 @@ class Optimiser(Stateful):
                 [],
                 [self._count],
                 fused=True,
-                found_inf=failed.float(),
+                found_inf=(failed if wanted is None else failed | ~wanted).float(),
                 amsgrad=False,
                 beta1=0.9,
                 beta2=0.999,

@@ -35,6 +35,11 @@ class Shift(Stateful):
             self._own_filled(n, (), 0, device) for n in ("baseline", "level", "seen")
         )
 
+    @property
+    def level(self) -> Tensor:
+        """As it was after the last frame."""
+        return self._level[None].clamp(min=0)
+
     def __call__(self, frozen: Tensor) -> Tensor:
         """The level after each of these consecutive frames."""
         closeness, nearest = (F.normalize(frozen) @ self._directions.T).nan_to_num(0).max(1)

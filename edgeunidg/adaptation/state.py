@@ -30,6 +30,10 @@ class Stateful:
         self._owned[name] = (tensor, value)
         return tensor
 
+    def start_from_here(self) -> None:
+        """Have `reset` return to the present values."""
+        self._owned = {name: (tensor, tensor.detach().clone()) for name, (tensor, _) in self._owned.items()}
+
     def _initial(self, name: str) -> Tensor:
         """What `reset` returns this tensor to."""
         return torch.as_tensor(self._owned[name][1])

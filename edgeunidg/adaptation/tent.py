@@ -1,42 +1,52 @@
-"""`tent`: Wang et al., "Tent: Fully Test-Time Adaptation by Entropy Minimization", ICLR 2021."""
+"""`tent`: Wang et al., "Tent: Fully Test-Time Adaptation by Entropy Minimization", ICLR 2021, and its variants."""
+
+from collections.abc import Iterable
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional as F
 
-from edgeunidg.adaptation.base import Adapter
-from edgeunidg.adaptation.losses import entropy
-from edgeunidg.adaptation.norms import norm_parameters, use_batch_statistics
-from edgeunidg.adaptation.optimiser import Optimiser
-from edgeunidg.errors import UserError
+from edgeunidg.adaptation.batchwise import Batchwise, Frozen, HeadOnly
 
 
-class Tent(Adapter):
+class Tent(Batchwise):
     """Batch statistics, and one entropy step a batch on the scale and shift of the norm layers."""
 
-    needs_batch = True
-    uses_reference = False
+    batch_statistics = True
     default_lr = 1e-3
+    grid = (("lr", (1e-4, 1e-3, 1e-2)), ("updates", (1, 3)))
 
-    def _set_up(self) -> None:
-        parameters = norm_parameters(self._model)
-        if not parameters:
-            raise UserError(
-                f"tent trains norm layers, and {self._model.blueprint.architecture} has none. Try unidg-live."
-            )
-        self._optimiser = Optimiser(parameters, self._lr, self._engine)
-        self._encode = self._engine.encoder(self._model, self.batch_size)
-        self._run = self._predict_and_learn
+    def _trained(self) -> Iterable[nn.Parameter]:
+        return self._norm_parameters()
 
-    def step(self, images: Tensor) -> Tensor:
-        self._count_step(len(images))
-        return self._run(images)
 
-    def _capture(self, images: Tensor) -> None:
-        self._run = self._engine.capture(self._predict_and_learn, images)
+class BatchNorm(Batchwise):
+    """`batch-norm`: batch statistics alone. The control for every method that uses them."""
 
-    @torch.enable_grad()
-    def _predict_and_learn(self, images: Tensor) -> Tensor:
-        use_batch_statistics(self._model, len(images))
-        logits = self._model.head(self._encode(images))
-        self._optimiser.step(entropy(logits).mean())
-        return logits.detach()
+    batch_statistics = True
+    grid = ()
+
+    def _trained(self) -> Iterable[nn.Parameter]:
+        return ()
+
+    def _update(self, images: Tensor, frozen: Frozen, *, first: bool) -> Tensor:
+        return self._logits(images, frozen)
+
+
+class TentClf(HeadOnly):
+    """`tent-clf`: entropy steps on the head."""
+
+
+class TentBN(HeadOnly):
+    """`tent-bn`: entropy steps on a new BatchNorm between the frozen encoder and the head."""
+
+    batch_statistics = True
+
+    def _trained(self) -> Iterable[nn.Parameter]:
+        row = self._model.head.weight[0]
+        self._scale, self._offset = nn.Parameter(torch.ones_like(row)), nn.Parameter(torch.zeros_like(row))
+        return self._scale, self._offset
+
+    def _logits(self, images: Tensor, frozen: Frozen) -> Tensor:
+        z = F.batch_norm(frozen(), None, None, training=True) if len(images) > 1 else frozen()
+        return self._model.head(z * self._scale + self._offset)

@@ -1,53 +1,73 @@
 """`unidg`: Zhang et al., "Towards Unified and Effective Domain Generalization", 2023."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 
-import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from edgeunidg.adaptation.bank import Bank
-from edgeunidg.adaptation.base import Adapter
-from edgeunidg.adaptation.losses import SIGMA, entropy, margin
+from edgeunidg.adaptation.bank import BANK_SIZES, seeded_bank
+from edgeunidg.adaptation.batchwise import Batchwise, Frozen
+from edgeunidg.adaptation.losses import entropy, margin
 from edgeunidg.adaptation.norms import use_batch_statistics
-from edgeunidg.adaptation.optimiser import Optimiser
 
-BANK_SIZE = 100
+_RELEASED_SIGMA = 0.10
 
 
-class UniDG(Adapter):
+class UniDG(Batchwise):
     """Predicts with a bank's prototypes, and trains every weight within a margin of the frozen features."""
 
-    needs_batch = True
+    uses_reference = True
+    batch_statistics = True
+    grid = (("lr", (5e-6, 5e-5)), ("margin", (0.1, 1.0)), ("bank", BANK_SIZES))
 
     def _set_up(self) -> None:
-        self._optimiser = Optimiser(self._model.parameters(), self._lr, self._engine)
-        self._bank = Bank(len(self._model.classes), BANK_SIZE, self._model.head.in_features, self._engine.device)
-        self._encode = self._engine.encoder(self._model, self.batch_size)
-        self._run = self._engine.pair(self._predict_and_learn, self._reference)
-        self.reset()
+        super()._set_up()
+        self._bank = seeded_bank(self._model.head, self._learning.bank) if self._learning.bank != 0 else None
 
-    @torch.no_grad()
-    def reset(self) -> None:
-        super().reset()
-        head = self._model.head
-        classes = torch.arange(len(head.weight), device=head.weight.device)
-        for labels in classes.split(64):
-            self._bank.offer(head.weight[labels], labels, entropy(head(head.weight[labels])))
+    def _trained(self) -> Iterable[nn.Parameter]:
+        return self._model.parameters()
 
-    def step(self, images: Tensor) -> Tensor:
-        self._count_step(len(images))
-        return self._run(images)
-
-    def _capture(self, images: Tensor) -> None:
-        self._run = self._engine.capture_pair(self._predict_and_learn, self._reference, images)
-
-    @torch.enable_grad()
-    def _predict_and_learn(self, images: Tensor, reference: Callable[[], Tensor]) -> Tensor:
-        use_batch_statistics(self._model, len(images))
+    def _update(self, images: Tensor, frozen: Frozen, *, first: bool) -> Tensor:
         z = self._encode(images)
-        head_logits = self._model.head(z)
-        uncertainty = entropy(head_logits)
-        self._bank.offer(z, head_logits.argmax(1), uncertainty)
-        logits = z @ self._bank.prototypes().T
-        self._optimiser.step((uncertainty + entropy(logits) + margin(z, reference(), SIGMA)).mean())
-        return logits.detach()
+        logits = self._model.head(z)
+        loss = entropy(logits)
+        if self._bank:
+            if first:
+                self._bank.offer(z, logits.argmax(1), loss)
+            logits = z @ self._bank.prototypes().T
+            loss = loss + self._bank_loss(logits)
+        self._optimiser.step((loss + self._learning.margin * self._margin(images, z, frozen)).mean())
+        return logits
+
+    def _logits(self, images: Tensor, frozen: Frozen) -> Tensor:
+        z = self._encode(images)
+        return z @ self._bank.prototypes().T if self._bank else self._model.head(z)
+
+    def _bank_loss(self, logits: Tensor) -> Tensor | float:
+        return entropy(logits)
+
+    def _margin(self, images: Tensor, z: Tensor, frozen: Frozen) -> Tensor:
+        return margin(z, frozen(), self._learning.sigma)
+
+
+class UniDGNorm(UniDG):
+    """`unidg-norm`: only the norm layers learn, as in the paper's Table 6."""
+
+    def _trained(self) -> Iterable[nn.Parameter]:
+        return self._norm_parameters()
+
+
+class UniDGReleased(UniDG):
+    """`unidg-released`: as the authors' code has it, which is not as their paper does."""
+
+    uses_reference = False
+
+    def _set_up(self) -> None:
+        self._source = self._engine.place(self._model)
+        super()._set_up()
+
+    def _bank_loss(self, logits: Tensor) -> float:
+        return 0.0
+
+    def _margin(self, images: Tensor, z: Tensor, frozen: Frozen) -> Tensor:
+        use_batch_statistics(self._source, len(images))
+        return ((z - self._engine.encode(self._source, images)).square() - _RELEASED_SIGMA).relu().mean(1)
