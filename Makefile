@@ -13,7 +13,7 @@ demo: $(READY)
 	$(BIN)/edgeunidg demo
 
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4
 
 lint: $(READY)
 	$(BIN)/ruff check .

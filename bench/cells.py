@@ -1,13 +1,11 @@
 """One cell of `bench streams`: a method on a scenario in a domain, run once and kept."""
 
-import hashlib
 import json
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from copy import copy
 from dataclasses import asdict, dataclass, replace
-from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -16,12 +14,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-import edgeunidg
 from edgeunidg.adaptation.base import Adapter, Learning
 from edgeunidg.adaptation.engine import Engine
 from edgeunidg.adaptation.live import PARTS, UniDGLive
 from edgeunidg.adaptation.methods import find_method
 from edgeunidg.bench.domains import Domain
+from edgeunidg.bench.keys import PREDICTING, code_version, digest
 from edgeunidg.bench.scenarios import Script
 from edgeunidg.errors import UserError
 from edgeunidg.files import write_whole
@@ -86,8 +84,9 @@ def run_cell(
     on_frames: Callable[[int], None],
 ) -> Cell:
     """The result in `folder` if all that decides it is unchanged, or else a new one, which is kept there."""
-    key = [domain.name, domain.fingerprint, scenario, method, asdict(settings), describe(engine), _code_version()]
-    path = folder / f"{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:24]}.json"
+    code = code_version(*PREDICTING, *(f"bench/{name}.py" for name in ("cells", "domains", "effects", "scenarios")))
+    key = [domain.name, domain.fingerprint, scenario, method, asdict(settings), describe(engine), code]
+    path = folder / f"{digest(key)}.json"
     with suppress(OSError, ValueError, TypeError):
         return Cell(**json.loads(path.read_bytes()))
     script = domain.script(scenario, settings.limit, settings.seed)
@@ -148,19 +147,3 @@ def _play(script: Script, predictor: Predictor, names: tuple[str, str, str], on_
         frozen_curve=curve(right[1]),
         shift_curve=curve(np.array(shift)),
     )
-
-
-@cache
-def _code_version() -> str:
-    """A result from other code is stale, even within one release."""
-    root = Path(edgeunidg.__file__).parent
-    patterns = (
-        "adaptation/*.py",
-        "models/classifier.py",
-        "images.py",
-        "runtime/*.py",
-        "exporters/*.py",
-        *(f"bench/{name}.py" for name in ("cells", "domains", "effects", "scenarios")),
-    )
-    files = sorted(path for pattern in patterns for path in root.glob(pattern))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in files) + torch.__version__.encode()).hexdigest()

@@ -15,7 +15,7 @@ from edgeunidg.files import check_writable, replacing, write_whole
 from edgeunidg.models.checkpoint import save_model
 from edgeunidg.runtime.stream import Stream
 from edgeunidg.streams.overlay import AnnotatedVideo
-from edgeunidg.training.erm import Recipe, train
+from edgeunidg.training.fitting import Recipe, train
 
 NOTICE = "The camera is simulated: real handwritten digits, unseen in training, pass by as the picture fades and fogs."
 HEADER = ("Method", "Accuracy", "While clear", "In full fog", "Steps", "Frames/s")

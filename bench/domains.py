@@ -69,7 +69,9 @@ def find_domains(
         if name not in names:
             raise UserError(f"No domain is called {name!r}; there are {', '.join(names)}.{suggest(name, names)}")
     models = {name: load_model(model.replace("{domain}", name)) for name in only or names}
-    unseen = _held_out(held_out, data, examples) if held_out else []
+    unseen = []
+    if held_out:
+        unseen = read_folder(held_out) if held_out.is_dir() else read_held_out(held_out, data, examples)
     domains = []
     for name, classifier in models.items():
         own = readable([example for example in examples if example.domain in (name, "")])
@@ -80,10 +82,8 @@ def find_domains(
     return domains
 
 
-def _held_out(path: Path, data: Path, examples: Sequence[Example]) -> list[Example]:
-    """A folder of labelled images, or a list of paths within `data`."""
-    if path.is_dir():
-        return read_folder(path)
+def read_held_out(path: Path, data: Path, examples: Sequence[Example]) -> list[Example]:
+    """A list of paths within `data`."""
     known = {example.path.relative_to(data).as_posix(): example for example in examples}
     lines = [line.replace("\\", "/").removeprefix("./") for line in read_lines(path) if line[0] != "#"]
     if missing := [line for line in lines if line not in known]:

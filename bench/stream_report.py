@@ -1,29 +1,27 @@
 """The tables, JSON and plots of `bench streams`."""
 
 import json
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from statistics import fmean
-from typing import Any, TypeVar
+from typing import Any
 
 from edgeunidg.bench.cells import Cell
 from edgeunidg.bench.plots import Panel, accuracy_over_time
-from edgeunidg.bench.tables import escape, markdown
+from edgeunidg.bench.tables import escape, grouped, markdown
 from edgeunidg.files import write_whole
 
 FORMAT_VERSION = 1
 HEADER = ("Scenario", "Domain", "Frozen", "Gain", "Smoothed", "Gain", "Steps", "Rollbacks")
-Key = TypeVar("Key", bound=Hashable)
 
 
 def tables(cells: Sequence[Cell]) -> list[tuple[str, list[list[str]], str]]:
     """For each method: its name, its rows, and a line on its worst cell."""
     result = []
-    for method, own in _grouped(cells, lambda cell: cell.method).items():
+    for method, own in grouped(cells, lambda cell: cell.method).items():
         rows = []
-        for scenario, group in _grouped(own, lambda cell: cell.scenario).items():
+        for scenario, group in grouped(own, lambda cell: cell.scenario).items():
             rows += [_row(scenario, cell.domain, [cell]) for cell in group]
             if len(group) > 1:
                 rows.append(_row(scenario, "(mean)", group))
@@ -33,19 +31,19 @@ def tables(cells: Sequence[Cell]) -> list[tuple[str, list[list[str]], str]]:
 
 
 def write_report(cells: Sequence[Cell], setup: dict[str, Any], folder: Path) -> None:
-    groups = _grouped(cells, lambda cell: (cell.method, cell.scenario))
+    groups = grouped(cells, lambda cell: (cell.method, cell.scenario))
     document = {
         "format_version": FORMAT_VERSION,
         "setup": setup,
         "means": [{"method": m, "scenario": s, **_means(group)} for (m, s), group in groups.items()],
-        "worst": [{"method": m, **_worst(own)} for m, own in _grouped(cells, lambda cell: cell.method).items()],
+        "worst": [{"method": m, **_worst(own)} for m, own in grouped(cells, lambda cell: cell.method).items()],
         "cells": list(map(asdict, cells)),
     }
     write_whole(folder / "results.json", json.dumps(document, indent=1))
     sections = [f"## {method}\n\n{markdown(HEADER, rows)}\n{escape(worst)}\n" for method, rows, worst in tables(cells)]
     about = markdown(("Setting", "Value"), ((name, str(value)) for name, value in setup.items()))
     write_whole(folder / "results.md", "\n".join([*sections, f"## Setup\n\n{about}"]))
-    for scenario, group in _grouped(cells, lambda cell: cell.scenario).items():
+    for scenario, group in grouped(cells, lambda cell: cell.scenario).items():
         panels = [
             Panel(
                 f"{scenario}: {domain}",
@@ -53,7 +51,7 @@ def write_report(cells: Sequence[Cell], setup: dict[str, Any], folder: Path) -> 
                 {"none": same[0].frozen_curve} | {cell.method: cell.curve for cell in same},
                 same[0].shift_curve,
             )
-            for domain, same in _grouped(group, lambda cell: cell.domain).items()
+            for domain, same in grouped(group, lambda cell: cell.domain).items()
         ]
         accuracy_over_time(panels, folder / f"{scenario}.png")
 
@@ -81,10 +79,3 @@ def _row(scenario: str, domain: str, cells: Sequence[Cell]) -> list[str]:
 def _worst(cells: Sequence[Cell]) -> dict[str, Any]:
     cell = min(cells, key=lambda cell: cell.score - cell.frozen)
     return {"scenario": cell.scenario, "domain": cell.domain, "gain": cell.score - cell.frozen}
-
-
-def _grouped(cells: Iterable[Cell], key: Callable[[Cell], Key]) -> dict[Key, list[Cell]]:
-    groups = defaultdict(list)
-    for cell in cells:
-        groups[key(cell)].append(cell)
-    return groups

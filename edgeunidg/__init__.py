@@ -14,8 +14,9 @@ if TYPE_CHECKING:
     from edgeunidg.models.classifier import Classifier
     from edgeunidg.runtime.stream import Stream, Summary
     from edgeunidg.runtime.stream import Stream as stream
-    from edgeunidg.training.erm import Recipe, train
+    from edgeunidg.training.fitting import train
     from edgeunidg.training.importing import import_model
+    from edgeunidg.training.recipe import Recipe
     from edgeunidg.types import Event, Frame, Prediction
 
 __all__ = [
@@ -40,7 +41,7 @@ _HOMES = {
     "Event": "types",
     "Frame": "types",
     "Prediction": "types",
-    "Recipe": "training.erm",
+    "Recipe": "training.recipe",
     "Stream": "runtime.stream",
     "Summary": "runtime.stream",
     "UserError": "errors",
@@ -49,7 +50,7 @@ _HOMES = {
     "load_model": "models.checkpoint",
     "save_model": "models.checkpoint",
     "stream": "runtime.stream",
-    "train": "training.erm",
+    "train": "training.fitting",
 }
 
 

@@ -1,4 +1,5 @@
 import logging
+import os
 import shutil
 import signal
 import sys
@@ -9,10 +10,15 @@ import numpy as np
 import pytest
 import torch
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 import edgeunidg
 from edgeunidg.bench import digits
 from edgeunidg.cli.app import main
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # the tests are already side by side, and their models are tiny
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -62,6 +68,21 @@ def scene(tmp_path_factory):
         model_file=root / "model.safetensors",
         model=edgeunidg.load_model(root / "model.safetensors"),
     )
+
+
+@pytest.fixture
+def page():
+    """A page in headless Chromium. A script error or a dialog fails the test."""
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
+        page, trouble = browser.new_page(), []
+        page.on("pageerror", lambda error: trouble.append(error))
+        page.on("dialog", lambda dialog: trouble.append(dialog) or dialog.dismiss())
+        yield page
+        browser.close()
+    assert not trouble
 
 
 @pytest.fixture

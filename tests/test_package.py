@@ -20,7 +20,7 @@ def call(*command, **options):
     return result
 
 
-@pytest.mark.parametrize("command", ["", "train", "import", "stream", "export", "demo", "bench", "bench speed"])
+@pytest.mark.parametrize("command", ["", "train", "import", "stream", "export", "bench", "bench domainbed"])
 def test_help_does_not_import_torch(command):
     result = call(sys.executable, "-X", "importtime", "-m", "edgeunidg", *command.split(), "--help")
     modules = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}

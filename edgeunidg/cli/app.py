@@ -8,7 +8,19 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from edgeunidg.cli import bench_memory, bench_speed, bench_streams, console, demo, export, import_, stream, train
+from edgeunidg.cli import (
+    bench_domainbed,
+    bench_memory,
+    bench_speed,
+    bench_streams,
+    console,
+    data,
+    demo,
+    export,
+    import_,
+    stream,
+    train,
+)
 from edgeunidg.errors import UserError
 from edgeunidg.runtime.memory import keep_freed_memory
 
@@ -25,10 +37,12 @@ app.command("train")(train.run)
 app.command("import")(import_.run)
 app.command("stream")(stream.run)
 app.command("export")(export.run)
+app.command("data")(data.run)
 bench = typer.Typer(cls=_SpeedByDefault, rich_markup_mode=None, help="Benchmarks. Without a command: speed.")
 bench.command("speed")(bench_speed.run)
 bench.command("memory")(bench_memory.run)
 bench.command("streams")(bench_streams.run)
+bench.command("domainbed")(bench_domainbed.run)
 app.add_typer(bench, name="bench")
 
 

@@ -29,7 +29,7 @@ def run(
     model: Annotated[
         Path | None, Option(help="A model file from `train` or `import`. [default: ImageNet MobileNetV3]")
     ] = None,
-    method: Annotated[str, Option(help="unidg-live, unidg, tent or none.")] = "unidg-live",
+    method: Annotated[str, Option(help="unidg-live, unidg, tent, none, or another of docs/methods.md.")] = "unidg-live",
     smooth: Annotated[bool, Option(help="Let consecutive frames support each other.")] = True,
     labels: Annotated[
         Path | None,

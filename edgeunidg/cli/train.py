@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from edgeunidg.cli import console
-from edgeunidg.cli.options import Device, Holdout, ModelOut, Seed
+from edgeunidg.cli.options import Average, BatchNorm, Device, Holdout, ModelOut, Penalty, Pretrained, Seed
 from edgeunidg.files import check_writable
 
 
@@ -16,9 +16,13 @@ def run(
     holdout: Holdout = None,
     backbone: Annotated[
         str | None,
-        Option(metavar="NAME", help="A timm name, hf-hub:org/repo or timm folder. [default: MobileNetV3-Small]"),
+        Option(metavar="NAME", help="A short or timm name, hf-hub:org/repo or timm folder. [default: mobilenet-v3]"),
     ] = None,
-    pretrained: Annotated[bool, Option(help="Start from the backbone's weights, not random ones.")] = True,
+    pretrained: Pretrained = True,
+    trainer: Annotated[str, Option(help="erm, coral or miro.")] = "erm",
+    penalty: Penalty = None,
+    batch_norm: BatchNorm = "training",
+    average: Average = True,
     size: Annotated[int | None, Option(metavar="PX", help="The input's side. [default: the backbone's]")] = None,
     steps: Annotated[int, Option(help="Training steps.")] = 5001,
     lr: Annotated[float, Option(help="Adam's learning rate.")] = 5e-5,
@@ -41,7 +45,8 @@ def run(
     check_writable(out, protect=[Path(backbone, "model.safetensors")] if backbone else [])
 
     from edgeunidg.models.checkpoint import save_model
-    from edgeunidg.training.erm import Recipe, train
+    from edgeunidg.training.fitting import train
+    from edgeunidg.training.recipe import Recipe
 
     recipe = Recipe(
         backbone=backbone or Recipe.backbone,
@@ -54,6 +59,10 @@ def run(
         holdout=holdout,
         group=group,
         seed=seed,
+        trainer=trainer,
+        penalty=penalty,
+        batch_norm=batch_norm,
+        average=average,
     )
     with console.progress(steps) as update:
 

@@ -2,7 +2,8 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,9 +16,11 @@ from timm.data import ImageNetInfo, infer_imagenet_subset
 
 from edgeunidg.errors import UserError, first_line, suggest
 from edgeunidg.images import Resize
+from edgeunidg.models.backbones import BACKBONES
 from edgeunidg.models.classifier import Blueprint, Classifier, remove_heads
 
-DEFAULT_MODEL = "mobilenetv3_small_100.lamb_in1k"
+DEFAULT_MODEL = BACKBONES["mobilenet-v3"]
+_FILES = ("config.json", "model.safetensors")
 
 
 def from_timm(name: str) -> tuple[Classifier, dict[str, int]]:
@@ -59,6 +62,22 @@ def from_backbone(name: str, classes: Sequence[str], size: int | None = None, *,
     return model
 
 
+def local_files(name: str) -> list[Path]:
+    """Those of a timm folder, or none if timm knows the name or the hub holds it."""
+    locator = _located(name)[0]
+    folder = Path(locator.removeprefix("local-dir:"))
+    return [folder / file for file in _FILES] if locator.startswith("local-dir:") else []
+
+
+def resolve_architecture(name: str) -> str:
+    return _located(name)[1]["architecture"]
+
+
+def _located(name: str) -> tuple[str, dict[str, Any]]:
+    with _explained(name):
+        return _locate(name)
+
+
 def _build(name: str, blueprint: Blueprint, classes: Sequence[str]) -> Classifier:
     try:
         return Classifier(blueprint, classes)
@@ -68,8 +87,11 @@ def _build(name: str, blueprint: Blueprint, classes: Sequence[str]) -> Classifie
 
 
 def _fetch(name: str, *, pretrained: bool, size: int | None = None) -> tuple[Any, Blueprint]:
-    try:
-        locator, arguments, fixed_size = _locate(name)
+    with _explained(name):
+        locator, given = _locate(name)
+        default = getattr(timm.get_pretrained_cfg(given["architecture"]), "fixed_input_size", False)
+        fixed_size = given.get("pretrained_cfg", given).get("fixed_input_size", default)
+        arguments = dict(given.get("model_args") or {})
         resized = {"img_size": size} if size and fixed_size else {}
         network = timm.create_model(locator, pretrained=pretrained, **resized).eval()
         config = network.pretrained_cfg
@@ -81,6 +103,12 @@ def _fetch(name: str, *, pretrained: bool, size: int | None = None) -> tuple[Any
         resize = Resize(height, width, mode, crop, config.get("interpolation", "bilinear"))
         mean, std = tuple(config["mean"]), tuple(config["std"])
         return network, Blueprint(config["architecture"], resize, mean, std, arguments)
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
     except UserError:
         raise
     except Exception as error:
@@ -100,9 +128,10 @@ def _differs_from_default(config: dict[str, Any]) -> bool:
     return default is None or tuple(default.input_size) != tuple(config["input_size"])
 
 
-def _locate(name: str) -> tuple[str, dict[str, Any], bool]:
-    """What to ask timm for, the architecture's arguments, and whether it is built for one input size."""
+def _locate(name: str) -> tuple[str, dict[str, Any]]:
+    """What to ask timm for, and its config.json or as much of one as a name gives."""
     folder = Path(name.removeprefix("local-dir:")).expanduser()
+    full = BACKBONES.get(name, name)
     if name.startswith(("hf-hub:", "hf_hub:")):
         repository, _, revision = name.partition(":")[2].partition("@")
         locator, config_file = (
@@ -110,13 +139,14 @@ def _locate(name: str) -> tuple[str, dict[str, Any], bool]:
             Path(hf_hub_download(repository, "config.json", revision=revision or None)),
         )
         hf_hub_download(repository, "model.safetensors", revision=revision or None)  # else timm takes a pickle
-    elif timm.is_model(name) and not (folder / "config.json").is_file():
+    elif timm.is_model(full) and not (folder / "config.json").is_file():
         try:
-            return name, {}, bool(getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False))
+            fixed_size = bool(getattr(timm.get_pretrained_cfg(full), "fixed_input_size", False))
+            return full, {"architecture": full.partition(".")[0], "fixed_input_size": fixed_size}
         except RuntimeError:
             raise _unknown(name) from None
     elif folder.exists():
-        for needed in ("config.json", "model.safetensors"):
+        for needed in _FILES:
             if not (folder / needed).is_file():
                 raise UserError(
                     f"{folder} is not a timm folder: it has no {needed}. Pickled weights are never opened; "
@@ -125,14 +155,11 @@ def _locate(name: str) -> tuple[str, dict[str, Any], bool]:
         locator, config_file = f"local-dir:{folder.resolve()}", folder / "config.json"
     else:
         raise _unknown(name)
-    config = json.loads(config_file.read_text(encoding="utf-8"))
-    default = getattr(timm.get_pretrained_cfg(config["architecture"]), "fixed_input_size", False)
-    fixed_size = config.get("pretrained_cfg", config).get("fixed_input_size", default)
-    return locator, dict(config.get("model_args") or {}), fixed_size
+    return locator, json.loads(config_file.read_text(encoding="utf-8"))
 
 
 def _unknown(name: str) -> UserError:
-    known = timm.list_pretrained() if "." in name else timm.list_models()
+    known = timm.list_pretrained() if "." in name else [*BACKBONES, *timm.list_models()]
     return UserError(
         f"Unknown backbone {name!r}: give a timm model's name, hf-hub:org/repo, or a timm folder."
         + suggest(name, known)

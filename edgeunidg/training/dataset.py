@@ -15,10 +15,12 @@ from torch import Tensor
 
 from edgeunidg.errors import UnreadableImage, UserError, suggest
 from edgeunidg.images import Resize, find_images, read_image
+from edgeunidg.types import Pixels
 
 log = logging.getLogger(__name__)
 
 VALIDATION_SHARE = 0.2
+_QUEUED = 1024  # a pool would otherwise hold a task for every image at once
 
 
 @dataclass(frozen=True)
@@ -103,8 +105,10 @@ def by_domain_and_class(examples: Sequence[Example]) -> dict[tuple[str, str], li
 
 def readable(examples: Sequence[Example]) -> list[Example]:
     """Those that decode; the others are named in a warning."""
+    good: list[bool] = []
     with ThreadPoolExecutor() as pool:
-        good = list(pool.map(_decodes, examples))
+        for start in range(0, len(examples), _QUEUED):
+            good += pool.map(lambda example: _read(example) is not None, examples[start : start + _QUEUED])
     if not all(good):
         log.warning("Skipped %d unreadable image(s) of %d.", good.count(False), len(good))
     return [example for example, ok in zip(examples, good, strict=True) if ok]
@@ -113,19 +117,23 @@ def readable(examples: Sequence[Example]) -> list[Example]:
 def batches(
     examples: Sequence[Example], classes: Sequence[str], resize: Resize, size: int = 32
 ) -> Iterator[tuple[Tensor, Tensor]]:
-    """(images, class indices), prepared exactly as a stream would prepare them."""
+    """(images, class indices), prepared exactly as a stream would prepare them. An unreadable one is skipped."""
     index = {name: i for i, name in enumerate(classes)}
+
+    def prepare(example: Example) -> tuple[Pixels, int] | None:
+        image = _read(example)
+        return None if image is None else (resize(image), index[example.label])
+
     with ThreadPoolExecutor(8) as pool:
         for start in range(0, len(examples), size):
-            chunk = examples[start : start + size]
-            images = list(pool.map(lambda example: resize(read_image(example.path)), chunk))
-            yield torch.from_numpy(np.stack(images)), torch.tensor([index[e.label] for e in chunk])
+            if pairs := list(filter(None, pool.map(prepare, examples[start : start + size]))):
+                images, labels = zip(*pairs, strict=True)
+                yield torch.from_numpy(np.stack(images)), torch.tensor(labels)
 
 
-def _decodes(example: Example) -> bool:
+def _read(example: Example) -> Pixels | None:
     try:
-        read_image(example.path)
+        return read_image(example.path)
     except UnreadableImage as error:
         log.warning("%s Skipped.", error)
-        return False
-    return True
+        return None

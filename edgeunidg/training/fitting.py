@@ -1,54 +1,34 @@
-"""Empirical risk minimisation with DomainBed's recipe, plus weight averaging."""
+"""Training a source model with DomainBed's recipe, plus weight averaging."""
 
 import logging
-import math
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from edgeunidg.devices import choose_device
 from edgeunidg.errors import UserError
 from edgeunidg.models.classifier import Classifier
-from edgeunidg.models.pretrained import DEFAULT_MODEL, from_backbone
+from edgeunidg.models.pretrained import from_backbone
 from edgeunidg.training.augment import augment
 from edgeunidg.training.dataset import Example, batches, hold_out, read_folder, readable, split
 from edgeunidg.training.importing import add_statistics
 from edgeunidg.training.loader import training_batches
+from edgeunidg.training.penalties import TRAINERS, make_penalty
+from edgeunidg.training.recipe import Recipe
 
 log = logging.getLogger(__name__)
 
 VALIDATE_EVERY = 300
 AVERAGE_DECAY = 0.998
-
-
-@dataclass(frozen=True, kw_only=True)
-class Recipe:
-    backbone: str = DEFAULT_MODEL
-    pretrained: bool = True
-    size: int | None = None
-    steps: int = 5001
-    lr: float = 5e-5
-    batch_size: int = 32
-    """From each source domain."""
-    flip: bool = True
-    holdout: str | None = None
-    group: str | None = None
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        if self.steps < 1 or self.batch_size < 2:
-            raise UserError("Training needs at least 1 step, and a batch size of at least 2.")
-        if not 0 < self.lr < math.inf:
-            raise UserError(f"The learning rate is {self.lr}. Give a number above 0, such as 5e-5.")
-        if self.size is not None and not 8 <= self.size <= 4096:
-            raise UserError(f"The size is {self.size}. Give 8 to 4096 pixels.")
 
 
 @dataclass(frozen=True)
@@ -71,6 +51,7 @@ class Trained:
     best_step: int
     steps: int
     """Fewer than the recipe's after a Ctrl-C."""
+    validation_examples: Sequence[Example] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True)
@@ -105,8 +86,8 @@ def train(
     model.load_state_dict(best.weights)
     add_statistics(model, training, recipe.seed)
     model.provenance = {"trained_with": asdict(recipe), "step": best.step, "validation": best.score.accuracy}
-    holdout = evaluate(model, readable([e for e in target if e.label in classes])) if target else None
-    return Trained(model.cpu(), best.score, holdout, best.step, steps)
+    holdout = evaluate(model, [e for e in target if e.label in classes]) if target else None
+    return Trained(model.cpu(), best.score, holdout, best.step, steps, validation)
 
 
 def _check_split(classes: Sequence[str], training: Sequence[Example], validation: Sequence[Example]) -> None:
@@ -131,7 +112,11 @@ def _fit(
     cuda = device.type == "cuda"
     average = deepcopy(model).eval()
     averaged, current = ([t for t in m.state_dict().values() if t.is_floating_point()] for m in (average, model))
-    optimiser = torch.optim.Adam(model.parameters(), recipe.lr, fused=cuda)
+    penalty = make_penalty(recipe.trainer, model, len({example.domain for example in training}))
+    weight = TRAINERS[recipe.trainer] if recipe.penalty is None else recipe.penalty
+    own = [parameter for parameter in penalty.parameters() if parameter.requires_grad]
+    groups: list[dict[str, Any]] = [{"params": model.parameters()}, {"params": own, "lr": 10 * recipe.lr}]
+    optimiser = torch.optim.Adam(groups, recipe.lr, fused=cuda)
     scaler = torch.amp.GradScaler(device.type, enabled=cuda)
     loader = training_batches(
         training,
@@ -145,19 +130,21 @@ def _fit(
     )
     best: _Checkpoint | None = None
     step = validated = 0
-    model.train()
+    for layer in model.modules():
+        layer.training = recipe.batch_norm == "training" or not isinstance(layer, _BatchNorm)
     try:
         for images, labels in loader:
             images = augment(images, flip=recipe.flip)
             with torch.autocast(device.type, torch.float16, enabled=cuda):
-                loss = F.cross_entropy(model(images), labels)
+                features, extra = penalty(model, images)
+                loss = F.cross_entropy(model.head(features), labels) + weight * extra
             optimiser.zero_grad()
             scaler.scale(loss).backward()
             scaler.step(optimiser)
             scaler.update()
             step += 1
             # The average starts short, or a short run would be mostly its starting weights.
-            torch._foreach_lerp_(averaged, current, 1 - min(AVERAGE_DECAY, step / (step + 9)))
+            torch._foreach_lerp_(averaged, current, 1 - recipe.average * min(AVERAGE_DECAY, step / (step + 9)))
             if step % VALIDATE_EVERY == 0:
                 best, validated = _better(best, average, step, validation), step
             on_step(step, best.score.accuracy if best else None)

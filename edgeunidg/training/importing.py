@@ -13,7 +13,7 @@ from edgeunidg.errors import UserError
 from edgeunidg.models.classifier import Classifier
 from edgeunidg.models.pretrained import from_timm
 from edgeunidg.models.statistics import measure
-from edgeunidg.training.dataset import Example, batches, by_domain_and_class, hold_out, read_folder, readable
+from edgeunidg.training.dataset import Example, batches, by_domain_and_class, hold_out, read_folder
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ def add_statistics(model: Classifier, examples: Sequence[Example], seed: int) ->
     """Measure the model's source statistics on a seeded sample of each class and domain."""
     rng = random.Random(seed)
     cells = by_domain_and_class(examples).values()
-    sample = readable([e for cell in cells for e in rng.sample(cell, min(len(cell), IMAGES_PER_CLASS))])
+    sample = [e for cell in cells for e in rng.sample(cell, min(len(cell), IMAGES_PER_CLASS))]
     model.statistics = measure(model, batches(sample, model.classes, model.resize))
     missing = [name for name, count in zip(model.classes, model.statistics.counts, strict=True) if not count]
     if missing:
