@@ -1,11 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+FLOOR := .tools/floor
+PYTEST := pytest --numprocesses auto --maxprocesses 4
+JETSON ?= $(findstring tegra,$(shell uname -r))
 
-# A Jetson's torch, OpenCV and ONNX Runtime are NVIDIA's builds, installed system-wide.
-VENV_FLAGS := $(if $(findstring tegra,$(shell uname -r)),--system-site-packages)
-
-.PHONY: install demo test lint
+.PHONY: install demo test test-floor soak lint
+.DELETE_ON_ERROR:
 
 install: $(READY)
 
@@ -13,7 +14,15 @@ demo: $(READY)
 	$(BIN)/edgeunidg demo
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+	$(BIN)/$(PYTEST)
+
+# The tests on JetPack 6's versions. Needs micromamba.
+test-floor: $(FLOOR)/.installed
+	$(FLOOR)/bin/$(PYTEST) $(TESTS)
+
+# Half an hour. SOAK takes its options.
+soak: $(READY)
+	$(BIN)/python tests/soak.py $(SOAK)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -21,13 +30,45 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+ifeq ($(JETSON),)
 # opencv-python needs libGL, which servers lack. There, the headless build takes its place.
 $(READY): pyproject.toml
-	$(PYTHON) -m venv $(VENV_FLAGS) .venv
+	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --upgrade pip
 	$(BIN)/pip install --editable '.[dev]'
 	@if $(BIN)/python -c 'import cv2' 2>&1 | grep -q 'cannot open shared object'; then \
 		echo 'No desktop libraries here: installing headless OpenCV, which has no --show.'; \
 		$(BIN)/pip uninstall --yes opencv-python opencv-python-headless && $(BIN)/pip install opencv-python-headless; \
 	fi
+	touch $@
+else
+# A Jetson's torch, OpenCV and ONNX Runtime are NVIDIA's builds, installed system-wide.
+$(READY): pyproject.toml .venv/nvidia.txt
+	$(PYTHON) -m venv --system-site-packages .venv
+	$(BIN)/python -m pip install --quiet --upgrade pip
+	$(BIN)/pip install --constraint .venv/nvidia.txt --editable '.[dev]'
+	touch $@
+endif
+
+# Left to itself, pip would fetch a torchvision, and with it a torch that sees no GPU. JetPack 6's builds need numpy 1.
+define PINS
+import sys
+from importlib.metadata import PackageNotFoundError, version
+for name in ("torch", "torchvision"):
+    try:
+        print(f"{name}=={version(name)}")
+    except PackageNotFoundError:
+        sys.exit(f"Install NVIDIA's {name} first: see docs/deployment.md.")
+print("numpy<2; python_version<'3.11'")
+endef
+export PINS
+
+.venv/nvidia.txt:
+	@mkdir -p .venv
+	@$(PYTHON) -c "$$PINS" > $@
+
+$(FLOOR)/.installed: pyproject.toml
+	micromamba create --yes --quiet --prefix $(abspath $(FLOOR)) --channel conda-forge \
+		python=3.10 pip 'numpy<2' pytorch-cpu=2.5 torchvision=0.20
+	$(FLOOR)/bin/pip install --quiet 'numpy<2' 'torch==2.5.*' 'onnxruntime-gpu==1.20.*' --editable '.[dev]'
 	touch $@

@@ -14,7 +14,7 @@ from edgeunidg.devices import choose_device
 from edgeunidg.files import check_writable, replacing, write_whole
 from edgeunidg.models.checkpoint import save_model
 from edgeunidg.runtime.stream import Stream
-from edgeunidg.streams.overlay import AnnotatedVideo
+from edgeunidg.streams.recording import AnnotatedVideo
 from edgeunidg.training.fitting import Recipe, train
 
 NOTICE = "The camera is simulated: real handwritten digits, unseen in training, pass by as the picture fades and fogs."
@@ -49,7 +49,7 @@ def run(folder: Path, progress: Progress, *, steps: int, digits: int, device: st
         shown = method == "unidg-live"
         stream = Stream(camera, trained.model, method=method, compare=shown, device=device, seed=seed)
         correct = curves[method] = list[bool]()
-        with closing(AnnotatedVideo(annotated, scene.FPS)) as video, progress(len(labels)) as update:
+        with closing(AnnotatedVideo(annotated, lambda: scene.FPS)) as video, progress(len(labels)) as update:
             for prediction, label in zip(stream, labels, strict=True):
                 correct.append(prediction.label == label)
                 update(len(correct), f"streaming with {method}")

@@ -5,6 +5,7 @@ from collections.abc import Generator
 from itertools import count
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -15,7 +16,7 @@ from edgeunidg.models.checkpoint import load_model
 from edgeunidg.models.classifier import Classifier
 from edgeunidg.models.pretrained import from_backbone
 from edgeunidg.models.statistics import measure
-from edgeunidg.streams.source import Sample, Source
+from edgeunidg.streams.source import Prepare, Sample, Source
 from edgeunidg.types import Frame
 
 HOLD = 4
@@ -51,8 +52,8 @@ class Synthetic(Source):
     def __init__(self, *, hold: int = HOLD, live: bool = False) -> None:
         self._hold, self.live = hold, live
 
-    def read(self, resize: Resize) -> Generator[Sample, None, None]:
-        pictures = _pictures(_PICTURES, resize).numpy()
+    def read(self, resize: Prepare) -> Generator[Sample, None, None]:
+        pictures = _pictures(_PICTURES, Resize(*resize(np.zeros((8, 8, 3), np.uint8)).shape[:2])).numpy()
         for index in count():
             pixels = pictures[index // self._hold % _PICTURES]
             yield Sample(Frame(pixels, index, float(index), "synthetic"), pixels, time.perf_counter())

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from edgeunidg.errors import UserError
-    from edgeunidg.exporters.export import export
     from edgeunidg.models.checkpoint import load_model, save_model
     from edgeunidg.models.classifier import Classifier
+    from edgeunidg.runtime.shipping import export
     from edgeunidg.runtime.stream import Stream, Summary
     from edgeunidg.runtime.stream import Stream as stream
     from edgeunidg.training.fitting import train
@@ -45,7 +45,7 @@ _HOMES = {
     "Stream": "runtime.stream",
     "Summary": "runtime.stream",
     "UserError": "errors",
-    "export": "exporters.export",
+    "export": "runtime.shipping",
     "import_model": "training.importing",
     "load_model": "models.checkpoint",
     "save_model": "models.checkpoint",

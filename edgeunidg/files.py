@@ -1,16 +1,17 @@
 """Writing files without harming those already there."""
 
+import errno
 import os
 import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from edgeunidg.errors import UserError, first_line
 
 
-def check_writable(path: Path, *, protect: Iterable[Path] = ()) -> None:
+def check_writable(path: Path, *, protect: Iterable[Path] = (), full_is_fine: bool = False) -> None:
     """Refuse an output that cannot be written, or that is one of the files in `protect`. Creates nothing."""
     try:
         if path.is_dir():
@@ -22,7 +23,12 @@ def check_writable(path: Path, *, protect: Iterable[Path] = ()) -> None:
         folder = next(parent for parent in path.absolute().parents if parent.exists())
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
-        raise cannot_write(path, error) from error
+        if not (full_is_fine and is_full(error)):
+            raise cannot_write(path, error) from error
+
+
+def is_full(error: OSError) -> bool:
+    return error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 def cannot_write(path: Path | str, error: BaseException) -> UserError:
@@ -45,10 +51,21 @@ def replacing(path: Path) -> Iterator[Path]:
             with temporary.open("rb+") as file:
                 os.fsync(file.fileno())
             temporary.replace(target)
+            sync_folder(target.parent)
         finally:
             temporary.unlink(missing_ok=True)
     except OSError as error:
         raise cannot_write(path, error) from error
+
+
+def sync_folder(folder: Path) -> None:
+    """Make a renaming outlast a power cut, where the file system allows."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def write_whole(path: Path, content: bytes | str) -> None:

@@ -60,6 +60,8 @@ def read_image(path: Path) -> Pixels:
             return _to_rgb(ImageOps.exif_transpose(image))
     except UnidentifiedImageError as error:
         raise UnreadableImage(f"Cannot read {path}: not an image in a known format.") from error
+    except Image.DecompressionBombError as error:
+        raise UnreadableImage(f"Cannot read {path}: it is over {MAX_PIXELS // 10**6} megapixels.") from error
     except Exception as error:  # Pillow's plug-ins raise all sorts on damaged files
         raise UnreadableImage(f"Cannot read {path}: {first_line(error)}.") from error
 
@@ -71,6 +73,8 @@ def _to_rgb(image: Image.Image) -> Pixels:
         if "transparency" in image.info:
             grey[deep == image.info["transparency"]] = 255
         image = Image.fromarray(grey)
+    elif image.mode == "F" and np.nanmax(deep := np.asarray(image)) <= 1:  # else it is taken to run to 255
+        image = Image.fromarray(np.rint(255 * np.nan_to_num(deep).clip(0, 1)).astype(np.uint8))
     elif image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return np.array(image.convert("RGB"))

@@ -3,10 +3,9 @@
 import inspect
 import io
 import json
-import os
 import tempfile
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, redirect_stdout
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -36,27 +35,37 @@ class ExportedFile:
     """By batch size: the largest difference from torch, relative to the largest output if that is over 1."""
 
 
-def export(model: Classifier, folder: str | os.PathLike[str]) -> list[ExportedFile]:
+@dataclass(frozen=True)
+class Adapted:
+    """Takes the model's place in the classifier."""
+
+    logits: Callable[[Tensor], Tensor]
+    about: dict[str, Any]
+
+
+def write_graphs(model: Classifier, folder: Path, adapted: Adapted | None = None) -> list[ExportedFile]:
     """Write `reference.onnx` and `classifier.onnx`. Neither is replaced unless both are good."""
-    paths = {Path(folder) / name: output for name, output in _FILES.items()}
+    paths = {folder / name: output for name, output in _FILES.items()}
     for path in paths:
         check_writable(path)
-    graphs = {path: convert(model, output) for path, output in paths.items()}
+    graphs = {
+        path: convert(model, output, adapted if output == "probabilities" else None) for path, output in paths.items()
+    }
     with ExitStack() as stack:
         for path, (graph, _) in graphs.items():
             stack.enter_context(replacing(path)).write_bytes(graph)
     return [ExportedFile(path, errors) for path, (_, errors) in graphs.items()]
 
 
-def convert(model: Classifier, output: Output) -> tuple[bytes, dict[int, float]]:
+def convert(model: Classifier, output: Output, adapted: Adapted | None = None) -> tuple[bytes, dict[int, float]]:
     """A checked graph with a dynamic batch, and its errors."""
     onnxruntime()
     reasons = []
     # Tracing takes a second or two. torch.export takes several times as long, but knows more operators.
     for dynamo in (False, True):
         try:
-            graph = trace(model, output, dynamo=dynamo).SerializeToString()
-            return graph, check(graph, model, output)
+            graph = trace(model, output, adapted, dynamo=dynamo).SerializeToString()
+            return graph, check(graph, model, output, adapted)
         except Exception as error:
             reasons.append(first_line(error))
     raise UserError(
@@ -65,14 +74,19 @@ def convert(model: Classifier, output: Output) -> tuple[bytes, dict[int, float]]
     )
 
 
-def check(graph: bytes, model: Classifier, output: Output) -> dict[int, float]:
+def check(graph: bytes, model: Classifier, output: Output, adapted: Adapted | None = None) -> dict[int, float]:
     """The graph's errors against the model at two batch sizes. Raises ValueError if one is too large."""
-    return compare(Session(graph, torch.device("cpu")), model, output, BATCH_SIZES, TOLERANCE)
+    return compare(Session(graph, torch.device("cpu")), model, output, BATCH_SIZES, TOLERANCE, adapted)
 
 
 @torch.no_grad()
 def compare(
-    session: Session, model: Classifier, output: Output, sizes: Iterable[int], tolerance: float
+    session: Session,
+    model: Classifier,
+    output: Output,
+    sizes: Iterable[int],
+    tolerance: float,
+    adapted: Adapted | None = None,
 ) -> dict[int, float]:
     generator = torch.Generator().manual_seed(0)
     errors = {}
@@ -81,7 +95,7 @@ def compare(
         patches = 255 * torch.rand(size, 3, 8, 8, generator=generator)
         images = F.interpolate(patches, (model.resize.height, model.resize.width), mode="bilinear")
         images = images.permute(0, 2, 3, 1).to(torch.uint8)
-        expected = _Graph(model, output)(images)
+        expected = _Graph(model, output, adapted)(images)
         errors[size] = float((session(images) - expected).abs().max() / expected.abs().max().clamp(min=1))
         if not errors[size] <= tolerance:
             raise ValueError(f"at batch size {size} it differs from torch by {errors[size]:.2g}")
@@ -89,18 +103,29 @@ def compare(
 
 
 class _Graph(nn.Module):
-    def __init__(self, model: Classifier, output: Output) -> None:
+    def __init__(self, model: Classifier, output: Output, adapted: Adapted | None) -> None:
         super().__init__()
-        self.model, self.output = model, output
+        self.model, self.output, self.adapted = model, output, adapted
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.model.features(images) if self.output == "features" else self.model(images).softmax(1)
+        if self.output == "features":
+            return self.model.features(images)
+        return (self.adapted.logits if self.adapted else self.model)(images).softmax(1)
 
 
-def trace(model: Classifier, output: Output, *, dynamo: bool, weights: bool = True) -> onnx.ModelProto:
+def exportable(model: Classifier) -> Classifier:
+    """A copy, built from the layers that timm keeps for export."""
+    copy = Classifier(model.blueprint, model.classes, exportable=True)
+    copy.load_state_dict(model.state_dict())
+    copy.statistics = model.statistics
+    return copy
+
+
+def trace(
+    model: Classifier, output: Output, adapted: Adapted | None = None, *, dynamo: bool, weights: bool = True
+) -> onnx.ModelProto:
     """An unchecked graph. Without `weights`, those are further inputs."""
-    module = _Graph(Classifier(model.blueprint, model.classes, exportable=True), output).eval()
-    module.model.load_state_dict(model.state_dict())
+    module = _Graph(exportable(model), output, adapted).eval()
     options: dict[str, Any] = {"input_names": ["images"], "output_names": [output]}
     if not weights:
         # Without the last, weights that are equal now would be merged into one.
@@ -118,10 +143,10 @@ def trace(model: Classifier, output: Output, *, dynamo: bool, weights: bool = Tr
         warnings.simplefilter("ignore")  # the parity check is the judge
         path = str(Path(folder) / "graph.onnx")
         torch.onnx.export(module, (module.model.blank(2),), path, **options)
-        return _describe(onnx.load(path), model, output)  # with any weights that went to a second file
+        return _describe(onnx.load(path), model, output, adapted)  # with any weights that went to a second file
 
 
-def _describe(graph: onnx.ModelProto, model: Classifier, output: Output) -> onnx.ModelProto:
+def _describe(graph: onnx.ModelProto, model: Classifier, output: Output, adapted: Adapted | None) -> onnx.ModelProto:
     batch, width = graph.graph.output[0].type.tensor_type.shape.dim
     batch.dim_param = "batch"
     width.dim_value = model.head.in_features if output == "features" else len(model.classes)
@@ -130,6 +155,7 @@ def _describe(graph: onnx.ModelProto, model: Classifier, output: Output) -> onnx
         "classes": model.classes,
         "resize": asdict(model.resize),
         "fingerprint": model.fingerprint(),
+        **({"adapted": adapted.about} if adapted else {}),
     }
     onnx.helper.set_model_props(graph, {key: json.dumps(value) for key, value in metadata.items()})
     return graph

@@ -1,76 +1,128 @@
-"""Frames from a local camera."""
+"""Frames from a camera, for as long as it takes."""
 
-import threading
+import logging
+import math
 import time
 from collections.abc import Generator
-from itertools import count
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from edgeunidg.errors import UserError
-from edgeunidg.images import Resize
-from edgeunidg.streams.opencv import frame_rate, opencv
-from edgeunidg.streams.source import Sample, Source
-from edgeunidg.types import Frame
+from edgeunidg.streams.link import Link, Plan
+from edgeunidg.streams.opencv import plausible_rate
+from edgeunidg.streams.source import TICK_S, Item, Prepare, Sample, Source
+from edgeunidg.types import Event, Frame
 
-_PATIENCE_S = 5.0
+log = logging.getLogger(__name__)
 
-
-def open_camera(name: str, device: int | str) -> "Camera":
-    capture = opencv().VideoCapture(device)
-    if not capture.isOpened():
-        found = ", ".join(sorted(map(str, Path("/dev").glob("video*"))))
-        cure = f"This machine has {found}: check that yours is free and that you may use it" if found else "Plug one in"
-        raise UserError(f"No camera opens as {name!r}. {cure}, or give --source a video or a folder.")
-    return Camera(name, capture)
+TIMEOUT_S = 5.0
+_MAX_PAUSE_S = 1.0
 
 
 class Camera(Source):
-    """Reads as fast as the camera delivers and keeps only the newest frame, so lag never builds up."""
+    """Gives the newest frame whenever it is asked, so lag never builds up, and reconnects for ever."""
 
     live = True
+    fps = 30.0
 
-    def __init__(self, name: str, capture: Any) -> None:
-        self._name, self._capture = name, capture
-        self.fps = frame_rate(capture)
-        self._newest: tuple[Any, float, float] | None = None
-        self._changed = threading.Condition()
-        self._closing = threading.Event()
-        self._reader = threading.Thread(target=self._pump, name="edgeunidg-camera", daemon=True)
+    def __init__(self, plan: Plan, timeout: float = TIMEOUT_S) -> None:
+        if not 0 < timeout < math.inf:
+            raise UserError(f"The camera's timeout is {timeout}. Give seconds above 0, such as 5.")
+        self._plan, self._timeout, self._open_seconds = plan, timeout, max(10.0, 2 * timeout)
+        self._link: Link | None = None
+        self._index, self._number, self._pause = -1, 0, 0.0
+        self._outage: float | None = None  # since when
+        self._causes: set[str] = set()
+        if plan.local:
+            self._check_present()
 
-    def read(self, resize: Resize) -> Generator[Sample, None, None]:
-        cv2 = opencv()
-        self._reader.start()
-        for index in count():
-            with self._changed:
-                self._changed.wait_for(lambda: self._newest is not None, _PATIENCE_S)
-                newest, self._newest = self._newest, None
-            if newest is None:
-                raise UserError(
-                    f"The camera {self._name!r} gave no frame for {_PATIENCE_S:g} s. Check its cable, and that no "
-                    "other program is using it."
+    def _check_present(self) -> None:
+        """A local device that is absent at the start is more likely a mistake than an outage."""
+        self._link = Link(self._plan, self._open_seconds)
+        self._link.ask()
+        if "image" not in (self._link.answer(self._open_seconds) or {}):
+            self._disconnect(gently=False)
+            found = ", ".join(sorted(map(str, Path("/dev").glob("video*"))))
+            cure = (
+                f"This machine has {found}: check that yours is free and that you may use it"
+                if found
+                else "Plug one in"
+            )
+            raise UserError(f"No camera opens as {self._plan.name!r}. {cure}, or give --source a video or a folder.")
+
+    def read(self, resize: Prepare) -> Generator[Sample, None, None]:
+        with closing(self.items(resize)) as items:
+            yield from (item for item in items if isinstance(item, Sample))
+
+    def items(self, resize: Prepare) -> Generator[Item, None, None]:
+        while True:
+            yield from self._connection(resize)
+            self._disconnect(gently=self._plan.local or self._plan.backend == "GSTREAMER")
+            until = time.monotonic() + self._pause
+            self._pause = min(_MAX_PAUSE_S, 2 * self._pause + 0.1)
+            while time.monotonic() < until:
+                yield None
+                time.sleep(TICK_S / 2)
+
+    def _connection(self, resize: Prepare) -> Generator[Item, None, None]:
+        """The watchdog is here: it ends when the grabber does, or has been silent for too long."""
+        link = self._link = self._link or Link(self._plan, self._open_seconds)
+        link.ask()
+        self._number, heard = 0, time.monotonic()
+        while True:
+            answer = link.answer(TICK_S)
+            if answer is None:
+                patience = (
+                    self._timeout if self._number else self._open_seconds * len(self._plan.targets) + self._timeout
                 )
-            bgr, wall_time, captured = newest
-            image = cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
-            yield Sample(Frame(image, index, wall_time, self._name), resize(image), captured)
+                if time.monotonic() - heard > patience:
+                    yield from self._down(f"there was no frame for {patience:g} s")
+                    return
+                yield None
+                continue
+            if "image" in answer:
+                yield from self._deliver(answer, resize)
+                link.ask()
+            else:
+                yield from self._down(answer["trouble"])
+                if answer.get("ended"):
+                    return
+            heard = time.monotonic()
 
-    def _pump(self) -> None:
-        try:
-            while not self._closing.is_set():
-                ok, bgr = self._capture.read()
-                if not ok:
-                    self._closing.wait(0.05)
-                    continue
-                with self._changed:
-                    self.dropped += self._newest is not None
-                    self._newest = (bgr, time.time(), time.perf_counter())
-                    self._changed.notify()
-        finally:
-            self._capture.release()
+    def _deliver(self, answer: dict[str, Any], resize: Prepare) -> Generator[Item, None, None]:
+        image, now, arrived = answer["image"], time.time(), time.perf_counter()
+        if self._number:
+            self.dropped += answer["number"] - self._number - 1
+            self._pause = 0.0
+        elif len(self._plan.targets) > 1:  # more wrong passwords could lock the account
+            self._plan = replace(self._plan, targets=(self._plan.targets[answer["choice"]],))
+        self._number, self.fps = answer["number"], plausible_rate(answer["fps"])
+        if self._outage:
+            seconds, self._outage = time.monotonic() - self._outage, None
+            yield self._event("reconnected", f"{image.shape[1]} x {image.shape[0]} after {seconds:.1f} s")
+        self._index += 1
+        frame = Frame(image, self._index, now - answer["age"], self._plan.name)
+        yield Sample(frame, resize(image), arrived - answer["age"])
+
+    def _down(self, cause: str) -> Generator[Item, None, None]:
+        """One event for an outage, however many attempts it takes."""
+        if self._outage is None:
+            self._outage = time.monotonic()
+            self._causes.clear()
+            yield self._event("outage", cause)
+        elif cause not in self._causes:
+            log.info("%s is still down: %s.", self._plan.name, cause)
+        self._causes.add(cause)
+
+    def _event(self, kind: str, detail: str) -> Event:
+        return Event(kind, detail, self._index, time.time(), self._plan.name)
+
+    def _disconnect(self, *, gently: bool) -> None:
+        if self._link:
+            self._link.close(gently=gently)
+            self._link = None
 
     def close(self) -> None:
-        self._closing.set()
-        if self._reader.ident is None:
-            self._capture.release()
-        else:
-            self._reader.join(_PATIENCE_S)  # it releases the camera itself: doing so during a read can crash
+        self._disconnect(gently=not self._outage or self._plan.backend != "FFMPEG")

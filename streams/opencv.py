@@ -20,7 +20,6 @@ def opencv() -> Any:
     return cv2
 
 
-def frame_rate(capture: Any) -> float:
-    """What the capture claims, unless that is absurd."""
-    fps = capture.get(opencv().CAP_PROP_FPS)
+def plausible_rate(fps: float) -> float:
+    """What a capture claims, unless that is absurd."""
     return fps if 0 < fps <= 1000 else 30.0

@@ -2,31 +2,35 @@
 
 import glob
 import os
-import re
 from pathlib import Path
 
 from edgeunidg.errors import UserError
 from edgeunidg.images import SUFFIXES, find_images, in_natural_order, is_image
-from edgeunidg.streams.camera import open_camera
+from edgeunidg.streams.camera import TIMEOUT_S, Camera
+from edgeunidg.streams.cameras import plan_camera
+from edgeunidg.streams.passwords import hide
 from edgeunidg.streams.source import Source
 from edgeunidg.streams.stills import Stills
 from edgeunidg.streams.text import listed_path, read_lines
 from edgeunidg.streams.video import Video
 
-_KINDS = "Give `camera`, a camera's index or device, a video, an image, a folder, a glob, or a .txt of image paths."
+_KINDS = "Give `camera`, a camera's index, device or URL, a video, an image, a folder, a glob, or a .txt of paths."
 
 
-def open_source(source: str | int | os.PathLike[str]) -> Source:
+def open_source(
+    source: str | int | os.PathLike[str],
+    *,
+    password: str | None = None,
+    timeout: float = TIMEOUT_S,
+    decoder: str = "auto",
+) -> Source:
     """Open a source, or say why it has no frames."""
     name = str(source)
     if not name.strip():
         raise UserError(f"The source is empty. {_KINDS}")
-    if not isinstance(source, os.PathLike) and re.fullmatch(r"camera|[0-9]{1,4}", name):
-        return open_camera(name, 0 if name == "camera" else int(name))
-    if name.startswith(("/dev/video", "/dev/v4l/")):
-        return open_camera(name, os.path.realpath(name))
-    if scheme := re.search(r"\w+://", name):  # the rest may hold a password
-        raise UserError(f"{scheme[0]} sources are not supported. {_KINDS}")
+    may_be_camera = not isinstance(source, os.PathLike) or name.startswith("/dev/")
+    if may_be_camera and (plan := plan_camera(name, password, decoder)):
+        return Camera(plan, timeout)
     path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
     if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
         return Stills(name, find_images(path))
@@ -36,8 +40,8 @@ def open_source(source: str | int | os.PathLike[str]) -> Source:
         return Stills(name, [path]) if path.suffix.lower() in SUFFIXES else Video(path)
     if glob.escape(name) != name:
         matches = map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207 (the pattern may be absolute)
-        return Stills(name, in_natural_order(filter(is_image, matches)))
-    raise UserError(f"The source {name} does not exist. {_KINDS}")
+        return Stills(hide(name), in_natural_order(filter(is_image, matches)))
+    raise UserError(f"The source {hide(name)} does not exist. {_KINDS}")
 
 
 def _read_list(listing: Path) -> list[Path]:

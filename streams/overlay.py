@@ -1,4 +1,4 @@
-"""Frames with their labels on them, in a video file or a window."""
+"""Frames with their labels on them, and a window to show them in."""
 
 import subprocess
 import sys
@@ -14,34 +14,7 @@ from edgeunidg.errors import UserError
 from edgeunidg.streams.opencv import opencv
 from edgeunidg.types import Pixels, Prediction
 
-_CODECS = {".mp4": "mp4v", ".mov": "mp4v", ".mkv": "mp4v", ".avi": "MJPG"}
 _MIN_WIDTH, _MAX_SIDE = 320, 1920
-
-
-class AnnotatedVideo:
-    """Every frame is fitted to the size of the first. The file is not touched until then."""
-
-    def __init__(self, path: Path, fps: float | None) -> None:
-        if path.suffix.lower() not in _CODECS:
-            raise UserError(f"Cannot write a video called {path}. End the name in {', '.join(_CODECS)}.")
-        self._cv2 = opencv()
-        self._path, self._fps = path, fps or 2.0
-        self._writer: Any = None
-        self._size = (0, 0)
-
-    def write(self, prediction: Prediction) -> None:
-        if self._writer is None:
-            self._size = _canvas_size(prediction.frame.image)
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            codec = self._cv2.VideoWriter_fourcc(*_CODECS[self._path.suffix.lower()])
-            self._writer = self._cv2.VideoWriter(str(self._path.absolute()), codec, round(self._fps, 2), self._size)
-            if not self._writer.isOpened():
-                raise UserError(f"OpenCV cannot encode {self._path}. Try a name that ends in .avi.")
-        self._writer.write(_annotate(prediction, self._size))
-
-    def close(self) -> None:
-        if self._writer is not None:
-            self._writer.release()
 
 
 class Window:
@@ -62,7 +35,7 @@ class Window:
 
     def write(self, prediction: Prediction) -> None:
         cv2 = self._cv2
-        cv2.imshow(self._TITLE, _annotate(prediction, _canvas_size(prediction.frame.image)))
+        cv2.imshow(self._TITLE, annotate(prediction, canvas_size(prediction.frame.image)))
         key = cv2.waitKey(1) & 0xFF
         try:
             visible = cv2.getWindowProperty(self._TITLE, cv2.WND_PROP_VISIBLE) >= 1
@@ -75,14 +48,14 @@ class Window:
         self._cv2.destroyAllWindows()
 
 
-def _canvas_size(image: Pixels) -> tuple[int, int]:
+def canvas_size(image: Pixels) -> tuple[int, int]:
     """Large enough to read, and even, as codecs need."""
     height, width = image.shape[:2]
     scale = min(max(1, _MIN_WIDTH / width), _MAX_SIDE / max(height, width))
     return max(_MIN_WIDTH, round(width * scale / 2) * 2), max(64, round(height * scale / 2) * 2)
 
 
-def _annotate(prediction: Prediction, size: tuple[int, int]) -> Pixels:
+def annotate(prediction: Prediction, size: tuple[int, int]) -> Pixels:
     """BGR, for OpenCV."""
     cv2, image, (width, height) = opencv(), prediction.frame.image, size
     scale = min(width / image.shape[1], height / image.shape[0])

@@ -7,9 +7,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from edgeunidg.images import Resize
-from edgeunidg.types import Frame, Pixels
+from edgeunidg.types import Event, Frame, Pixels
 
+TICK_S = 0.2
+Prepare = Callable[[Pixels], Pixels]
+"""Brings a frame to the model's size."""
 _AHEAD_FRAMES = 64
 _AHEAD_BYTES = 128 << 20
 
@@ -21,6 +23,10 @@ class Sample:
     """The frame at the model's size."""
     captured: float | None = None
     """`perf_counter` when a camera delivered it."""
+
+
+Item = Sample | Event | None
+"""None comes about every `TICK_S` while there is no frame, so that the reader can stop, or do its chores."""
 
 
 class Source(ABC):
@@ -37,8 +43,12 @@ class Source(ABC):
     skipped = 0
 
     @abstractmethod
-    def read(self, resize: Resize) -> Generator[Sample, None, None]:
+    def read(self, resize: Prepare) -> Generator[Sample, None, None]:
         """The frames in order, once."""
+
+    def items(self, resize: Prepare) -> Generator[Item, None, None]:
+        """`read`, with what happens between the frames."""
+        return self.read(resize)
 
     def close(self) -> None:  # noqa: B027
         """Let go of the file or device. Close the generator from `read` first."""

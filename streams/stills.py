@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from edgeunidg.errors import UnreadableImage, UserError
-from edgeunidg.images import Resize, read_image
-from edgeunidg.streams.source import Sample, Source, read_ahead
+from edgeunidg.images import read_image
+from edgeunidg.streams.source import Prepare, Sample, Source, read_ahead
 from edgeunidg.types import Frame
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ class Stills(Source):
                 reason = error
         raise UserError(f"{reason} {name} has no readable image: check that its files exist and are whole.")
 
-    def read(self, resize: Resize) -> Generator[Sample, None, None]:
+    def read(self, resize: Prepare) -> Generator[Sample, None, None]:
         tasks = (partial(self._load, index, resize) for index in range(len(self.paths)))
         with closing(read_ahead(tasks, threads=min(4, os.cpu_count() or 1))) as samples:
             for sample in samples:
@@ -39,7 +39,7 @@ class Stills(Source):
                 else:
                     yield sample
 
-    def _load(self, index: int, resize: Resize) -> Sample | None:
+    def _load(self, index: int, resize: Prepare) -> Sample | None:
         try:
             image = read_image(self.paths[index])
         except UnreadableImage as error:

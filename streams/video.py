@@ -1,6 +1,7 @@
 """Frames from a video file."""
 
 import logging
+import re
 from collections.abc import Generator
 from contextlib import closing
 from functools import partial
@@ -8,9 +9,9 @@ from itertools import count
 from pathlib import Path
 
 from edgeunidg.errors import UserError
-from edgeunidg.images import Resize
-from edgeunidg.streams.opencv import frame_rate, opencv
-from edgeunidg.streams.source import Sample, Source, read_ahead
+from edgeunidg.images import MAX_PIXELS
+from edgeunidg.streams.opencv import opencv, plausible_rate
+from edgeunidg.streams.source import Prepare, Sample, Source, read_ahead
 from edgeunidg.types import Frame
 
 log = logging.getLogger(__name__)
@@ -25,18 +26,19 @@ class Video(Source):
         # Absolute, or FFmpeg would take the start of "12:30.mp4" for a protocol.
         self._capture = cv2.VideoCapture(str(path.absolute()))
         self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
+        width, height = (int(self._capture.get(side)) for side in (cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT))
+        if width * height > MAX_PIXELS:
+            self.close()
+            raise UserError(f"{path} is {width} x {height}, over {MAX_PIXELS // 10**6} megapixels. Scale it down.")
         if not self._capture.grab():
             self.close()
-            raise UserError(
-                f"No frame of {path} can be decoded: it is empty, damaged, not a video, or in a codec that OpenCV "
-                "lacks. Check that it plays, and convert it to H.264 if it does."
-            )
-        self.fps = frame_rate(self._capture)
+            raise UserError(f"No frame of {path} can be decoded: {_why_not(path)}.")
+        self.fps = plausible_rate(self._capture.get(cv2.CAP_PROP_FPS))
         claimed = self._capture.get(cv2.CAP_PROP_FRAME_COUNT)
         self.length = int(claimed) if 0 < claimed < 1e9 else None
         self._time = -1 / self.fps
 
-    def read(self, resize: Resize) -> Generator[Sample, None, None]:
+    def read(self, resize: Prepare) -> Generator[Sample, None, None]:
         tasks = (partial(self._next, index, resize) for index in count())
         with closing(read_ahead(tasks, threads=1)) as samples:
             frames, end = 0, 0.0
@@ -47,7 +49,7 @@ class Video(Source):
         if self.length and max(frames, end * self.fps + 1) < self.length - 2:
             log.warning("%s ended after %d of about %d frames: it may be cut short.", self._name, frames, self.length)
 
-    def _next(self, index: int, resize: Resize) -> Sample | None:
+    def _next(self, index: int, resize: Prepare) -> Sample | None:
         ok, bgr = self._capture.read() if index else self._capture.retrieve()
         if not ok:
             return None
@@ -58,3 +60,24 @@ class Video(Source):
 
     def close(self) -> None:
         self._capture.release()
+
+
+def _why_not(path: Path) -> str:
+    """OpenCV does not say."""
+    import av
+    import av.logging
+
+    level = av.logging.get_level()
+    av.logging.set_level(av.logging.WARNING)
+    try:
+        with av.logging.Capture() as messages, av.open(str(path.absolute())) as container:
+            if not container.streams.video:
+                return "it has no video track. Give a video or images"
+            codec = container.streams.video[0].codec_context
+            tag = re.search(r"Video: none \((.+?) /", str(messages))
+            name = codec.codec.canonical_name if codec else tag[1] if tag else "unknown"
+    except (av.FFmpegError, OSError, ValueError):
+        return "it is empty, damaged, unreadable or not a video. Check that it plays"
+    finally:
+        av.logging.set_level(level)
+    return f"its codec is {name}, which this OpenCV lacks, or it is damaged. If it plays, convert it to H.264"

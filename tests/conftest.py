@@ -3,12 +3,15 @@ import os
 import shutil
 import signal
 import sys
+from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import rig
 import torch
+from helpers import read_video
 from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
@@ -83,6 +86,20 @@ def page():
         yield page
         browser.close()
     assert not trouble
+
+
+@pytest.fixture
+def camera(scene, tmp_path):
+    """The scene's video over RTSP. It is not started."""
+    with closing(rig.RtspCamera(scene.video, tmp_path / "camera")) as camera:
+        yield camera
+
+
+@pytest.fixture
+def mjpeg(scene):
+    """The same as HTTP MJPEG, at 100 frames a second."""
+    with closing(rig.MjpegCamera(read_video(scene.video)[::5])) as camera:
+        yield camera
 
 
 @pytest.fixture

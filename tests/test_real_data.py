@@ -2,6 +2,7 @@
 
 import re
 
+import cv2
 import numpy as np
 import pytest
 from helpers import needs_cuda, records
@@ -35,6 +36,19 @@ def test_the_graph_path_agrees_with_the_eager_path_at_dusk(cli, dusk):
     eager = cli(*dusk, "--device", "cuda", "--no-graphs", "--no-mixed-precision").err
     assert "fp16, CUDA graphs" in tuned and "fp32, eager" in eager
     assert accuracies(tuned) == pytest.approx(accuracies(eager), abs=0.5)
+
+
+def test_every_exif_orientation_and_kind_of_png(shared):
+    photos = [read_image(path).astype(int) for path in sorted((shared / "data/formats/exif").glob("*.jpg"))]
+    assert len(photos) == 8 and all(np.abs(photo - photos[0]).mean() < 8 for photo in photos)
+    pngs = sorted((shared / "data/formats/png").glob("*.png"))
+    for path in pngs:
+        theirs = cv2.imread(str(path), cv2.IMREAD_UNCHANGED)
+        theirs = theirs.reshape(*theirs.shape[:2], -1) / np.iinfo(theirs.dtype).max
+        alpha = theirs[..., 3:] if theirs.shape[2] == 4 else 1
+        expected = 255 * (theirs[..., :3][..., ::-1] * alpha + 1 - alpha)
+        assert np.abs(read_image(path) - expected).max() <= 2, path.name
+    assert len(pngs) > 5
 
 
 def test_jpegs_from_other_encoders(shared):

@@ -1,16 +1,12 @@
 import threading
-import time
 from contextlib import closing
 from itertools import islice
 
-import cv2
 import numpy as np
 import pytest
 from helpers import write_image, write_video
 
-from edgeunidg.errors import UserError
 from edgeunidg.images import Resize
-from edgeunidg.streams import camera
 from edgeunidg.streams.opening import open_source
 from edgeunidg.streams.source import Sample, read_ahead
 from edgeunidg.types import Frame
@@ -72,41 +68,3 @@ def test_reading_ahead_is_bounded_and_stops_with_its_reader(side, most):
         for taken, _ in enumerate(islice(samples, 200)):
             assert len(started) - taken <= most
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("edgeunidg")]
-
-
-class Paced:
-    """A real video that delivers a frame only when the test lets it, as a camera does by its own clock."""
-
-    def __init__(self, path):
-        self.capture, self.due, self.calls = cv2.VideoCapture(str(path)), threading.Semaphore(0), 0
-        self.get, self.release = self.capture.get, self.capture.release
-
-    def read(self):
-        if not self.due.acquire(timeout=0.01):
-            self.calls = 0
-            return False, None
-        return self.capture.read()
-
-    def deliver(self, count):
-        self.due.release(count)
-        for _ in range(2):  # two idle reads later, all of them have been handed over
-            self.calls = 1
-            while self.calls:
-                time.sleep(0.005)
-
-
-def test_camera_gives_its_newest_frame_and_counts_the_rest(tmp_path, monkeypatch):
-    device = Paced(write_video(tmp_path / "a.avi", reddening(40)))
-    source = camera.Camera("camera", device)
-    samples = source.read(RESIZE)
-    device.due.release()
-    assert next(samples).frame.index == 0
-    device.deliver(30)
-    frame = next(samples).frame
-    assert frame.index == 1 and source.dropped == 29
-    np.testing.assert_allclose(frame.image[9, 9], (80, 0, 0), atol=3)
-    monkeypatch.setattr(camera, "_PATIENCE_S", 0.5)
-    with pytest.raises(UserError, match="gave no frame"):
-        next(samples)
-    source.close()
-    assert not device.capture.isOpened()

@@ -5,9 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
-import threading
 from copy import deepcopy
-from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -19,7 +17,6 @@ import edgeunidg
 from edgeunidg.adaptation.methods import METHODS
 from edgeunidg.exporters.session import Session
 from edgeunidg.runtime import cuda, stream
-from edgeunidg.streams.camera import Camera
 
 
 @pytest.fixture
@@ -84,25 +81,6 @@ def test_csv_and_video_keep_names_as_text_and_red_as_red(cli, scene, tmp_path, m
     frames = read_video(tmp_path / "new/v.mp4")
     assert len(frames) == 2 and frames[0][:20].min(2).max() > 200  # white text
     np.testing.assert_allclose([frame[120, 160] for frame in frames], [(200, 30, 30)] * 2, atol=12)
-
-
-def test_leaving_the_loop_releases_a_camera_which_is_read_frame_by_frame(scene):
-    capture = cv2.VideoCapture(str(scene.video))
-
-    def read():
-        capture.set(cv2.CAP_PROP_POS_FRAMES, 0)
-        return capture.read()
-
-    endless = SimpleNamespace(read=read, get=capture.get, release=capture.release)
-    live = edgeunidg.stream(Camera("camera", endless), scene.model)
-    for prediction in live:
-        if prediction.frame.index == 4:
-            break
-    assert live.summary().frames == 5 and live._predictor.adapter.batch_size == 1
-    assert not capture.isOpened()
-    assert not [thread for thread in threading.enumerate() if thread.name.startswith("edgeunidg")]
-    with pytest.raises(edgeunidg.UserError, match="has ended"):
-        iter(live)
 
 
 def test_the_default_model_has_readable_imagenet_names(cli, scene, tmp_path, monkeypatch):

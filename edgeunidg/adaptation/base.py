@@ -117,8 +117,11 @@ class Adapter(Stateful, ABC):
         """Whether one is under way beside prediction."""
         return False
 
+    def finish_learning(self) -> None:
+        """Wait for that step, and predict with its result."""
+
     def close(self) -> None:
-        """Finish that step, and end its thread."""
+        """Finish it, and end its thread."""
 
     def _count_step(self, frames: int) -> None:
         self._steps += 1

@@ -44,6 +44,7 @@ class UniDGLive(Adapter):
     """
 
     learns_apart = True
+    fleeting = (*Lesson._fields, "tally", "taken", "novelty")
     parts: ClassVar[frozenset[str]] = PARTS
     """An ablation leaves one out."""
 
@@ -111,6 +112,9 @@ class UniDGLive(Adapter):
     @property
     def learn_seconds(self) -> float:
         return self._schedule.seconds
+
+    def finish_learning(self) -> None:
+        self._collect(wait=True)
 
     def close(self) -> None:
         self._schedule.close()

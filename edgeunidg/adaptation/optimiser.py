@@ -69,6 +69,10 @@ class Optimiser(Stateful):
             self.weights.addcmul_(update, self._pace)
             self._pace.mul_(1.01).clamp_(1e-6, 1.0)
 
+    def settle(self) -> None:
+        for parameter in self._parameters:
+            parameter.requires_grad_(False)
+
     def pull(self, share: float) -> None:
         """Move the weights this share of the way back to the first."""
         self.weights.lerp_(self._first, share)

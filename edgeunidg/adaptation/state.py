@@ -1,6 +1,7 @@
 """Fixed-size state, changed only in place, so that captured graphs stay valid."""
 
 from collections.abc import Mapping
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -8,6 +9,9 @@ from torch import Tensor
 
 class Stateful:
     """Owns tensors and other stateful parts, and can save, restore and reset them all."""
+
+    fleeting: ClassVar[tuple[str, ...]] = ()
+    """Tensors and parts that hold camera images, or make sense only with those. They are never stored."""
 
     def __init__(self) -> None:
         self._owned: dict[str, tuple[Tensor, Tensor | float]] = {}
@@ -47,6 +51,24 @@ class Stateful:
         for prefix, part in self._parts().items():
             tensors |= {f"{prefix}.{name}": tensor for name, tensor in part.tensors().items()}
         return tensors
+
+    def lasting(self) -> dict[str, Tensor]:
+        """The live tensors that may be stored. Their names and layouts are a file format: see `runtime.saved`."""
+        tensors = {name: tensor for name, (tensor, _) in self._owned.items() if name not in self.fleeting}
+        for prefix, part in self._parts().items():
+            if prefix not in self.fleeting:
+                tensors |= {f"{prefix}.{name}": tensor for name, tensor in part.lasting().items()}
+        return tensors
+
+    def load_lasting(self, stored: Mapping[str, Tensor]) -> None:
+        """Continue from what `lasting` gave."""
+        lasting = self.lasting()
+        self.load_state_dict({name: x for name, x in self.tensors().items() if name not in lasting} | dict(stored))
+
+    def settle(self) -> None:
+        """It will learn no more, so its weights can be traced as constants."""
+        for part in self._parts().values():
+            part.settle()
 
     def state_dict(self) -> dict[str, Tensor]:
         """A copy of everything that has been learnt."""

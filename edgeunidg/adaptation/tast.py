@@ -116,6 +116,7 @@ class TastBN(_Neighbours):
     """`tast-bn`: trains the norm layers, so its bank holds images, which are encoded again with each batch."""
 
     batch_statistics = True
+    fleeting = ("images", "labels", "entropies")
 
     def _set_up(self) -> None:
         super()._set_up()

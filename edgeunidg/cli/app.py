@@ -13,11 +13,15 @@ from edgeunidg.cli import (
     bench_memory,
     bench_speed,
     bench_streams,
+    capture,
+    config,
     console,
     data,
     demo,
+    doctor,
     export,
     import_,
+    state,
     stream,
     train,
 )
@@ -35,9 +39,12 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command("demo")(demo.run)
 app.command("train")(train.run)
 app.command("import")(import_.run)
-app.command("stream")(stream.run)
+app.command("stream", context_settings={"auto_envvar_prefix": config.PREFIX})(stream.run)
 app.command("export")(export.run)
+app.command("capture")(capture.run)
+app.command("doctor")(doctor.run)
 app.command("data")(data.run)
+app.add_typer(state.app, name="state")
 bench = typer.Typer(cls=_SpeedByDefault, rich_markup_mode=None, help="Benchmarks. Without a command: speed.")
 bench.command("speed")(bench_speed.run)
 bench.command("memory")(bench_memory.run)

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from rich import box
 from rich.console import Console
@@ -21,7 +21,8 @@ def _printable(text: str) -> str:
 
 
 def say(text: str, style: str = "") -> None:
-    _console.print(Text(_printable(text), style), soft_wrap=True)
+    with suppress(OSError):  # a log on a full disk must not stop a stream
+        _console.print(Text(_printable(text), style), soft_wrap=True)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> None:

@@ -1,7 +1,7 @@
 """A method, its frozen reference and the shift signal, set up on a device."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,7 @@ from edgeunidg.adaptation.engine import CPU, Engine
 from edgeunidg.adaptation.frozen import Frozen
 from edgeunidg.adaptation.shift import Shift
 from edgeunidg.adaptation.smoothing import Smoother
+from edgeunidg.adaptation.state import Stateful
 from edgeunidg.errors import UserError
 from edgeunidg.models.classifier import Classifier
 from edgeunidg.runtime.follower import open_follower
@@ -33,7 +34,7 @@ class Outputs:
     rollbacks: list[str]
 
 
-class Predictor:
+class Predictor(Stateful):
     """Streams and benchmarks both predict through this, so what is measured is what is shipped."""
 
     def __init__(
@@ -48,12 +49,17 @@ class Predictor:
         learning: Learning | None = None,
         seed: int = 0,
     ) -> None:
+        super().__init__()
         check_kind(reference, engine.device)
         if not 1 <= batch_size <= MAX_BATCH_SIZE:
             raise UserError(f"The batch size is {batch_size}. Give 1 to {MAX_BATCH_SIZE}.")
         self.device, self._compare = engine.device, compare
         self.seconds = 0.0
         """Spent in calls, with any learning that was done in line."""
+        self.frozen = False
+        """Predict with what has been learnt, and learn no more."""
+        self.calls = 0
+        """Of those that may have changed the adapter."""
         self._referring = method.uses_reference or compare
         self._reference, follower = FrozenReference(_unused, "not used"), None
         if self._referring:
@@ -69,12 +75,17 @@ class Predictor:
         )
         self.adapter.warm_up()
 
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        super().load_state_dict(state)
+        self.adapter.load_state_dict(self.adapter.tensors())  # which hands the weights to its follower
+
     def __call__(self, frames: Sequence[Pixels]) -> Outputs:
         started = time.perf_counter()
         images = torch.from_numpy(np.stack(frames))
         if self.device.type == "cuda":
             images = images.pin_memory().to(self.device, non_blocking=True)
-        logits = self.adapter.step(images).cpu()
+        self.calls += not self.frozen
+        logits = (self.adapter.predict if self.frozen else self.adapter.step)(images).cpu()
         frozen = shift = None
         if self._referring:
             features = self._reference(images)

@@ -1,0 +1,95 @@
+"""Talking to the process that holds a camera open.
+
+A read in OpenCV can hang beyond any timeout, leak or crash, and its log shows the password. A process can be
+killed, takes its leaks with it, and has a log of its own.
+"""
+
+import json
+import os
+import queue
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edgeunidg.images import MAX_PIXELS
+
+_FFMPEG_OPTIONS = "rtsp_transport;tcp|fpsprobesize;0|analyzeduration;1000000"
+_RELEASE_S = 2.0
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How to open a camera."""
+
+    name: str
+    """Safe to show."""
+    targets: tuple[str | int, ...] = field(repr=False)
+    """Tried in turn."""
+    backend: str
+    python: str = sys.executable
+    local: bool = False
+    """Whether it is a device of this machine."""
+
+
+class Link:
+    def __init__(self, plan: Plan, open_seconds: float) -> None:
+        # Our own quiet settings would hide the causes that the grabber looks for, and no secret is its business.
+        hidden = ("OPENCV_LOG_LEVEL", "OPENCV_FFMPEG_LOGLEVEL", "EDGEUNIDG_")
+        environment = {name: value for name, value in os.environ.items() if not name.startswith(hidden)}
+        environment.setdefault("OPENCV_FFMPEG_CAPTURE_OPTIONS", _FFMPEG_OPTIONS)
+        self._process: Any = subprocess.Popen(
+            [plan.python, str(Path(__file__).with_name("grabber.py"))],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=environment,
+            start_new_session=True,  # Ctrl-C is ours to handle
+        )
+        self._answers: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
+        self._reader = threading.Thread(target=self._read, name="edgeunidg-camera", daemon=True)
+        self._reader.start()
+        limits = {"open_seconds": open_seconds, "max_pixels": MAX_PIXELS}
+        self._write(json.dumps({"targets": plan.targets, "backend": plan.backend, **limits}).encode() + b"\n")
+
+    def ask(self) -> None:
+        """For the newest frame, or else the next."""
+        self._write(b"?")
+
+    def answer(self, seconds: float) -> dict[str, Any] | None:
+        """One with an `image`, or with `trouble`, which is final if it has `ended`."""
+        try:
+            return self._answers.get(timeout=seconds)
+        except queue.Empty:
+            return None
+
+    def close(self, *, gently: bool) -> None:
+        with suppress(OSError):
+            self._process.stdin.close()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_RELEASE_S * gently)
+        self._process.kill()
+        with suppress(subprocess.TimeoutExpired):  # a stuck driver can make a process unkillable
+            self._process.wait(_RELEASE_S)
+        self._reader.join(_RELEASE_S)
+
+    def _write(self, content: bytes) -> None:
+        with suppress(OSError):  # its death shows in the answers
+            self._process.stdin.write(content)
+            self._process.stdin.flush()
+
+    def _read(self) -> None:
+        with self._process.stdout as pipe, suppress(OSError, ValueError):
+            for line in pipe:
+                message = json.loads(line)
+                if "shape" in message:
+                    message["image"] = image = np.empty(message["shape"], np.uint8)
+                    if pipe.readinto(image.data) < image.nbytes:
+                        break
+                self._answers.put(message)
+        self._answers.put({"trouble": "the stream ended", "ended": True})

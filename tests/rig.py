@@ -1,0 +1,201 @@
+"""Real cameras and a real broker on loopback, and the product as a process."""
+
+import base64
+import hashlib
+import io
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import threading
+import time
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count
+from pathlib import Path
+
+import psutil
+import pytest
+from helpers import command, wait_for
+from PIL import Image
+
+PASSWORD = "s3#cr@t%/zq9"
+TOOLS = Path(__file__).resolve().parents[1] / ".tools/mediamtx/bin"
+
+
+def program(name):
+    path = shutil.which(name, path=os.pathsep.join([os.environ["PATH"], str(TOOLS), "/usr/sbin"]))
+    return path or pytest.skip(f"{name} is not installed; .ci/run installs it")
+
+
+def ffmpeg(*arguments):
+    subprocess.run([program("ffmpeg"), "-v", "error", "-nostdin", "-y", *map(str, arguments)], check=True)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+class Daemon:
+    def __init__(self):
+        self.port, self._processes = free_port(), []
+
+    def _spawn(self, *arguments):
+        quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        self._processes.append(subprocess.Popen(list(map(str, arguments)), **quiet))
+
+    def _listening(self):
+        assert self._processes[0].poll() is None, "it did not start"
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+    def freeze(self):
+        """It hangs, with its connections open."""
+        for process in self._processes:
+            process.send_signal(signal.SIGSTOP)
+
+    def thaw(self):
+        for process in self._processes:
+            process.send_signal(signal.SIGCONT)
+
+    def close(self):
+        while self._processes:
+            process = self._processes.pop(0)
+            process.kill()
+            process.wait()
+
+    stop = close
+
+
+class RtspCamera(Daemon):
+    """MediaMTX, over TCP only and with a password, fed a video in a loop by ffmpeg."""
+
+    def __init__(self, video, folder, password=PASSWORD, keyframes=10):
+        super().__init__()
+        self._programs, self._video, self._folder = (program("mediamtx"), program("ffmpeg")), video, folder
+        self._keyframes, self.password = keyframes, password
+        self.url = f"rtsp://admin:{password}@127.0.0.1:{self.port}/live"
+        folder.mkdir(exist_ok=True)
+
+    def prepare(self, size):
+        if not (clip := self._folder / f"{size}.mp4").exists():
+            encoding = ["-c:v", "libx264", "-preset", "ultrafast", "-g", self._keyframes, "-pix_fmt", "yuv420p"]
+            ffmpeg("-i", self._video, "-s", size, *encoding, clip)
+        return clip
+
+    def start(self, size="64x48", at=0):
+        clip = self.prepare(size)
+        hashed = base64.b64encode(hashlib.sha256(self.password.encode()).digest()).decode()
+        settings = {
+            **dict.fromkeys(("rtmp", "hls", "webrtc", "srt"), False),
+            **{"rtspAddress": f"127.0.0.1:{self.port}", "rtspTransports": ["tcp"], "paths": {"live": None}},
+            **{"readTimeout": "600s", "writeTimeout": "600s"},  # so that it survives being frozen
+            "authInternalUsers": [
+                {"user": "feeder", "pass": "feeder", "permissions": [{"action": "publish"}]},
+                {"user": "admin", "pass": f"sha256:{hashed}", "permissions": [{"action": "read"}]},
+            ],
+        }
+        (self._folder / "mediamtx.yml").write_text(json.dumps(settings))
+        self._spawn(self._programs[0], self._folder / "mediamtx.yml")
+        wait_for(self._listening)
+        feed = [
+            "-c",
+            "copy",
+            "-f",
+            "rtsp",
+            "-rtsp_transport",
+            "tcp",
+            f"rtsp://feeder:feeder@127.0.0.1:{self.port}/live",
+        ]
+        self._spawn(self._programs[1], "-re", "-stream_loop", -1, "-ss", at, "-i", clip, *feed)
+
+
+class MjpegCamera(ThreadingHTTPServer):
+    def __init__(self, frames, interval=0.01):
+        self.pictures, self.interval, self.sent, self.on = [], interval, 0, True
+        for frame in frames:
+            Image.fromarray(frame).save(file := io.BytesIO(), "JPEG", quality=95)
+            self.pictures.append(file.getvalue())
+        super().__init__(("127.0.0.1", 0), _Multipart)
+        self.url = f"http://127.0.0.1:{self.server_port}/video"
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def close(self):
+        self.on = False
+        self.shutdown()
+        self.server_close()
+
+
+class _Multipart(BaseHTTPRequestHandler):
+    def do_GET(self):
+        camera = self.server
+        self.send_response(200 if camera.on else 503)
+        self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
+        self.end_headers()
+        with suppress(OSError):
+            for camera.sent in count(camera.sent):  # noqa: B020
+                if not camera.on:
+                    return
+                picture = camera.pictures[camera.sent % len(camera.pictures)]
+                head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(picture)}\r\n\r\n"
+                self.wfile.write(head.encode() + picture + b"\r\n")
+                time.sleep(camera.interval)
+
+    def log_message(self, *_):
+        pass
+
+
+class Broker(Daemon):
+    """Mosquitto, with a password, and no memory of earlier runs."""
+
+    def __init__(self, folder):
+        super().__init__()
+        self._file, users = folder / "mosquitto.conf", folder / "users"
+        subprocess.run([program("mosquitto_passwd"), "-b", "-c", users, "box", PASSWORD], check=True)
+        self._file.write_text(
+            f"listener {self.port} 127.0.0.1\nuser {psutil.Process().username()}\npassword_file {users}\n"
+        )
+
+    def start(self):
+        self._spawn(program("mosquitto"), "-c", self._file)
+        wait_for(self._listening)
+
+
+class Running(psutil.Popen):
+    """`edgeunidg stream`. Its output is gathered through pipes, which no limit on files affects."""
+
+    def __init__(self, *arguments, **environment):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        super().__init__(command("stream", *arguments), env=os.environ | environment, **pipes)
+        self.records, self.log = [], []
+        self._readers = [
+            threading.Thread(target=lambda: [self.records.append(json.loads(x)) for x in self.stdout if x[-1] == "\n"]),
+            threading.Thread(target=lambda: [self.log.append(line) for line in self.stderr]),
+        ]
+        for reader in self._readers:
+            reader.start()
+
+    def until(self, condition):
+        def checked():
+            assert self.poll() is None, "".join(self.log)
+            return condition()
+
+        return wait_for(checked, 120)
+
+    def said(self, text):
+        return self.until(lambda: next((line for line in self.log if text in line), None))
+
+    def end(self, signal_number=signal.SIGTERM):
+        with suppress(psutil.NoSuchProcess):
+            self.send_signal(signal_number)
+        status = self.wait(60)
+        for reader in self._readers:
+            reader.join()
+        return status
+
+    def __exit__(self, *error):
+        self.end(signal.SIGKILL)
+        super().__exit__(*error)

@@ -1,0 +1,280 @@
+import re
+import signal
+import threading
+import time
+from contextlib import closing
+from itertools import islice, pairwise
+from urllib.parse import quote, unquote, urlsplit
+
+import numpy as np
+import psutil
+import pytest
+import rig
+from helpers import records, wait_for, write_video
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+import edgeunidg
+from edgeunidg.streams import cameras, link
+from edgeunidg.streams.camera import Camera
+from edgeunidg.streams.opening import open_source
+from edgeunidg.streams.passwords import Address
+from edgeunidg.streams.source import Sample
+
+RED = [np.full((48, 64, 3), (200, 30, 30), np.uint8)] * 20
+
+
+@pytest.fixture
+def gstreamer():
+    if not cameras.gstreamer_python():
+        pytest.skip("no OpenCV here has GStreamer: install python3-opencv")
+
+
+def following(items, kind=Sample):
+    """The next item that is not a tick, which must be of this kind."""
+    item = wait_for(lambda: next(items))
+    assert isinstance(item, kind), item
+    return item
+
+
+def outage(items):
+    event = wait_for(lambda: isinstance(item := next(items), edgeunidg.Event) and item)
+    assert event.kind == "outage"
+    return event
+
+
+def grabbers(parent=None):
+    return [p for p in (parent or psutil.Process()).children() if "grabber.py" in str(p.cmdline())]
+
+
+def test_rtsp_down_at_the_start_then_dropped_resized_and_frozen(camera):
+    with closing(open_source(camera.url, timeout=1.5)) as source, closing(source.items(lambda x: x)) as items:
+        first = following(items, edgeunidg.Event)
+        assert (first.kind, first.frame, first.detail) == ("outage", -1, "the connection is refused")
+        camera.start()
+        assert following(items, edgeunidg.Event).kind == "reconnected"
+        frame = following(items).frame
+        assert (frame.index, frame.image.shape) == (0, (48, 64, 3))
+        assert frame.source == f"rtsp://127.0.0.1:{camera.port}/live" and abs(frame.time - time.time()) < 30
+        handles, threads = psutil.Process().num_fds(), threading.active_count()
+        camera.stop()
+        dropped = outage(items)
+        camera.start("96x32")
+        assert following(items, edgeunidg.Event).detail.startswith("96 x 32 after")
+        frame = following(items).frame
+        assert (frame.index, frame.image.shape) == (dropped.frame + 1, (32, 96, 3))
+        camera.freeze()
+        assert outage(items).detail == "there was no frame for 1.5 s"
+        assert list(islice(items, 5)) == [None] * 5
+        camera.thaw()
+        assert following(items, edgeunidg.Event).kind == "reconnected"
+        grabbers()[0].send_signal(signal.SIGSTOP)  # a reader that hangs beyond any timeout of its own
+        outage(items)
+        assert following(items, edgeunidg.Event).kind == "reconnected"
+        assert (len(grabbers()), psutil.Process().num_fds(), threading.active_count()) == (1, handles, threads)
+    assert not grabbers()
+
+
+def test_an_outage_is_an_event_and_the_password_is_nowhere(camera, scene, tmp_path):
+    camera.start()
+    options = ["--model", scene.model_file, "--out", "-", "--state", tmp_path / "state", "--method", "t3a"]
+    url = camera.url.replace(f":{rig.PASSWORD}", "")
+    loud = {"OPENCV_LOG_LEVEL": "INFO", "OPENCV_FFMPEG_DEBUG": "1"}
+    with rig.Running("--source", url, *options, EDGEUNIDG_CAMERA_PASSWORD=rig.PASSWORD, **loud) as run:
+        run.until(lambda: sum("label" in record for record in run.records) > 3)
+        seen = [(p.cmdline(), p.environ()) for p in grabbers(run)]
+        before = len(run.records)
+        camera.stop()
+        run.until(lambda: any("event" in record for record in run.records[before:]))
+        run.said("still down: the connection is refused")
+        assert run.end() == 0 and run.records[-1]["event"] == "outage" and "label" not in run.records[-1]
+    frames = sum("label" in record for record in run.records)
+    assert f"Adaptation steps: {frames}\n" in run.log
+    (saved,) = (tmp_path / "state").iterdir()
+    assert seen and "zq9" not in str([run.records, run.log, seen, saved.read_bytes()[:20_000]])
+
+
+def test_a_wrong_password_is_named_and_not_shown(camera, capfd):
+    camera.start()
+    with closing(open_source(camera.url)) as source:
+        next(source.read(lambda x: x))
+    with closing(open_source(camera.url.replace("s3", "no"))) as source:
+        assert outage(source.items(lambda x: x)).detail == "the camera refuses the user or the password"
+    assert "zq9" not in str(capfd.readouterr())
+
+
+@pytest.mark.parametrize("typed", ["a%40b", "a%2540b"])
+def test_a_percent_sign_may_be_an_escape_or_itself(camera, typed):
+    camera.password = "a%40b"
+    camera.start()
+    with closing(open_source(camera.url.replace(rig.PASSWORD, typed))) as source:
+        assert wait_for(lambda items=source.items(lambda x: x): isinstance(next(items), Sample))  # noqa: B008
+
+
+@given(st.text(st.characters(categories=["L", "N", "P", "S"]), min_size=1), st.sampled_from(["cam", "10.0.0.2:554"]))
+def test_any_password_reaches_the_camera_and_not_the_name(password, host):
+    for address in (
+        Address.parse(f"rtsp://admin:{password}@{host}/a?b=1"),
+        Address.parse(f"rtsp://admin:{quote(password, safe='')}@{host}/a?b=1"),
+        Address.parse(f"rtsp://admin@{host}/a?b=1", password),
+    ):
+        assert str(address) == f"rtsp://{host}/a?b=1"
+        assert password in [unquote(urlsplit(url).password) for url in address.urls()]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "rtsp:/admin:zq9@127.0.0.1/live",
+        "admin:zq9*@127.0.0.1/live",
+        "rtps://admin:zq9@127.0.0.1/live",
+        "rtsp://admin:zq9/live",
+        "127.0.0.1/video?user=admin&pwd=a&zq9",
+    ],
+)
+def test_a_mistyped_address_does_not_show_its_password(cli, source):
+    assert "zq9" not in cli("stream", "--source", source, status=2).err
+
+
+def test_passwords_in_parameters_and_pipelines_are_not_shown(monkeypatch):
+    monkeypatch.setattr(cameras, "gstreamer_python", lambda: "python")
+    monkeypatch.setattr(cameras, "has_element", lambda _: True)
+    assert cameras.plan_camera("http://cam/v?user=a&password=b&zq9").name == "http://cam/v?user=a&password=***"
+    assert cameras.plan_camera("rtspsrc user-pw=zq9 ! decodebin").name == "rtspsrc pipeline"
+    assert cameras.plan_camera("rtsp://10.0.0.2:554/live@2").targets == ("rtsp://10.0.0.2:554/live@2",)
+
+
+def test_a_slow_consumer_gets_the_newest_frame():
+    ramp = [np.full((16, 16, 3), level, np.uint8) for level in range(250)] + RED * 500
+    with closing(rig.MjpegCamera(ramp, 0.02)) as camera, closing(open_source(camera.url)) as source:
+        samples = source.read(lambda x: x)
+        next(samples)
+        start = camera.sent
+        wait_for(lambda: camera.sent > start + 50)
+        frame = next(samples).frame
+        assert frame.index == 1 and frame.image[0, 0, 0] > start + 25 and source.dropped > 25
+
+
+def test_leaving_the_loop_releases_the_camera_and_max_fps_paces_it(mjpeg, scene):
+    live = edgeunidg.stream(mjpeg.url, scene.model, max_fps=10, crop="0.5,0,0.5,1")
+    frames = [prediction.frame for prediction in islice(live, 6)]
+    assert frames[-1].time - frames[1].time > 0.25 and live._predictor.adapter.batch_size == 1
+    assert frames[0].image.shape[1] * 2 == next(open_source(scene.video).read(lambda x: x)).pixels.shape[1]
+    assert not grabbers() and not [thread for thread in threading.enumerate() if thread.name.startswith("edgeunidg")]
+    with pytest.raises(edgeunidg.UserError, match="has ended"):
+        iter(live)
+
+
+def test_an_outage_ends_a_batch_and_stop_ends_an_outage(mjpeg, scene):
+    order = []
+
+    def on_event(event):
+        order.append(event.kind)
+        threading.Timer(0.3, live.stop).start()
+
+    live = edgeunidg.stream(mjpeg.url, scene.model, method="tent", batch_size=50, on_event=on_event)
+    for prediction in live:
+        order.append(prediction.frame.index)
+        mjpeg.on = False
+    assert order == [*range(len(order) - 1), "outage"] and live.summary().outages == 1
+
+
+def test_a_killed_stream_lets_go_of_its_camera(mjpeg, scene):
+    with rig.Running("--source", mjpeg.url, "--model", scene.model_file, "--out", "-", "--method", "tent") as run:
+        run.until(lambda: run.records)
+        (grabber,) = grabbers(run)
+    wait_for(lambda: not grabber.is_running() or grabber.status() == psutil.STATUS_ZOMBIE)
+
+
+def test_a_local_camera_is_checked_at_once_and_then_reconnected(mjpeg):
+    plan = link.Plan("camera", (mjpeg.url,), "ANY", local=True)
+    with closing(Camera(plan)) as source, closing(source.items(lambda x: x)) as items:
+        following(items)
+        mjpeg.on = False
+        outage(items)
+        with pytest.raises(edgeunidg.UserError, match="No camera opens"):
+            Camera(plan)
+        mjpeg.on = True
+        assert following(items, edgeunidg.Event).kind == "reconnected"
+
+
+def test_frames_over_the_limit_are_refused(mjpeg, monkeypatch):
+    monkeypatch.setattr(link, "MAX_PIXELS", 100)
+    with closing(open_source(mjpeg.url)) as source:
+        assert "megapixels" in following(source.items(lambda x: x), edgeunidg.Event).detail
+
+
+@pytest.mark.parametrize("kind", ["rtsp", "http", "rtsp-gstreamer", "http-gstreamer", "pipeline"])
+def test_red_stays_red(request, tmp_path, kind):
+    decoder = "auto" if kind in ("rtsp", "http") else request.getfixturevalue("gstreamer") or "gstreamer"
+    with (
+        closing(rig.MjpegCamera(RED)) as http,
+        closing(rig.RtspCamera(write_video(tmp_path / "a.avi", RED), tmp_path)) as rtsp,
+    ):
+        if kind.startswith("rtsp"):
+            rtsp.start()
+        pipeline = "videotestsrc is-live=true pattern=solid-color foreground-color=0xffc81e1e ! video/x-raw,format=RGB"
+        name = {"rtsp": rtsp.url, "http": http.url, "pipe": pipeline}[kind[:4]]
+        with closing(open_source(name, decoder=decoder)) as source, closing(source.items(lambda x: x)) as items:
+            sample = wait_for(lambda: isinstance(item := next(items), Sample) and item)
+    np.testing.assert_allclose(sample.frame.image[20, 20], (200, 30, 30), atol=10)
+
+
+def test_gstreamer_also_waits_for_a_camera_and_reconnects(gstreamer, camera):
+    with closing(open_source(camera.url, decoder="gstreamer")) as source, closing(source.items(lambda x: x)) as items:
+        for size in ("64x48", "96x32"):
+            outage(items)
+            camera.start(size)
+            assert following(items, edgeunidg.Event).detail.startswith(size.replace("x", " x "))
+            camera.stop()
+
+
+def test_a_bad_pipeline_says_why(gstreamer):
+    rig.program("gst-inspect-1.0")
+    with pytest.raises(edgeunidg.UserError, match="no element called videoconvrt"):
+        open_source('videotestsrc name="a ! zq9 b" ! video/x-raw,width=64 ! videoconvrt')
+
+
+def test_a_jetson_decodes_in_hardware(monkeypatch):
+    """Only what is asked for: NVIDIA's elements are not here to run."""
+    with pytest.raises(edgeunidg.UserError, match="needs a Jetson"):
+        cameras.plan_camera("csi://1")
+    for name, value in {"is_jetson": True, "has_element": True, "gstreamer_python": "python"}.items():
+        monkeypatch.setattr(cameras, name, lambda *_, value=value: value)
+    (csi,), (rtsp,) = (cameras.plan_camera(name).targets for name in ("csi://1", 'rtsp://a:b" ! c@cam/live'))
+    assert re.fullmatch(r"nvarguscamerasrc sensor-id=1 .*NVMM.* ! nvvidconv .* ! appsink drop=true.*", csi)
+    assert re.match(r'rtspsrc protocols=tcp .*user-pw="b\\" ! c" ! .* ! nvv4l2decoder ! nvvidconv', rtsp)
+    assert cameras.plan_camera("rtsp://cam/live", decoder="ffmpeg").backend == "FFMPEG"
+
+
+def test_max_fps_thins_a_video_by_its_times_and_keeps_the_numbers(cli, scene, tmp_path):
+    video = write_video(tmp_path / "a.avi", RED * 3, fps=30)
+    found = records(cli("stream", "--source", video, "--model", scene.model_file, "--max-fps", 4, "--out", "-").out)
+    assert len(found) == 8 and {b["frame"] - a["frame"] for a, b in pairwise(found)} == {7, 8}
+
+
+def test_a_crop_in_pixels_follows_the_resolution(scene, tmp_path):
+    for number, side in enumerate((40, 80)):
+        image = Image.new("RGB", (side, side))
+        image.paste("red", (side // 2, side // 4, side, side // 2))
+        image.save(tmp_path / f"{number}.png")
+    images = [p.frame.image for p in edgeunidg.stream(tmp_path, scene.model, method="none", crop=(20, 10, 20, 10))]
+    assert [image.shape[:2] for image in images] == [(10, 20), (20, 40)]
+    assert all((image == (255, 0, 0)).all() for image in images)
+
+
+def test_capture_saves_only_what_is_new_and_adds_to_the_folder(cli, tmp_path):
+    rng, frames = np.random.default_rng(0), []
+    for place in (0, 0, 20, 20, 0, 40):  # a small object on a noisy background
+        frames.append(rng.normal(100, 4, (96, 96, 3)).astype(np.uint8))
+        frames[-1][place : place + 16, :16] = (250, 0, 0)
+    arguments = ["capture", "--source", write_video(tmp_path / "a.avi", frames), "--out", tmp_path / "data/thing"]
+    assert "Saved 2 of 3" in cli(*arguments, "--count", 2).err
+    assert "Saved 1 of 6" in cli(*arguments).err
+    assert len({path.name.split("_")[0] for path in (tmp_path / "data/thing").iterdir()}) == 2
+    assert all(s.frame.image[..., 0].max() > 230 for s in open_source(tmp_path / "data").read(lambda x: x))
+
+
+def test_capture_from_a_camera(cli, mjpeg, tmp_path):
+    assert "Saved 3 of" in cli("capture", "--source", mjpeg.url, "--out", tmp_path, "--count", 3).err
