@@ -82,6 +82,8 @@ def test_freezing_keeps_the_gain_and_changes_nothing(cli, scene, state):
     ours, frozen = play(scene, state, None, freeze=True)[1], play(scene, None, None, method="none")[1]
     right = [sum(p.label == scene.truth[p.frame.index] for p in run[-300:]) for run in (ours, frozen)]
     assert right[0] > right[1] + 15
+    right = [sum(p.label == scene.truth[p.frame.index] for p in run[:200]) for run in (ours, frozen)]
+    assert right[0] > right[1] - 10, "what was learnt in fog must not spoil clear weather"
     cli("state", "freeze", state)
     assert "Frozen: yes" in (report := cli("state", "show", state).err) and f"Steps: {steps(state)}," in report
     output = cli(
@@ -230,8 +232,9 @@ def test_what_is_not_finite_is_not_saved(scene, state, caplog):
 def test_state_of_format_1_still_opens_whole(tmp_path, method):
     folder = shutil.copytree(FIXTURES / "state-v1" / method, tmp_path / "state")
     model, expected = FIXTURES / "model-v1.safetensors", json.loads((FIXTURES / "state-v1/expected.json").read_text())
-    stream = edgeunidg.stream(
-        FIXTURES / "state-v1/clip.avi", model, method=method, state=folder, freeze=True, smooth=False
-    )
+    options = {"method": method, "state": folder, "freeze": True, "smooth": False, "device": "cpu"}
+    stream = edgeunidg.stream(FIXTURES / "state-v1/clip.avi", model, **options)
     assert same_state(stream._predictor.lasting(), StateFolder(folder).newest().tensors)
-    assert [p.confidence for p in stream] == pytest.approx(expected[method], abs=5e-3)
+    features = stream._predictor.adapter.features(torch.zeros(1, 32, 32, 3, dtype=torch.uint8))[0].tolist()
+    assert features == pytest.approx(expected[method]["features"], abs=1e-3)
+    assert [p.confidence for p in stream] == pytest.approx(expected[method]["confidence"], abs=5e-3)

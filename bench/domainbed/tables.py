@@ -41,7 +41,7 @@ def tables(group: Group) -> Iterator[Table]:
             yield Table(f"{group.title}: {title}", f"{about} {note}", [first, *header], rows)
     fixed = [line for line in methods if line.row.selection == "fixed"]
     if any(_source_accuracy(frozen).values()):
-        note = f"Accuracy (%) on the other domains' validation images, first seed. {paper.FORGETTING}"
+        note = f"Accuracy (%) on the other domains' validation images, with learning stopped; first seed. {paper.FORGETTING}"
         rows = [_forgetting_row(line, frozen) for line in fixed]
         yield Table(f"{group.title}: the source after adapting to each target", note, ["Method", *header], rows)
     note = f"Wall-clock time, without decoding or start-up. Jobs that share a machine slow each other. {paper.TIME}"
@@ -56,6 +56,10 @@ def _text(score: Score | None) -> str:
     return str(score or _FAILED)
 
 
+def _signed(gain: float) -> str:
+    return f"{gain:+.1f}".replace("-0.0", "+0.0")
+
+
 def _beside_paper(group: Group, line: Line) -> str:
     if not group.whole:
         return f"{_text(line.mean)}, some domains"
@@ -63,7 +67,7 @@ def _beside_paper(group: Group, line: Line) -> str:
 
 
 def _row(line: Line, frozen: Line) -> list[str]:
-    gain = f"{line.mean.mean - frozen.mean.mean:+.1f}" if line.mean and frozen.mean and line is not frozen else ""
+    gain = _signed(line.mean.mean - frozen.mean.mean) if line.mean and frozen.mean and line is not frozen else ""
     return [line.row.label, *map(_text, line.domains.values()), _text(line.mean), gain]
 
 
@@ -74,8 +78,9 @@ def _papers_row(group: Group, line: Line, frozen: Line) -> Iterator[list[str]]:
         domains = (f"{line.paper.domains[name]:.1f}" if line.paper.domains else "" for name in group.targets)
         # The paper took its baselines from other work, with other source models: only UniDG's gain is its own.
         own = group.whole and line.row.method.startswith("unidg")
-        gain = f"{line.paper.mean - frozen.paper.mean:+.1f}" if own and frozen.paper else ""
-        yield [f"↳ paper, Table {line.paper.table}", *domains, f"{line.paper.mean:.1f}" * group.whole, gain]
+        gain = _signed(line.paper.mean - frozen.paper.mean) if own and frozen.paper else ""
+        name = "Tables" if " " in line.paper.table else "Table"
+        yield [f"↳ paper, {name} {line.paper.table}", *domains, f"{line.paper.mean:.1f}" * group.whole, gain]
 
 
 def _source_accuracy(line: Line) -> dict[str, float | None]:

@@ -26,14 +26,16 @@ class Evidence(Stateful):
 
     def __call__(self, frozen: Tensor, adapted: Tensor) -> Tensor:
         """The adapted model's weight, [batch, 1], from both models' features of consecutive frames."""
-        closeness = (F.normalize(torch.stack([frozen, adapted], dim=1), dim=2) @ self._directions.T).amax(2)
-        distances = 1 - closeness.nan_to_num(0)
+        distances = self._measure(frozen, adapted)
         return _weight(advance(self._distances, distances, torch.full_like(distances[:, 0], _RATE))[1:])
 
-    @property
-    def weight(self) -> Tensor:
-        """As it was for the last frame."""
-        return _weight(self._distances[None])
+    def alone(self, frozen: Tensor, adapted: Tensor) -> Tensor:
+        """From each frame by itself. Holding the last weight would apply the night's statistics by day."""
+        return _weight(self._measure(frozen, adapted))
+
+    def _measure(self, frozen: Tensor, adapted: Tensor) -> Tensor:
+        closeness = (F.normalize(torch.stack([frozen, adapted], dim=1), dim=2) @ self._directions.T).amax(2)
+        return 1 - closeness.nan_to_num(0)
 
 
 def _weight(distances: Tensor) -> Tensor:

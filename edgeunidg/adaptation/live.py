@@ -99,10 +99,11 @@ class UniDGLive(Adapter):
 
     @torch.no_grad()
     def predict(self, images: Tensor) -> Tensor:
-        frozen_logits = self._frozen_head(self._reference(images))
+        frozen_logits = self._frozen_head(frozen := self._reference(images))
         if not self._adapts:
             return frozen_logits
-        logits = self._blend(self._encoder(images), frozen_logits, self._evidence.weight, self._shift.level)
+        z = self._encoder(images)
+        logits = self._blend(z, frozen_logits, self._evidence.alone(frozen, z), self._shift.level)
         return torch.where(logits.isfinite().all(1, keepdim=True), logits, frozen_logits)
 
     @property
