@@ -52,6 +52,8 @@ class AnnotatedVideo:
             if not self._retry_at:
                 log.warning("Cannot write %s: %s. Prediction goes on without it.", self._path, first_line(error))
             self._retry_at = time.monotonic() + _RETRY_S
+        else:
+            self._retry_at = 0.0
 
     def _write(self, prediction: Prediction) -> None:
         if self._rotation and self._rotation.full(self._size):

@@ -1,7 +1,10 @@
 from pathlib import Path
 
 import pytest
+import typer
 from helpers import records
+
+from edgeunidg.cli.app import app
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -49,6 +52,14 @@ def test_a_mistake_in_the_environment_is_named(run, monkeypatch):
     assert "Did you mean 'EDGEUNIDG_METHOD'" in run("max-frames = 1").err
     monkeypatch.setenv("EDGEUNIDG_LR", "fast")
     assert "Error: EDGEUNIDG_LR: " in run("", status=2).err
+
+
+@pytest.mark.parametrize(
+    ("options", "port"), [(["--serve"], "8080"), (["--serve", "--freeze"], "8080"), (["--serve", "9"], "9")]
+)
+def test_serve_needs_no_port(options, port):
+    stream = typer.main.get_command(app).commands["stream"]
+    assert stream.make_context("stream", ["--source", "camera", *options]).params["serve"] == port
 
 
 def test_the_shipped_configuration_runs(cli, scene, mjpeg, tmp_path, monkeypatch):

@@ -30,7 +30,7 @@ class Dataset:
 def listing(folder: Path, fingerprint: str) -> list[Example]:
     """For a job, which must see the very files that its key stands for."""
     examples = read_folder(folder)
-    if _fingerprint(folder, examples) != fingerprint:
+    if _fingerprint(examples) != fingerprint:
         raise UserError(f"{folder} has changed since the sweep began, or is another copy on this worker.")
     return examples
 
@@ -39,7 +39,7 @@ def relative(example: Example) -> str:
     return f"{example.domain}/{example.path.parent.name}/{example.path.name}"
 
 
-def _fingerprint(folder: Path, examples: Sequence[Example]) -> str:
+def _fingerprint(examples: Sequence[Example]) -> str:
     return digest([f"{relative(e)} {(stat := e.path.stat()).st_size} {stat.st_mtime_ns}" for e in examples])
 
 
@@ -64,7 +64,7 @@ def _read(folder: Path) -> Dataset:
     if known and (wrong := miscounts(known, images)):
         log.warning("%s is not the whole of %s: %s.", folder, known.name, wrong)
     name = known.name if known else folder.resolve().name
-    return Dataset(name, folder, images, _fingerprint(folder, examples), known)
+    return Dataset(name, folder, images, _fingerprint(examples), known)
 
 
 def miscounts(known: Known, images: dict[str, int]) -> str:

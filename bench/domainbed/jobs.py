@@ -91,7 +91,6 @@ class Train:
         return {
             "model": file_digest(model),
             "held_out": file_digest(held_out),
-            "architecture": trained.model.blueprint.architecture,
             "validation": 100 * trained.validation.accuracy,
             "step": trained.best_step,
             "seconds": time.perf_counter() - started,
@@ -133,7 +132,9 @@ class Adapt:
         validation, target = self.streams(model)
         engine = make_engine(choose_device(self.device))
         learning = Learning(**dict(self.settings))
-        predictor = Predictor(model, find_method(self.method), engine, learning=learning, seed=self.seed)
+        reference = "torch" if engine.half else "auto"  # on CUDA, `auto` chooses by timing
+        method = find_method(self.method)
+        predictor = Predictor(model, method, engine, reference=reference, learning=learning, seed=self.seed)
         stream = (validation if self.on_source else target)[: self.limit]
         marks = [
             predictor(list(images.numpy())).logits.argmax(1) == labels

@@ -4,8 +4,6 @@ import json
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
-from itertools import product
 from pathlib import Path
 
 from edgeunidg.bench.domainbed.datasets import Dataset, listing, relative
@@ -46,23 +44,19 @@ def trained(
 ) -> Iterator[Source]:
     architectures = {recipe.backbone: short_name(resolve_architecture(recipe.backbone)) for recipe in recipes}
     jobs = []
-    for recipe, (dataset, target, seed) in product(recipes, places):
+    for recipe in recipes:
         files = local_files(recipe.backbone)
-        name = str(files[0].parent.resolve()) if files else recipe.backbone
-        own = replace(recipe, backbone=name, holdout=target, seed=seed)
-        job = Train(Input(dataset.folder, dataset.fingerprint), own, _digests(*files), device, folder.absolute())
-        jobs.append((job, dataset, target, seed, recipe))
+        name, digests = str(files[0].parent) if files else recipe.backbone, tuple(map(file_digest, files))
+        for dataset, target, seed in places:
+            own = replace(recipe, backbone=name, holdout=target, seed=seed)
+            job = Train(Input(dataset.folder, dataset.fingerprint), own, digests, device, folder.absolute())
+            jobs.append((job, dataset, target, seed, recipe))
     store.complete(job for job, *_ in jobs)
     for job, dataset, target, seed, recipe in jobs:
         result = store[job]
         model, held_out = job.outputs(result) if result else (None, None)
         architecture = architectures[recipe.backbone]
         yield Source(dataset, target, seed, recipe.backbone, architecture, recipe.trainer, model, held_out)
-
-
-@cache
-def _digests(*files: Path) -> tuple[str, ...]:
-    return tuple(map(file_digest, files))
 
 
 def given(places: Sequence[Place], model: str, held_out: str | None, folder: Path) -> Iterator[Source]:

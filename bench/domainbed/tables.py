@@ -41,7 +41,7 @@ def tables(group: Group) -> Iterator[Table]:
             yield Table(f"{group.title}: {title}", f"{about} {note}", [first, *header], rows)
     fixed = [line for line in methods if line.row.selection == "fixed"]
     if any(_source_accuracy(frozen).values()):
-        note = f"Accuracy (%) on the other domains' validation images, with learning stopped; first seed. {paper.FORGETTING}"
+        note = f"Accuracy (%) on the sources' validation images, with learning stopped; first seed. {paper.FORGETTING}"
         rows = [_forgetting_row(line, frozen) for line in fixed]
         yield Table(f"{group.title}: the source after adapting to each target", note, ["Method", *header], rows)
     note = f"Wall-clock time, without decoding or start-up. Jobs that share a machine slow each other. {paper.TIME}"

@@ -6,7 +6,7 @@ from importlib.metadata import version
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 from edgeunidg.cli import (
     bench_domainbed,
@@ -35,11 +35,20 @@ class _SpeedByDefault(TyperGroup):
         return super().parse_args(ctx, args if named else ["speed", *args])
 
 
+class _ServeOnTheUsualPort(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        pairs = zip(args, [*args[1:], "--"], strict=False)
+        filled = [
+            "--serve=8080" if arg == "--serve" and following.startswith("--") else arg for arg, following in pairs
+        ]
+        return super().parse_args(ctx, filled)
+
+
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command("demo")(demo.run)
 app.command("train")(train.run)
 app.command("import")(import_.run)
-app.command("stream", context_settings={"auto_envvar_prefix": config.PREFIX})(stream.run)
+app.command("stream", cls=_ServeOnTheUsualPort, context_settings={"auto_envvar_prefix": config.PREFIX})(stream.run)
 app.command("export")(export.run)
 app.command("capture")(capture.run)
 app.command("doctor")(doctor.run)

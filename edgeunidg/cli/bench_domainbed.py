@@ -103,7 +103,7 @@ def run(
     places = _places(find_datasets(data), comma_list(targets), numbers)
     runner, device = _runner(ray, parallel, gpu_share, device)
     with closing(runner), console.progress(None) as update:
-        store = Store(out / "jobs", runner, lambda done, total, title: update(done, f"of {total} jobs; last: {title}"))
+        store = Store(out / "jobs", runner, lambda done, total, title: update(done, f"{done} of {total} jobs: {title}"))
         if model is None:
             found = list(sources.trained(places, recipes, device, store, out / "models"))
         else:

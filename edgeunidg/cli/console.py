@@ -52,7 +52,7 @@ def progress(total: int | None, *, live: bool = True) -> Iterator[Callable[[int,
             bar.update(task, completed=done, description=_printable(status))
         elif time.monotonic() - logged > _LOG_EVERY_S:
             logged = time.monotonic()
-            say(f"{done}/{total or '?'} {status}")
+            say(f"{done}/{total} {status}" if total else status)
 
     if live:
         with bar:

@@ -33,7 +33,7 @@ def run(
                 raise UserError(f"Not here. `edgeunidg data {known.name}` fetches it from {known.hub}.")
             else:
                 with console.progress(None) as update:
-                    fetch(known, out, lambda done, total: update(done, f"of {total} files are done"))
+                    fetch(known, out, lambda done, total: update(done, f"{done} of {total} files are done"))
             console.say(f"{title}: {sum(known.images.values()):,} images in {folder}.")
         except UserError as error:
             console.say(f"{title}: {error}", "yellow")

@@ -56,7 +56,9 @@ def run(
     min_confidence: Annotated[float, Option(help="Leave less confident predictions out of records and MQTT.")] = 0.0,
     rotate: Annotated[float, Option(metavar="MB", help="Start a camera's files anew at this size; 0 never.")] = 100.0,
     keep: Annotated[int, Option(help="Earlier files of that size to keep.")] = 5,
-    serve: Annotated[str | None, Option(metavar="[HOST:]PORT", help="A live page, /metrics and /healthz.")] = None,
+    serve: Annotated[
+        str | None, Option(metavar="[[HOST:]PORT]", help="A live page, /metrics and /healthz; alone, on 8080.")
+    ] = None,
     token: Annotated[str | None, Option(help="What --serve asks of its viewers. Needed beyond loopback.")] = None,
     max_frame_age: Annotated[
         float | None, Option(metavar="SECONDS", help="/healthz fails beyond this. [default: 10, or three frames]")

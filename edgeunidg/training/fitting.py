@@ -130,8 +130,9 @@ def _fit(
     )
     best: _Checkpoint | None = None
     step = validated = 0
-    for layer in model.modules():
-        layer.training = recipe.batch_norm == "training" or not isinstance(layer, _BatchNorm)
+    for layer in model.train().modules():
+        if recipe.batch_norm == "frozen" and isinstance(layer, _BatchNorm):
+            layer.eval()
     try:
         for images, labels in loader:
             images = augment(images, flip=recipe.flip)
