@@ -27,7 +27,6 @@ CASES = {
     f"{STREAM} data --decoder vlc": "Unknown decoder",
     f"{STREAM} data --crop 1,2,3": "left,top,width,height",
     f"{STREAM} data --crop 0.5,0,0.6,1": "outside the frame",
-    f"{STREAM} data --crop 0,0,25,16": "which is 24 x 16",
     f"{STREAM} data --max-fps 0": "above 0",
     f"{STREAM} data --min-confidence 80": "from 0 to 1",
     f"{STREAM} data --rotate -1": "cannot be negative",

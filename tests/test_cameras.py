@@ -262,6 +262,8 @@ def test_a_crop_in_pixels_follows_the_resolution(scene, tmp_path):
     images = [p.frame.image for p in edgeunidg.stream(tmp_path, scene.model, method="none", crop=(20, 10, 20, 10))]
     assert [image.shape[:2] for image in images] == [(10, 20), (20, 40)]
     assert all((image == (255, 0, 0)).all() for image in images)
+    with pytest.raises(edgeunidg.UserError, match="outside the frame, which is 40 x 40"):
+        list(edgeunidg.stream(tmp_path, scene.model, method="none", crop="0,0,41,40"))
 
 
 def test_capture_saves_only_what_is_new_and_adds_to_the_folder(cli, tmp_path):

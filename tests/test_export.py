@@ -28,6 +28,7 @@ def test_exported_files_stand_alone_and_match_torch(cli, tmp_path, backbone):
         assert json.loads(metadata["resize"])["mode"] == "squash"
 
 
+@pytest.mark.skipif(torch.__version__ < "2.6", reason="its second exporter does not work with a current onnxscript")
 def test_the_other_exporter_takes_over_when_tracing_fails(monkeypatch):
     trace = exporter.trace
     monkeypatch.setattr(exporter, "trace", lambda *given, dynamo: trace(*given, dynamo=True) if dynamo else 1 / 0)

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from torchvision.transforms import functional as vision
 
 import edgeunidg
-from edgeunidg.training import augment, erm
+from edgeunidg.training import augment, fitting
 from edgeunidg.training.dataset import Example, split
 
 QUICK = edgeunidg.Recipe(backbone="test_resnet", pretrained=False, size=32, steps=4, batch_size=4)
@@ -95,12 +95,12 @@ def test_the_best_checkpoint_is_kept_not_the_last(domains, monkeypatch):
 
     def evaluate(model, examples):
         fingerprints.append(model.fingerprint())
-        score = erm.Score()
+        score = fitting.Score()
         score.total["red"], score.correct["red"] = 4, next(accuracies)
         return score
 
-    monkeypatch.setattr(erm, "VALIDATE_EVERY", 1)
-    monkeypatch.setattr(erm, "evaluate", evaluate)
+    monkeypatch.setattr(fitting, "VALIDATE_EVERY", 1)
+    monkeypatch.setattr(fitting, "evaluate", evaluate)
     result = edgeunidg.train(domains, QUICK, device="cpu")
     assert result.best_step == 2 and result.model.fingerprint() == fingerprints[1]
 
