@@ -179,7 +179,7 @@ def test_training_every_table_and_names_as_text(cli, here, tmp_path, page):
     cli("bench", "domainbed", "--data", data, *TRAINING, *options, "--targets", nasty, "--out", tmp_path / "out")
     trainings = [job for job in here if isinstance(job, jobs.Train)]
     assert [(j.recipe.holdout, j.recipe.batch_norm) for j in trainings] == [(nasty, "frozen")] * 2
-    assert len(here) == 2 * (1 + 2 + 2 + 9)  # `both`, and sigma 0.15, are unidg itself
+    assert len(here) == 2 * (1 + 2 + 2 + 12)  # `both`, and sigma 0.15, are unidg itself
     validation, stream = here[-1].streams(edgeunidg.load_model(here[-1].model.path))
     assert (len(validation), len(stream)) == (8, 16)
     with (tmp_path / "out/results.csv").open(encoding="utf-8") as file:

@@ -13,7 +13,8 @@ from edgeunidg.errors import UserError, suggest
 
 SELECTIONS = ("fixed", "source", "oracle")
 ANALYSES = ("ablation", "sigma")
-SIGMAS = (0.0, 0.01, 0.05, 0.1, 0.15, 0.2, 0.5, 1.0, 1.5, 2.0)
+SIGMAS = (0.0, 0.01, 0.05, 0.1, 0.15, 0.2, 0.5, 1.0, 1.5, 2.0, 100.0, 300.0, 1000.0)
+"""The paper's range, and then the scale of a BatchNorm model's distances, which can all be far above that range."""
 _ABLATION: dict[str, Settings] = {"margin alone": (("bank", 0),), "bank alone": (("margin", 0.0),), "both": ()}
 
 

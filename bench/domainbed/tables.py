@@ -33,9 +33,10 @@ def tables(group: Group) -> Iterator[Table]:
     header = [*group.targets, "Mean", "Gain"]
     rows = [row for line in methods for row in (_row(line, frozen), *_papers_row(group, line, frozen))]
     yield Table(group.title, about + _oracle(methods), ["Method", *header], rows)
+    flat = "Sigmas that every feature distance exceeds give the same gradient, and so equal rows."
     for name, title, first, note in (
         ("ablation", "ablation of unidg", "Parts", paper.ABLATION),
-        ("sigma", "the margin of unidg", "Sigma", f"Nothing is chosen from it. {paper.SIGMA}"),
+        ("sigma", "the margin of unidg", "Sigma", f"Nothing is chosen from it. {flat} {paper.SIGMA}"),
     ):
         if rows := [_row(line, frozen) for line in group.table(name)]:
             yield Table(f"{group.title}: {title}", f"{about} {note}", [first, *header], rows)
