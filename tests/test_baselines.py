@@ -111,9 +111,10 @@ def test_t3a(size):
     ],
 )
 def test_unidg(method, settings):
+    settings = {"lr": 1e-3, **settings}  # at the default, the steps are too small to tell one loss from another
     learning, released = Learning(**settings), method == "unidg-released"
     model, source = deepcopy(confident_model()).train(), deepcopy(confident_model()).train(released)
-    adam = torch.optim.Adam(norm_parameters(model) if method == "unidg-norm" else model.parameters(), 5e-5)
+    adam = torch.optim.Adam(norm_parameters(model) if method == "unidg-norm" else model.parameters(), learning.lr)
     bank, expected = Supports(learning.bank or 1, model.head), []
     for images in BATCHES:
         z = model.features(images)
