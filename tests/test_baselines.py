@@ -106,7 +106,7 @@ def test_t3a(size):
         ("unidg", {"bank": 0}),
         ("unidg", {"margin": 0.0}),
         ("unidg", {"sigma": 25.0, "bank": 5}),  # about half of the distances are within it
-        ("unidg-norm", {}),
+        ("unidg-norm", {"lr": 1e-2}),
         ("unidg-released", {}),
     ],
 )
