@@ -9,6 +9,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from edgeunidg.adaptation.base import Learning
+from edgeunidg.adaptation.methods import METHODS
 from edgeunidg.adaptation.norms import norm_parameters
 
 BATCHES = [pictures(16, seed=seed) for seed in range(4)]
@@ -63,6 +64,19 @@ def test_a_method_that_only_takes_steps(method, trained, loss, updates):
                 adam.step()
         expected.append(logits)
     agree(method, expected, lr=lr, updates=updates)
+
+
+@pytest.mark.parametrize("method", [name for name in METHODS if name not in ("none", "batch-norm", "t3a")])
+def test_the_default_learning_rate_is_the_documented_one(method):
+    def state_after(lr):
+        adapter = make_adapter(method, confident_model(), learning=Learning(lr=lr))
+        for seed in range(10 if adapter.learns_apart else 2):
+            adapter.step(pictures(32, seed=seed))
+        return adapter.state_dict()
+
+    documented, default = 1e-3 if method in ("tent", "tast", "tast-bn") else 5e-5, state_after(None)
+    assert same_state(default, state_after(documented))
+    assert not same_state(default, state_after(2 * documented))
 
 
 def test_a_batch_with_no_confident_image_moves_nothing():
