@@ -2,16 +2,18 @@
 
 import base64
 import hashlib
+import http.client
 import io
 import json
 import os
+import re
 import shutil
 import signal
 import socket
 import subprocess
 import threading
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from pathlib import Path
@@ -19,6 +21,7 @@ from pathlib import Path
 import psutil
 import pytest
 from helpers import command, wait_for
+from paho.mqtt.client import CallbackAPIVersion, Client
 from PIL import Image
 
 PASSWORD = "s3#cr@t%/zq9"
@@ -155,6 +158,7 @@ class Broker(Daemon):
         super().__init__()
         self._file, users = folder / "mosquitto.conf", folder / "users"
         subprocess.run([program("mosquitto_passwd"), "-b", "-c", users, "box", PASSWORD], check=True)
+        self.url = f"mqtt://box:{PASSWORD}@127.0.0.1:{self.port}"
         self._file.write_text(
             f"listener {self.port} 127.0.0.1\nuser {psutil.Process().username()}\npassword_file {users}\n"
         )
@@ -162,6 +166,33 @@ class Broker(Daemon):
     def start(self):
         self._spawn(program("mosquitto"), "-c", self._file)
         wait_for(self._listening)
+
+
+class Listener:
+    """Hears every topic of a broker, through its restarts."""
+
+    def __init__(self, broker):
+        self.messages, self._client = [], Client(CallbackAPIVersion.VERSION2)
+        self._client.username_pw_set("box", PASSWORD)
+        self._client.on_connect = lambda client, *_: client.subscribe("#")
+        self._client.on_message = lambda client, data, m: self.messages.append((m.topic, m.payload.decode()))
+        self._client.reconnect_delay_set(1, 1)
+        self._client.connect_async("127.0.0.1", broker.port)
+        self._client.loop_start()
+
+    def heard(self, wanted):
+        return [text for topic, text in self.messages if topic == wanted]
+
+    def close(self):
+        self._client.disconnect()
+        self._client.loop_stop()
+
+
+def get(port, path, **headers):
+    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
+        connection.request("GET", path, headers=headers)
+        response = connection.getresponse()
+        return response.status, response.read()
 
 
 class Running(psutil.Popen):
@@ -187,6 +218,13 @@ class Running(psutil.Popen):
 
     def said(self, text):
         return self.until(lambda: next((line for line in self.log if text in line), None))
+
+    @property
+    def port(self):
+        return int(re.search(r"http://127.0.0.1:(\d+)/", self.said("Serving on"))[1])
+
+    def get(self, path, **headers):
+        return get(self.port, path, **headers)
 
     def end(self, signal_number=signal.SIGTERM):
         with suppress(psutil.NoSuchProcess):

@@ -1,0 +1,68 @@
+"""What users stored with the release at 5d0099f opens whole, and gives the labels that it gave there."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+from PIL import Image
+from safetensors.numpy import load_file
+
+import edgeunidg
+
+V1 = Path(__file__).parents[1] / "fixtures/v1"
+EXPECTED = json.loads((V1 / "expected.json").read_text())
+FRAMES = np.asarray(Image.open(V1 / "frames.png")).reshape(-1, 24, 24, 3)
+
+
+@pytest.fixture(scope="module")
+def images(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("frames")
+    for number, frame in enumerate(FRAMES):
+        Image.fromarray(frame).save(folder / f"{number}.png")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def model():
+    return edgeunidg.load_model(V1 / "model.safetensors")
+
+
+def check(predictions, expected):
+    """Another CPU rounds differently, so a near tie may go the other way."""
+    for prediction, label in zip(predictions, expected["labels"], strict=True):
+        assert dict(prediction.top_k)[label] > prediction.confidence - 0.02, prediction
+    assert [p.confidence for p in predictions[::8]] == pytest.approx(expected["confidence"], abs=0.02)
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_the_model_and_each_method_s_state(images, model, tmp_path, name):
+    state, case = shutil.copytree(V1 / "state" / name, tmp_path / "state"), EXPECTED[name]
+
+    def play(**options):
+        return list(edgeunidg.stream(images, model, device="cpu", **case["options"], **options))
+
+    check(play(), case["fresh"])
+    if name != "tast-bn":  # frozen, it had no bank to ask, and gave every frame the same label
+        check(play(state=state, freeze=True, smooth=False), case["frozen"])
+    check(play(state=state), case["resumed"])
+    old, new = ({k: (x.shape, x.dtype) for k, x in load_file(path).items()} for path in sorted(state.iterdir()))
+    assert new == old
+
+
+def session(path):
+    return onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+
+
+@pytest.mark.parametrize(
+    ("stored", "name", "state"),
+    [("reference", "reference", None), ("classifier", "classifier", None), ("adapted", "classifier", "unidg-live")],
+)
+def test_an_export_can_take_the_place_of_a_released_one(model, tmp_path, stored, name, state):
+    edgeunidg.export(model, tmp_path, state=state and V1 / "state" / state)
+    old, new = session(V1 / f"onnx/{stored}.onnx"), session(tmp_path / f"{name}.onnx")
+    assert new.get_modelmeta().custom_metadata_map == old.get_modelmeta().custom_metadata_map
+    assert [(x.name, x.shape) for x in new.get_outputs()] == [(x.name, x.shape) for x in old.get_outputs()]
+    np.testing.assert_allclose(*(each.run(None, {"images": FRAMES})[0] for each in (new, old)), atol=1e-3)
