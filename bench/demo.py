@@ -7,15 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
+from edgeunidg.backends.devices import choose_device
 from edgeunidg.bench import digits as scene
 from edgeunidg.bench.plots import Panel, accuracy_over_time
 from edgeunidg.bench.tables import markdown
-from edgeunidg.devices import choose_device
 from edgeunidg.files import check_writable, replacing, write_whole
 from edgeunidg.models.checkpoint import save_model
-from edgeunidg.runtime.stream import Stream
-from edgeunidg.streams.recording import AnnotatedVideo
+from edgeunidg.runtime.streaming import Stream
+from edgeunidg.streams.sinks.video import AnnotatedVideo
 from edgeunidg.training.fitting import Recipe, train
+from edgeunidg.types import Scene
 
 NOTICE = "The camera is simulated: real handwritten digits, unseen in training, pass by as the picture fades and fogs."
 HEADER = ("Method", "Accuracy", "While clear", "In full fog", "Steps", "Frames/s")
@@ -54,7 +55,7 @@ def run(folder: Path, progress: Progress, *, steps: int, digits: int, device: st
                 correct.append(prediction.label == label)
                 update(len(correct), f"streaming with {method}")
                 if shown:
-                    video.write(prediction)
+                    video.write(Scene(None, prediction.frame, (prediction,)))
         parts = (correct, correct[: len(correct) // 5], correct[-(len(correct) // 3) :])
         rows.append([method, *map(_percent, parts), str(stream.summary().steps), f"{stream.fps:.0f}"])
 

@@ -9,7 +9,10 @@ from typing import Any
 
 import edgeunidg
 
-PREDICTING = ("adaptation/*.py", "models/*.py", "images.py", "classes.py", "runtime/*.py", "exporters/*.py")
+PREDICTING = (
+    *("adaptation/**/*.py", "backends/*.py", "exporters/*.py", "models/*.py"),
+    *("classes.py", "config.py", "images.py", "runtime/history.py"),
+)
 
 
 def digest(value: Any) -> str:

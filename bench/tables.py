@@ -4,7 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
+
+from tabulate import tabulate
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
@@ -29,16 +31,22 @@ class Table:
         return "\n".join(filter(None, parts))
 
     def latex(self) -> str:
-        def line(cells: Sequence[str]) -> str:
-            return " & ".join(map(_latex, cells)) + " \\\\\n"
-
         numbers = len(self.header) - self.text_columns
-        columns = "l" * self.text_columns + "r" * numbers if numbers else r"p{0.3\linewidth}p{0.6\linewidth}"
-        return (
-            f"\\begin{{table}}\n\\centering\\small\n\\caption{{{_latex(f'{self.title}. {self.note}')}}}\n"
-            f"\\begin{{tabular}}{{{columns}}}\n\\toprule\n{line(self.header)}\\midrule\n"
-            f"{''.join(map(line, self.rows))}\\bottomrule\n\\end{{tabular}}\n\\end{{table}}\n"
-        )
+        sides = ["left"] * self.text_columns + ["right"] * numbers
+        body = _tabulate(self.header, self.rows, _latex, "latex_raw", sides)
+        for rule in ("top", "mid", "bottom"):
+            body = body.replace(r"\hline", rf"\{rule}rule", 1)
+        if not numbers:  # long text must wrap
+            body = body.replace("{ll}", r"{p{0.3\linewidth}p{0.6\linewidth}}", 1)
+        caption = _latex(f"{self.title}. {self.note}")
+        return f"\\begin{{table}}\n\\centering\\small\n\\caption{{{caption}}}\n{body}\\end{{table}}\n"
+
+
+def _tabulate(
+    header: Sequence[str], rows: Iterable[Sequence[str]], text: Callable[[str], str], form: str, sides: Any = None
+) -> str:
+    header, *rows = (list(map(text, row)) for row in (header, *rows))
+    return tabulate(rows, header, form, disable_numparse=True, stralign=None, colalign=sides) + "\n"
 
 
 def _latex(text: str) -> str:
@@ -51,10 +59,7 @@ def escape(text: str) -> str:
 
 
 def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    def line(cells: Sequence[str]) -> str:
-        return f"| {' | '.join(map(escape, cells))} |\n"
-
-    return line(header) + "|---" * len(header) + "|\n" + "".join(map(line, rows))
+    return _tabulate(header, rows, escape, "github")
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:

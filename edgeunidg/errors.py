@@ -1,5 +1,6 @@
 """The errors that a user can cause and cure."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -22,3 +23,21 @@ def first_line(error: BaseException) -> str:
     """A library's error, cut down to fit inside one of ours."""
     text = (getattr(error, "strerror", None) or str(error)).strip()
     return text.splitlines()[0][:200].rstrip(".:") if text else type(error).__name__
+
+
+# How torch, CUDA's libraries, ONNX Runtime, OpenCV, Pillow and the loader say it. On a Jetson, torch trips over NVML
+# while it is composing its own message.
+_NO_MEMORY = re.compile(
+    r"out of memory|insufficient memory|(can't|cannot|failed to) allocate|bad_alloc|_STATUS_ALLOC_FAILED"
+    r"|NVML_SUCCESS == r INTERNAL ASSERT|can't start new thread|failed to map segment",
+    re.IGNORECASE,
+)
+
+
+def out_of_memory(error: BaseException | None) -> BaseException | None:
+    """The error or the cause of it that says so, if any. Our own messages quote users' text, and are not searched."""
+    if error is None or isinstance(error, MemoryError):
+        return error
+    return (
+        error if not isinstance(error, UserError) and _NO_MEMORY.search(str(error)) else out_of_memory(error.__cause__)
+    )

@@ -1,12 +1,17 @@
-"""Writing files without harming those already there."""
+"""Writing files without harming those already there, and knowing them again."""
 
 import errno
+import hashlib
 import os
 import tempfile
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
+
+import platformdirs
+from numpy.typing import NDArray
 
 from edgeunidg.errors import UserError, first_line
 
@@ -72,3 +77,24 @@ def write_whole(path: Path, content: bytes | str) -> None:
     """Write all of `content`, or leave `path` as it was."""
     with replacing(path) as temporary:
         temporary.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def is_still_at(path: Path, opened: os.stat_result) -> bool:
+    """Whether a file or folder that was opened at `path` has been neither moved nor deleted."""
+    try:
+        return os.path.samestat(opened, path.stat())
+    except OSError:
+        return False
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("EDGEUNIDG_CACHE") or platformdirs.user_cache_dir("edgeunidg"))
+
+
+def checksum(arrays: Mapping[str, NDArray[Any]]) -> str:
+    """SHA-256 over each name and its array's bytes, in order of name."""
+    digest = hashlib.sha256()
+    for name in sorted(arrays):
+        digest.update(name.encode())
+        digest.update(arrays[name].tobytes())
+    return digest.hexdigest()

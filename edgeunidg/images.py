@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from natsort import natsorted, ns
+from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from edgeunidg.errors import UnreadableImage, UserError, first_line
@@ -16,6 +18,7 @@ MAX_PIXELS = 100_000_000
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".ppm", ".pgm", ".avif"}
 )
+_STRIP_PIXELS = 2_100_000
 _FILTERS = {name.lower(): member for name, member in Image.Resampling.__members__.items()}
 
 
@@ -46,38 +49,82 @@ class Resize:
             scale = min(kept_height / self.height, kept_width / self.width)
             kept_height, kept_width = self.height * scale, self.width * scale
         left, top = max(0.0, (width - kept_width) / 2), max(0.0, (height - kept_height) / 2)
-        box = (left, top, width - left, height - top)
-        size = (self.width, self.height)
-        return np.asarray(Image.fromarray(image).resize(size, _FILTERS[self.interpolation], box))
+        right, method = width - left, _FILTERS[self.interpolation]
+        if len(strips := _strips(height, width)) > 1:
+            # Pillow resizes the rows first anyway, so this gives the same pixels without its copy of the whole picture.
+            parts = (Image.fromarray(image[rows]) for rows in strips)
+            image = np.concatenate(
+                [x.resize((self.width, x.height), method, (left, 0, right, x.height)) for x in parts]
+            )
+            left, right = 0, self.width
+        box = (left, top, right, height - top)
+        return np.asarray(Image.fromarray(image).resize((self.width, self.height), method, box))
 
 
 def read_image(path: Path) -> Pixels:
     """Decode to upright 8-bit RGB, with any transparency laid over white."""
+    pixels = 0
     try:
         with Image.open(path) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise ValueError(f"{image.width} x {image.height} is over {MAX_PIXELS // 10**6} megapixels")
-            return _to_rgb(ImageOps.exif_transpose(image))
+            pixels = image.width * image.height
+            ImageOps.exif_transpose(image, in_place=True)
+            return to_rgb(image)
     except UnidentifiedImageError as error:
         raise UnreadableImage(f"Cannot read {path}: not an image in a known format.") from error
     except Image.DecompressionBombError as error:
         raise UnreadableImage(f"Cannot read {path}: it is over {MAX_PIXELS // 10**6} megapixels.") from error
     except Exception as error:  # Pillow's plug-ins raise all sorts on damaged files
+        if isinstance(error, MemoryError) or not has_room_for(pixels):
+            raise MemoryError(f"there is no room to decode {path}") from error
         raise UnreadableImage(f"Cannot read {path}: {first_line(error)}.") from error
 
 
-def _to_rgb(image: Image.Image) -> Pixels:
-    if image.mode.startswith("I"):  # Pillow would clip 16-bit grey at 255
-        deep = np.asarray(image)
-        grey = np.rint(deep.clip(0, 65535) / 257).astype(np.uint8)
-        if "transparency" in image.info:
-            grey[deep == image.info["transparency"]] = 255
-        image = Image.fromarray(grey)
-    elif image.mode == "F" and np.nanmax(deep := np.asarray(image)) <= 1:  # else it is taken to run to 255
-        image = Image.fromarray(np.rint(255 * np.nan_to_num(deep).clip(0, 1)).astype(np.uint8))
-    elif image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return np.array(image.convert("RGB"))
+def has_room_for(pixels: int) -> bool:
+    """Decoders that run out of memory often blame the file. This asks for the room that one needs, and uses none."""
+    try:
+        np.empty((pixels, 12), np.uint8)
+    except MemoryError:
+        return False
+    return True
+
+
+def decoded_bytes(path: Path) -> int:
+    """The size of what `read_image` would give, from the file's header. 0 if it would fail."""
+    with suppress(Exception), Image.open(path) as image:
+        return 3 * image.width * image.height
+    return 0
+
+
+def to_rgb(image: Image.Image) -> Pixels:
+    """A strip at a time: converting a large photo whole takes four more copies of it."""
+    pixels = np.empty((image.height, image.width, 3), np.uint8)
+    in_unit_range = image.mode == "F" and np.nanmax(np.asarray(image)) <= 1  # else it is taken to run to 255
+    for rows in _strips(*pixels.shape[:2]):
+        strip = image.crop((0, rows.start, image.width, rows.stop))
+        if image.mode.startswith("I"):  # Pillow would clip 16-bit grey at 255
+            deep = np.asarray(strip)
+            grey = np.rint(deep.clip(0, 65535) / 257).astype(np.uint8)
+            if "transparency" in image.info:
+                grey[deep == image.info["transparency"]] = 255
+            strip = Image.fromarray(grey)
+        elif in_unit_range:
+            strip = Image.fromarray(np.rint(255 * np.nan_to_num(np.asarray(strip)).clip(0, 1)).astype(np.uint8))
+        elif image.has_transparency_data:
+            strip = Image.alpha_composite(Image.new("RGBA", strip.size, "white"), strip.convert("RGBA"))
+        pixels[rows] = np.asarray(strip if strip.mode == "RGB" else strip.convert("RGB"))
+    return pixels
+
+
+def _strips(height: int, width: int) -> list[slice]:
+    step = max(1, _STRIP_PIXELS // max(1, width))
+    return [slice(top, min(top + step, height)) for top in range(0, height, step)]
+
+
+def thumbnail(image: Pixels, side: int) -> NDArray[np.int16]:
+    """For comparing pictures: [side * side, 3]."""
+    return np.asarray(Image.fromarray(image).resize((side, side), Image.Resampling.BOX), np.int16).reshape(-1, 3)
 
 
 def is_image(path: Path) -> bool:

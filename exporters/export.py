@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from edgeunidg.errors import UserError, first_line
+from edgeunidg.errors import UserError, first_line, out_of_memory
 from edgeunidg.exporters.session import Session, onnxruntime
 from edgeunidg.files import check_writable, replacing
 from edgeunidg.models.classifier import Classifier
@@ -26,6 +26,10 @@ BATCH_SIZES = (1, 3)
 TOLERANCE = 1e-3
 Output = Literal["features", "probabilities"]
 _FILES: dict[str, Output] = {"reference.onnx": "features", "classifier.onnx": "probabilities"}
+
+
+class ParityError(ValueError):
+    """A graph's output is too far from torch's."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,8 @@ def convert(model: Classifier, output: Output, adapted: Adapted | None = None) -
             graph = trace(model, output, adapted, dynamo=dynamo).SerializeToString()
             return graph, check(graph, model, output, adapted)
         except Exception as error:
+            if out_of_memory(error):
+                raise
             reasons.append(first_line(error))
     raise UserError(
         f"{model.blueprint.architecture} cannot be exported to ONNX ({'; '.join(dict.fromkeys(reasons))}). "
@@ -75,7 +81,7 @@ def convert(model: Classifier, output: Output, adapted: Adapted | None = None) -
 
 
 def check(graph: bytes, model: Classifier, output: Output, adapted: Adapted | None = None) -> dict[int, float]:
-    """The graph's errors against the model at two batch sizes. Raises ValueError if one is too large."""
+    """The graph's errors against the model at two batch sizes. Raises `ParityError` if one is too large."""
     return compare(Session(graph, torch.device("cpu")), model, output, BATCH_SIZES, TOLERANCE, adapted)
 
 
@@ -98,7 +104,7 @@ def compare(
         expected = _Graph(model, output, adapted)(images)
         errors[size] = float((session(images) - expected).abs().max() / expected.abs().max().clamp(min=1))
         if not errors[size] <= tolerance:
-            raise ValueError(f"at batch size {size} it differs from torch by {errors[size]:.2g}")
+            raise ParityError(f"at batch size {size} it differs from torch by {errors[size]:.2g}")
     return errors
 
 

@@ -25,6 +25,13 @@ def onnxruntime() -> Any:
     return onnxruntime
 
 
+def why_no_cuda() -> str:
+    ours, theirs = getattr(onnxruntime(), "cuda_version", None), torch.version.cuda
+    if ours and theirs and ours.split(".")[0] != theirs.split(".")[0]:
+        return f"ONNX Runtime was built for CUDA {ours}, and torch for CUDA {theirs}. Install a pair that match"
+    return "ONNX Runtime has no working CUDA provider here"
+
+
 class Session:
     """A graph with one uint8 input and one [batch, width] output. See `provider` for where it really runs."""
 
@@ -55,17 +62,19 @@ class Session:
         self._session.disable_fallback()  # or a failed run would go on with another provider
         self.provider: str = self._session.get_providers()[0]
         self._device = device if self.provider in (CUDA, TENSORRT) else torch.device("cpu")
+        self._most = batch_size if self.provider == TENSORRT else sys.maxsize  # an engine has a largest shape
         self._input, self._output = self._session.get_inputs()[0], self._session.get_outputs()[0]
 
     def __call__(self, images: Tensor) -> Tensor:
         bound = images.to(self._device).contiguous()
         result = torch.empty(len(images), self._output.shape[1], device=self._device)
-        if self._workers:
+        if self._workers and len(bound) > 1:
             size = max(1, min(_CHUNK_BYTES // bound[0].numel(), len(bound) // self._workers))
             with ThreadPoolExecutor(self._workers, "edgeunidg-onnx") as pool:
                 list(pool.map(self._run, bound.split(size), result.split(size)))
         else:
-            self._run(bound, result)
+            for start in range(0, len(bound), self._most):
+                self._run(bound[start : start + self._most], result[start : start + self._most])
         return result.to(images.device)
 
     def _run(self, bound: Tensor, result: Tensor) -> None:

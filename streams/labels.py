@@ -1,39 +1,64 @@
-"""True labels, from a CSV file or from class folders. Only the scorer sees them."""
+"""True labels, matched to frames, regions and classes. Only the scorer sees them."""
 
-import csv
-import io
-import os
-import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from edgeunidg.classes import ClassNames
+from edgeunidg.config import CameraConfig
 from edgeunidg.errors import UserError, suggest
-from edgeunidg.streams.source import Source
-from edgeunidg.streams.text import listed_path, read_text
+from edgeunidg.streams.label_files import Label, read_rows
+from edgeunidg.streams.sources.source import Source
+from edgeunidg.types import Place
 
-_LABEL = ("label", "class")
-_FRAME = ("frame", "index")
-_FILE = ("source", "path", "file", "filename", "image")
-_Rows = list[tuple[int, list[str]]]
+log = logging.getLogger(__name__)
+
+Regions = Mapping[str | None, Sequence[str]]
+"""A camera's regions, each with its model's classes."""
 
 
 def read_labels(path: Path, source: Source, classes: Sequence[str]) -> dict[int, str]:
     """The class of each labelled frame, by the frame's index."""
-    names = ClassNames(classes)
-    labels: dict[int, str] = {}
-    for place, frames, text in _from_folders(path, source) if path.is_dir() else _from_csv(path, source):
-        found = names.find(text)
-        if found is None:
-            raise UserError(
-                f"{place}: {text!r} is not a class of the model ({', '.join(classes[:5])}"
-                f"{', ...' if len(classes) > 5 else ''}).{suggest(text, classes) or ' Use those names.'}"
-            )
-        for frame in frames:
-            if labels.setdefault(frame, classes[found]) != classes[found]:
-                raise UserError(f"{place}: frame {frame} is already labelled {labels[frame]!r}. Keep one label.")
-    if not labels:
+    return _read(path, source, None, {None: {None: classes}})[None]
+
+
+def read_site_labels(
+    cameras: Mapping[str | None, CameraConfig], sources: Mapping[str | None, Source], site: Mapping[str | None, Regions]
+) -> dict[Place, dict[int, str]]:
+    """The same for each camera and region. Several cameras may share a file."""
+    truth: dict[Place, dict[int, str]] = {}
+    for name, camera in cameras.items():
+        if camera.labels:
+            sharing = {other: site[other] for other, config in cameras.items() if config.labels == camera.labels}
+            truth |= {(name, key): x for key, x in _read(camera.labels, sources[name], name, sharing).items()}
+    return truth
+
+
+def _read(
+    path: Path, source: Source, camera: str | None, sharing: Mapping[str | None, Regions]
+) -> dict[str | None, dict[int, str]]:
+    regions, places = sharing[camera], _Places(sharing)
+    names = {region: ClassNames(classes) for region, classes in regions.items()}
+    labels: dict[str | None, dict[int, str]] = {region: {} for region in regions}
+    strays = []
+    for row in read_rows(path, source):
+        meant = places.of(row)
+        if not meant:
+            strays.append(row)
+        for region in (region for name, region in meant if name == camera):
+            classes, found = regions[region], names[region].find(row.text)
+            if found is None:
+                raise UserError(
+                    f"{row.place}: {row.text!r} is not a class of the model ({', '.join(classes[:5])}"
+                    f"{', ...' if len(classes) > 5 else ''}).{suggest(row.text, classes) or ' Use those names.'}"
+                )
+            for frame in row.frames:
+                if (earlier := labels[region].setdefault(frame, classes[found])) != classes[found]:
+                    raise UserError(f"{row.place}: frame {frame} is already labelled {earlier!r}. Keep one label.")
+    if strays and camera == next(iter(sharing)):
+        name = "/".join(filter(None, (strays[0].camera, strays[0].region)))
+        log.warning("%d label(s) are for no region of this site, such as %r at %s.", len(strays), name, strays[0].place)
+    if not any(labels.values()) and len(sharing) == 1:
         raise UserError(
             f"{path} labels no frame of this source. Give a CSV with the columns frame,label or path,label, "
             "or the folder that holds the images' class folders."
@@ -41,62 +66,26 @@ def read_labels(path: Path, source: Source, classes: Sequence[str]) -> dict[int,
     return labels
 
 
-def _from_folders(root: Path, source: Source) -> Iterator[tuple[str, list[int], str]]:
-    root = root.resolve()
-    for index, path in enumerate(source.paths):
-        folder = Path(os.path.abspath(path)).parent  # noqa: PTH100 (a link's own folder names its class)
-        if any(parent.resolve() == root for parent in (folder, *folder.parents)):
-            yield str(path.parent), [index], folder.name
+class _Places:
+    """Finds the camera and region that a row names. What has no name answers to any."""
 
+    def __init__(self, sharing: Mapping[str | None, Regions]) -> None:
+        self._all = [(camera, region) for camera, regions in sharing.items() for region in regions]
+        self._names = [list(dict.fromkeys(filter(None, names))) for names in zip(*self._all, strict=True)]
+        self._finders = list(map(ClassNames, self._names))
+        self._known: dict[tuple[str, str], list[Place]] = {}
 
-def _from_csv(path: Path, source: Source) -> Iterator[tuple[str, list[int], str]]:
-    rows, key_column, label_column, by_file = _table(path, stills=bool(source.paths))
-    frames_of: dict[object, list[int]] = defaultdict(list)
-    for index, image in enumerate(source.paths if by_file else ()):
-        frames_of[image.resolve()].append(index)
-        for start in range(len(image.parts)):
-            frames_of[image.parts[start:]].append(index)
-    for line, cells in rows:
-        place = f"{path}, line {line}"
-        key, label = (cells[column] if column < len(cells) else "" for column in (key_column, label_column))
-        if not label or (label.casefold() in _LABEL and key.casefold() in _FRAME + _FILE):
-            continue
-        if by_file:
-            frames = frames_of.get(listed_path(key, path).resolve()) or frames_of[Path(key.replace("\\", "/")).parts]
-            if len({source.paths[frame] for frame in frames}) > 1:
-                raise UserError(f"{place}: several images are called {key!r}. Give its folder too.")
-        elif number := re.fullmatch(r"([0-9]+)(?:[.,]0{1,2})?", key):
-            frames = [int(number[1])]
-        else:
-            raise UserError(f"{place}: {key!r} is not a frame number. Give whole numbers, counted from 0.")
-        yield place, frames, label
-
-
-def _table(path: Path, *, stills: bool) -> tuple[_Rows, int, int, bool]:
-    """The data rows with their line numbers, the key's column, the label's, and whether keys are files."""
-    text = read_text(path)
-    readings = [_rows(path, text, delimiter) for delimiter in ",;\t|"]
-    for rows in readings:
-        for position, (_, cells) in enumerate(rows[:20]):
-            header = [cell.casefold() for cell in cells]
-            label = next((name for name in _LABEL if name in header), None)
-            key = next((name for name in (_FILE + _FRAME if stills else _FRAME) if name in header), None)
-            if label and key:
-                return rows[position + 1 :], header.index(key), header.index(label), key in _FILE
-    for rows in readings:  # no header
-        if rows and all(len(cells) == 2 for _, cells in rows):
-            first = rows[0][1][0]
-            if first.isdecimal() or (stills and Path(first).suffix):
-                return rows, 0, 1, not first.isdecimal()
-    raise UserError(
-        f"{path} has no header that can be used. Start it with the line frame,label{' or path,label' * stills}."
-    )
-
-
-def _rows(path: Path, text: str, delimiter: str) -> _Rows:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    try:
-        rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    except csv.Error as error:
-        raise UserError(f"{path}, line {reader.line_num}: {error}. Look for an unclosed quote.") from error
-    return [(line, cells) for line, cells in rows if any(cells)]
+    def of(self, row: Label) -> list[Place]:
+        if (key := (row.camera, row.region)) not in self._known:
+            found = self._all
+            for side, text in enumerate(key):
+                index = self._finders[side].find(text)
+                meant = (None, None if index is None else self._names[side][index])
+                found = [place for place in found if not text or place[side] in meant]
+            found = [place for place in found if row.region and place[1]] or found
+            if len(found) > 1:
+                column = "region" if len({camera for camera, _ in found}) == 1 or not row.region else "camera"
+                column = column if any(region for _, region in found) else "camera"
+                raise UserError(f"{row.place}: this label could be for several {column}s. Give it a `{column}` column.")
+            self._known[key] = found
+        return self._known[key]

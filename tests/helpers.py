@@ -12,7 +12,7 @@ from PIL import Image
 from safetensors.torch import save_file
 
 from edgeunidg.adaptation.engine import Engine
-from edgeunidg.adaptation.methods import METHODS
+from edgeunidg.adaptation.registry import METHODS
 from edgeunidg.models.pretrained import from_backbone
 from edgeunidg.models.statistics import measure
 

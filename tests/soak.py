@@ -21,7 +21,7 @@ import rig
 
 from edgeunidg.bench.machine import describe_machine
 from edgeunidg.bench.tables import markdown
-from edgeunidg.runtime.saved import StateFolder
+from edgeunidg.state.folder import StateFolder
 
 SIZES = ("640x360", "960x540")
 SAVE_EVERY = 20

@@ -8,8 +8,8 @@ from helpers import confident_model, make_adapter, pictures, same_state
 from torch import nn
 from torch.nn import functional as F
 
-from edgeunidg.adaptation.base import Learning
-from edgeunidg.adaptation.methods import METHODS
+from edgeunidg.adaptation.adapter import Learning
+from edgeunidg.adaptation.registry import METHODS
 from edgeunidg.adaptation.norms import norm_parameters
 
 BATCHES = [pictures(16, seed=seed) for seed in range(4)]

@@ -10,8 +10,8 @@ from helpers import make_adapter, pictures, tiny_model
 from PIL import Image
 
 from edgeunidg.adaptation.engine import Engine
-from edgeunidg.bench.plain import PlainFrozen, PlainTent
-from edgeunidg.bench.trials import CONTENDERS
+from edgeunidg.bench.speed.plain import PlainFrozen, PlainTent
+from edgeunidg.bench.speed.trials import CONTENDERS
 
 
 def test_bench_alone_is_bench_speed_and_needs_no_data(cli, tmp_path, monkeypatch):

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from edgeunidg.bench import cells, digits, effects
-from edgeunidg.bench.domains import find_domains
-from edgeunidg.bench.scenarios import SCENARIOS
+from edgeunidg.bench.scenarios.domains import find_domains
+from edgeunidg.bench.scenarios.scripts import SCENARIOS
 
 FOG = "fog | <b>"
 

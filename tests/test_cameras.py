@@ -17,10 +17,10 @@ from PIL import Image
 
 import edgeunidg
 from edgeunidg.streams import cameras, link
-from edgeunidg.streams.camera import Camera
-from edgeunidg.streams.opening import open_source
+from edgeunidg.streams.sources.camera import Camera
+from edgeunidg.streams.sources.opening import open_source
 from edgeunidg.streams.passwords import Address
-from edgeunidg.streams.source import Sample
+from edgeunidg.streams.sources.source import Sample
 
 RED = [np.full((48, 64, 3), (200, 30, 30), np.uint8)] * 20
 

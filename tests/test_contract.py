@@ -6,8 +6,8 @@ from helpers import confident_model, make_adapter, needs_cuda, pictures, same_st
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from edgeunidg.adaptation.engine import Engine
-from edgeunidg.adaptation.methods import METHODS
-from edgeunidg.runtime.cuda import GraphEngine
+from edgeunidg.adaptation.registry import METHODS
+from edgeunidg.backends.graphs import GraphEngine
 
 KINDS = {
     "batchnorm": ("test_resnet", True),

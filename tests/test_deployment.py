@@ -9,7 +9,7 @@ import rig
 import torch
 
 from edgeunidg import jetson
-from edgeunidg.runtime import checks
+from edgeunidg.cli import checks
 from edgeunidg.streams import cameras
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -18,7 +18,7 @@ import edgeunidg
 from edgeunidg.errors import UnreadableImage
 from edgeunidg.images import Resize, read_image
 from edgeunidg.streams import video as video_module
-from edgeunidg.streams.opening import open_source
+from edgeunidg.streams.sources.opening import open_source
 from edgeunidg.training.dataset import batches, read_folder
 
 RED = (200, 30, 30)

@@ -4,7 +4,7 @@ from helpers import write_image
 from edgeunidg.classes import ClassNames
 from edgeunidg.errors import UserError
 from edgeunidg.streams.labels import read_labels
-from edgeunidg.streams.opening import open_source
+from edgeunidg.streams.sources.opening import open_source
 
 CLASSES = ["café", "stop sign", "007"]
 EXPECTED = {0: "007", 1: "café", 2: "stop sign"}

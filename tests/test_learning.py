@@ -9,12 +9,12 @@ import torch
 from helpers import make_adapter, needs_cuda, pictures, same_state, tiny_model
 
 import edgeunidg
-from edgeunidg.adaptation.base import Learning
+from edgeunidg.adaptation.adapter import Learning
 from edgeunidg.adaptation.engine import CPU
-from edgeunidg.adaptation.live import PARTS, UniDGLive
+from edgeunidg.adaptation.live.adapter import PARTS, UniDGLive
 from edgeunidg.adaptation.norms import norm_parameters
-from edgeunidg.adaptation.schedule import Schedule
-from edgeunidg.bench.synthetic import Synthetic
+from edgeunidg.adaptation.live.schedule import Schedule
+from edgeunidg.bench.speed.synthetic import Synthetic
 
 
 @pytest.fixture

@@ -16,11 +16,11 @@ from paho.mqtt.client import CallbackAPIVersion, Client
 from prometheus_client.parser import text_string_to_metric_families
 
 import edgeunidg
-from edgeunidg.streams.monitor import Monitor
-from edgeunidg.streams.recording import AnnotatedVideo
-from edgeunidg.streams.records import RecordWriter
-from edgeunidg.streams.rotation import Rotation
-from edgeunidg.streams.web import Server
+from edgeunidg.streams.sinks.monitor import Monitor
+from edgeunidg.streams.sinks.video import AnnotatedVideo
+from edgeunidg.streams.sinks.records import RecordWriter
+from edgeunidg.streams.sinks.rotation import Rotation
+from edgeunidg.streams.web.server import Server
 
 NAMES = [f'<img src=x onerror=alert({i})>"\\é/+#' for i in range(10)]
 

@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from torch import nn
 
 from edgeunidg.adaptation.bank import Bank
-from edgeunidg.adaptation.correction import WINDOW, Correction, shifted
+from edgeunidg.adaptation.live.correction import WINDOW, Correction, shifted
 from edgeunidg.adaptation.engine import CPU, Engine
-from edgeunidg.adaptation.kernels import Renormalise, speed_up_training
+from edgeunidg.backends.kernels import Renormalise, speed_up_training
 from edgeunidg.adaptation.losses import entropy, margin
-from edgeunidg.adaptation.novelty import push
+from edgeunidg.adaptation.live.novelty import push
 from edgeunidg.adaptation.optimiser import Optimiser
 from edgeunidg.adaptation.smoothing import Smoother
 from edgeunidg.models.statistics import measure
@@ -126,7 +126,7 @@ def test_shifted_statistics_by_hand():
 @pytest.mark.parametrize("backbone", ["test_resnet", "test_efficientnet"])
 def test_one_class_from_the_source_moves_no_statistic_but_fog_does(backbone, monkeypatch):
     for name, value in (("_STRENGTH", 1.0), ("WINDOW", 32)):
-        monkeypatch.setattr(f"edgeunidg.adaptation.correction.{name}", value)
+        monkeypatch.setattr(f"edgeunidg.adaptation.live.correction.{name}", value)
     model = tiny_model(backbone, classes=2)
     bright, dim = pictures(32), pictures(32, seed=1) // 3
     model.statistics = measure(model, [(bright, torch.zeros(32).long()), (dim, torch.ones(32).long())])

@@ -15,12 +15,12 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 import edgeunidg
 from edgeunidg.adaptation.engine import CPU, Engine
-from edgeunidg.adaptation.methods import METHODS
+from edgeunidg.adaptation.registry import METHODS
 from edgeunidg.exporters import export as exporter
 from edgeunidg.exporters import template, tensorrt
 from edgeunidg.exporters.session import TENSORRT, Session
 from edgeunidg.runtime import cuda, follower, reference
-from edgeunidg.runtime.reference import FrozenReference, fastest, open_reference
+from edgeunidg.backends.reference import FrozenReference, fastest, open_reference
 
 
 def test_reference_is_exported_once_a_model_and_again_if_damaged(tmp_path, monkeypatch):

@@ -11,9 +11,9 @@ import edgeunidg
 from edgeunidg.adaptation import guard
 from edgeunidg.adaptation.bank import Bank
 from edgeunidg.adaptation.engine import CPU
-from edgeunidg.adaptation.evidence import Evidence
-from edgeunidg.adaptation.novelty import Novelty
-from edgeunidg.adaptation.prototypes import Prototypes
+from edgeunidg.adaptation.live.evidence import Evidence
+from edgeunidg.adaptation.live.novelty import Novelty
+from edgeunidg.adaptation.live.prototypes import Prototypes
 
 
 def learnt(adapter):

@@ -7,8 +7,8 @@ import pytest
 from helpers import write_image, write_video
 
 from edgeunidg.images import Resize
-from edgeunidg.streams.opening import open_source
-from edgeunidg.streams.source import Sample, read_ahead
+from edgeunidg.streams.sources.opening import open_source
+from edgeunidg.streams.sources.source import Sample, read_ahead
 from edgeunidg.types import Frame
 
 RESIZE = Resize(8, 8)

@@ -15,9 +15,9 @@ import torch
 from helpers import confident_model, make_adapter, pictures, records, same_state, wait_for
 
 import edgeunidg
-from edgeunidg.adaptation.methods import METHODS
+from edgeunidg.adaptation.registry import METHODS
 from edgeunidg.runtime import saved
-from edgeunidg.runtime.saved import StateFolder
+from edgeunidg.state.folder import StateFolder
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -165,7 +165,7 @@ def test_a_kill_at_any_step_of_a_save_leaves_the_old_or_the_new(state):
     """A child dies at each file operation in turn."""
     script = """if True:
         import itertools, os, signal, sys, torch
-        from edgeunidg.runtime.saved import StateFolder
+        from edgeunidg.state.folder import StateFolder
         torch.set_num_threads(1)
         folder = StateFolder(sys.argv[1])
         for fatal in itertools.count():

@@ -14,7 +14,7 @@ import torch
 from helpers import needs_cuda, read_video, records, timm_folder, write_image
 
 import edgeunidg
-from edgeunidg.adaptation.methods import METHODS
+from edgeunidg.adaptation.registry import METHODS
 from edgeunidg.exporters.session import Session
 from edgeunidg.runtime import cuda, stream
 

@@ -12,18 +12,18 @@ import numpy as np
 import torch
 from sklearn.manifold import TSNE
 
-from edgeunidg.adaptation.base import Adapter, Learning
-from edgeunidg.adaptation.methods import find_method
+from edgeunidg.adaptation.adapter import Adapter, Learning
+from edgeunidg.adaptation.registry import find_method
+from edgeunidg.backends.devices import choose_device
+from edgeunidg.backends.engines import make_engine
+from edgeunidg.backends.torch_backend import TorchBackend
 from edgeunidg.bench.domainbed.datasets import listing, relative
 from edgeunidg.bench.keys import PREDICTING, code_version, digest, file_digest
 from edgeunidg.bench.machine import describe_machine
-from edgeunidg.devices import choose_device
 from edgeunidg.errors import UserError, first_line
 from edgeunidg.files import write_whole
 from edgeunidg.models.checkpoint import load_model, save_model
 from edgeunidg.models.classifier import Classifier
-from edgeunidg.runtime.cuda import describe, make_engine
-from edgeunidg.runtime.predictor import Predictor
 from edgeunidg.training.dataset import Example, batches, hold_out, split
 from edgeunidg.training.fitting import train
 from edgeunidg.training.importing import match_classes
@@ -131,31 +131,30 @@ class Adapt:
         model = load_model(self.model.checked())
         validation, target = self.streams(model)
         engine = make_engine(choose_device(self.device))
-        learning = Learning(**dict(self.settings))
+        learning = Learning(seed=self.seed, **dict(self.settings))
         reference = "torch" if engine.half else "auto"  # on CUDA, `auto` chooses by timing
         method = find_method(self.method)
-        predictor = Predictor(model, method, engine, reference=reference, learning=learning, seed=self.seed)
+        backend = TorchBackend(model, method, engine, reference=reference, learning=learning)
         stream = (validation if self.on_source else target)[: self.limit]
-        marks = [
-            predictor(list(images.numpy())).logits.argmax(1) == labels
-            for images, labels in batches(stream, model.classes, model.resize)
-        ]
+        marks = []
+        for images, labels in batches(stream, model.classes, model.resize):
+            marks.append(backend.step(list(images.numpy())).logits.argmax(1) == labels.numpy())
+            backend.learn()
         if not marks:
             raise UserError("It has no readable image to run on.")
-        right = torch.cat(marks).numpy()
+        right = np.concatenate(marks)
         seen = np.unique(np.linspace(0, len(right), _CURVE_POINTS + 1).astype(int).clip(min=1))
         result = {
             "accuracy": 100 * float(right.mean()),
             "images": len(right),
             "skipped": len(stream) - len(right),
-            "seconds": predictor.seconds,
+            "seconds": backend.seconds,
             "curve": [seen.tolist(), (100 * right.cumsum()[seen - 1] / seen).round(2).tolist()],
-            "machine": describe_machine() | {"device": describe(engine)},
+            "machine": describe_machine() | {"device": engine.describe()},
         }
         if self.probe:
-            images = validation[: self.limit]
-            result["source"] = _source_accuracy(predictor.adapter, model, images, engine.device)
-            result["map"] = _map(predictor.adapter, model, stream[:_PLOTTED], engine.device)
+            result["source"] = _source_accuracy(backend.adapter, model, validation[: self.limit], engine.device)
+            result["map"] = _map(backend.adapter, model, stream[:_PLOTTED], engine.device)
         return result
 
     def streams(self, model: Classifier) -> tuple[list[Example], list[Example]]:

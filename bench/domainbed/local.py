@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from edgeunidg.bench.domainbed.jobs import Job, Result, execute
-from edgeunidg.runtime.memory import keep_freed_memory
+from edgeunidg.runtime.allocator import keep_freed_memory
 
 
 class Local:

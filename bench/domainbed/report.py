@@ -19,7 +19,7 @@ from edgeunidg.bench.domainbed.sweep import Cell
 from edgeunidg.bench.domainbed.tables import overview, tables
 from edgeunidg.bench.tables import Table
 from edgeunidg.files import write_whole
-from edgeunidg.streams.records import as_text
+from edgeunidg.streams.sinks.records import as_text
 
 FORMAT_VERSION = 1
 _COLUMNS = ("dataset", "backbone", "trainer", "table", "row", "selection", "target", "mean", "standard_error", "paper")

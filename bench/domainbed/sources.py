@@ -9,8 +9,8 @@ from pathlib import Path
 from edgeunidg.bench.domainbed.datasets import Dataset, listing, relative
 from edgeunidg.bench.domainbed.jobs import Input, Train
 from edgeunidg.bench.domainbed.store import Store
-from edgeunidg.bench.domains import read_held_out
 from edgeunidg.bench.keys import digest, file_digest
+from edgeunidg.bench.scenarios.domains import read_held_out
 from edgeunidg.errors import UserError
 from edgeunidg.files import write_whole
 from edgeunidg.models.backbones import short_name

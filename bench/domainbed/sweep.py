@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
-from edgeunidg.adaptation.base import Learning
-from edgeunidg.adaptation.methods import find_method
+from edgeunidg.adaptation.adapter import Learning
+from edgeunidg.adaptation.registry import find_method
 from edgeunidg.bench.domainbed.jobs import Adapt, Input, Result, Settings
 from edgeunidg.bench.domainbed.sources import Source
 from edgeunidg.bench.domainbed.store import Store

@@ -1,18 +1,21 @@
-"""Moving averages over a batch of consecutive frames, without a loop."""
+"""Moving averages over a batch of consecutive frames, without a loop, in torch or numpy."""
 
-import torch
-from torch import Tensor
+from typing import Any, TypeVar
+
+Array = TypeVar("Array", bound=Any)
 
 
-def advance(average: Tensor, values: Tensor, rates: Tensor) -> Tensor:
-    """Feed rows to a moving average, in place, each at its own rate. Returns it before the first and after each."""
+def advance(xp: Any, average: Array, values: Array, rates: Array) -> Array:
+    """Feed rows to a moving average, in place, each at its own rate. Returns it before the first and after each.
+
+    `xp` is the arrays' library.
+    """
     if len(values) == 1:  # a camera's case, in a third of the operations
-        history = torch.cat([average[None], average.lerp(values, rates[0])])
-        average.copy_(history[1])
-        return history
-    rows = torch.cat([average[None], values])
-    kept = torch.cat([rates.new_zeros(1), (-rates).log1p().clamp(min=-30).cumsum(0)])
-    weights = (kept[:, None] - kept).exp().tril() * torch.cat([rates.new_ones(1), rates])
-    history = weights @ rows
-    average.copy_(history[-1])
+        history = xp.concatenate([average[None], average + rates[0] * (values - average)])
+    else:
+        none = xp.zeros_like(rates[:1])
+        kept = xp.concatenate([none, xp.log((-rates + 1).clip(min=1e-13)).cumsum(0)])
+        weights = xp.tril(xp.exp((kept[:, None] - kept).clip(max=0))) * xp.concatenate([none + 1, rates])
+        history = weights @ xp.concatenate([average[None], values])
+    average[...] = history[-1]
     return history

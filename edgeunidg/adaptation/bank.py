@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from edgeunidg.adaptation.losses import entropy
-from edgeunidg.adaptation.state import Stateful
+from edgeunidg.adaptation.stateful import Stateful
 
 BANK_SIZES = (1, 5, 20, 50, 100, None)
 """Those that T3A's and UniDG's authors search."""
@@ -19,7 +19,7 @@ class Sums(Stateful):
 
     def __init__(self, classes: int, width: int, device: torch.device) -> None:
         super().__init__()
-        self.sums = self._own_filled("sums", (classes, width), 0, device)
+        self.sums = self._filled("sums", (classes, width), 0, device)
 
     def prototypes(self) -> Tensor:
         return F.normalize(self.sums)
@@ -38,9 +38,9 @@ class Bank(Sums):
         self._size, self._unit = size, unit
         # Each class has one spare slot. Rejected features are written there, as zeros, so that an
         # update has the same shape whatever it accepts.
-        self._features = self._own_filled("features", (classes, size + 1, width), 0, device)
-        self._entropies = self._own_filled("entropies", (classes, size + 1), math.inf, device)
-        self._ages = self._own_filled("ages", (classes, size + 1), 0, device, torch.int64)
+        self._features = self._filled("features", (classes, size + 1, width), 0, device)
+        self._entropies = self._filled("entropies", (classes, size + 1), math.inf, device)
+        self._ages = self._filled("ages", (classes, size + 1), 0, device, torch.int64)
 
     def counts(self) -> Tensor:
         return self._entropies.isfinite().sum(1)

@@ -1,11 +1,7 @@
-"""Where, and in what precision, an adapter's steps run."""
+"""What an adapter asks of whatever runs it. `edgeunidg.backends` has the implementations."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-from copy import deepcopy
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -16,57 +12,39 @@ Step = TypeVar("Step", bound=Callable[..., Any])
 Module = TypeVar("Module", bound=nn.Module)
 Encoder = Callable[[Tensor], Tensor]
 """uint8 images to fp32 features, on the same device."""
-PairedStep = Callable[[Tensor, Callable[[], Tensor]], Tensor]
-"""Takes images and a call that gives their frozen features. It makes that call once, and as late as it can."""
+Frozen = Callable[[], Tensor]
+"""Gives the frozen reference's features of the batch in hand."""
+PairedStep = Callable[[Tensor, Frozen], Tensor]
+"""Takes images, and asks for their frozen features once, as late as it can."""
 CPU = torch.device("cpu")
 
 
-@dataclass
-class Engine:
-    """Runs steps eagerly. The runtime has a subclass that captures them as CUDA graphs."""
+class Engine(Protocol):
+    device: torch.device
+    compiled: bool
 
-    device: torch.device = CPU
-    half: bool = False
-    """Run encoders in `half_type`. Weights, heads, losses and statistics stay in fp32."""
-    compiled: bool = False
-    half_type: torch.dtype = torch.float16
+    @property
+    def loss_scale(self) -> float:
+        """What keeps the gradients of its precision from underflowing."""
 
     def place(self, model: Module) -> Module:
-        """A private, frozen, channels-last copy of the model on the device."""
-        copy = deepcopy(model, {id(model.statistics): model.statistics} if isinstance(model, Classifier) else {})
-        return copy.to(self.device, memory_format=torch.channels_last).eval().requires_grad_(False)  # type: ignore[call-overload]
+        """A private, frozen copy on the device."""
+
+    def place_to_train(self, model: Classifier) -> Classifier:
+        """`place`, with the layers whose gradients are quickest there."""
 
     def encode(self, model: Classifier, images: Tensor) -> Tensor:
-        with self._autocast():
-            return model.features(images).float()
+        """Features in fp32, whatever precision the encoder runs in."""
 
     def encoder(self, model: Classifier, batch_size: int) -> Encoder:
         """`encode` for a model whose layers stay as they are, which lets it be compiled for full batches."""
-        eager = partial(self.encode, model)
-        if not self.compiled:
-            return eager
-        compiled = torch.compile(model.features, dynamic=False)
-
-        def encode(images: Tensor) -> Tensor:
-            with self._autocast():
-                return compiled(images).float() if len(images) == batch_size else eager(images)
-
-        return encode
 
     def capture(self, step: Step, *example: Tensor) -> Step:
         """`step`, made faster for inputs shaped like `example`. It may be run, so save what it changes."""
-        if self.compiled:
-            step(*example)
-        return step
 
-    def pair(self, step: PairedStep, reference: Encoder) -> Callable[[Tensor], Tensor]:
-        return lambda images: step(images, partial(reference, images))
-
-    def capture_pair(self, step: PairedStep, reference: Encoder, example: Tensor) -> Callable[[Tensor], Tensor]:
+    def capture_pair(self, step: PairedStep, reference: Encoder, example: Tensor) -> Encoder:
         """`pair`, captured."""
-        run = self.capture(lambda images, frozen: step(images, lambda: frozen), example, reference(example))
-        return lambda images: run(images, reference(images))
 
-    def _autocast(self) -> AbstractContextManager[Any]:
-        # A cast cached outside a CUDA graph would go stale as the weights change.
-        return torch.autocast(self.device.type, self.half_type, cache_enabled=False) if self.half else nullcontext()
+
+def pair(step: PairedStep, reference: Encoder) -> Encoder:
+    return lambda images: step(images, lambda: reference(images))

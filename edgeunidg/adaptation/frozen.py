@@ -2,11 +2,13 @@
 
 from torch import Tensor
 
-from edgeunidg.adaptation.base import Adapter
+from edgeunidg.adaptation.adapter import Adapter
 
 
-class Frozen(Adapter):
-    def step(self, images: Tensor) -> Tensor:
+class NoAdaptation(Adapter):
+    per_frame = True
+
+    def step(self, images: Tensor, offered: Tensor | None = None) -> Tensor:
         return self.predict(images)
 
     def predict(self, images: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """The losses of TENT and UniDG, one value per image."""
 
 from torch import Tensor
+from torch.nn import functional as F
 
 SIGMA = 0.15
 
@@ -13,3 +14,8 @@ def entropy(logits: Tensor) -> Tensor:
 def margin(features: Tensor, reference: Tensor, sigma: float) -> Tensor:
     """UniDG's Eq. 5: the squared distance to the frozen features is free up to `sigma`."""
     return ((features - reference).square().sum(-1) - sigma).relu()
+
+
+def unit_margin(features: Tensor, reference: Tensor) -> Tensor:
+    """The margin between features at unit length, which does not depend on a model's scale."""
+    return margin(F.normalize(features), F.normalize(reference), SIGMA)

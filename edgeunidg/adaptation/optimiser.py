@@ -7,10 +7,9 @@ from torch import Tensor, nn
 from torch.optim.adam import adam
 
 from edgeunidg.adaptation.engine import Engine
-from edgeunidg.adaptation.state import Stateful
+from edgeunidg.adaptation.stateful import Stateful
 
 _ALIGNMENT = 64  # cuDNN's fast kernels need aligned weights
-_LOSS_SCALE = 1024.0
 
 
 class Optimiser(Stateful):
@@ -23,26 +22,26 @@ class Optimiser(Stateful):
     def __init__(self, parameters: Iterable[nn.Parameter], lr: float, engine: Engine) -> None:
         super().__init__()
         self._lr = lr
-        self._pace = self._own_filled("pace", (), 1, engine.device)  # the share of each update that is applied
-        self._parameters = list(parameters)
-        sizes = [-(-p.numel() // _ALIGNMENT) * _ALIGNMENT for p in self._parameters]
+        self._pace = self._filled("pace", (), 1, engine.device)  # the share of each update that is applied
+        self._trained = list(parameters)
+        sizes = [-(-p.numel() // _ALIGNMENT) * _ALIGNMENT for p in self._trained]
         weights = torch.zeros(sum(sizes), device=engine.device)
         self._gradient = torch.zeros_like(weights)
         self._gradients = []
-        for p, slot, gradient in zip(self._parameters, weights.split(sizes), self._gradient.split(sizes), strict=True):
+        for p, slot, gradient in zip(self._trained, weights.split(sizes), self._gradient.split(sizes), strict=True):
             p.data = slot.as_strided(p.shape, p.stride()).copy_(p.data)
             p.requires_grad_(True)
             self._gradients.append(gradient.as_strided(p.shape, p.stride()))
-        self.weights = self._own("weights", weights)
-        self._first = self._initial("weights")
-        self._moments = [self._own_filled(name, weights.shape, 0, engine.device) for name in ("mean", "square")]
-        self._count = self._own_filled("count", (), 0, engine.device)
-        self._max_scale = _LOSS_SCALE if engine.half and engine.half_type == torch.float16 else 1.0
-        self._scale = self._own_filled("scale", (), self._max_scale, engine.device)
+        self.weights = self._buffer("weights", weights)
+        self._first = self._initial["weights"]
+        self._moments = [self._filled(name, weights.shape, 0, engine.device) for name in ("mean", "square")]
+        self._count = self._filled("count", (), 0, engine.device)
+        self._max_scale = engine.loss_scale
+        self._scale = self._filled("scale", (), self._max_scale, engine.device)
 
     def step(self, loss: Tensor, wanted: Tensor | None = None) -> None:
         """If it is not `wanted`, not even momentum moves the weights."""
-        gradients = torch.autograd.grad(loss * self._scale, self._parameters, materialize_grads=True)
+        gradients = torch.autograd.grad(loss * self._scale, self._trained, materialize_grads=True)
         with torch.no_grad():
             torch._foreach_copy_(self._gradients, list(gradients))
             self._gradient /= self._scale
@@ -69,8 +68,9 @@ class Optimiser(Stateful):
             self.weights.addcmul_(update, self._pace)
             self._pace.mul_(1.01).clamp_(1e-6, 1.0)
 
-    def settle(self) -> None:
-        for parameter in self._parameters:
+    def detach(self) -> None:
+        """Take no more steps, so that the weights can be traced as constants."""
+        for parameter in self._trained:
             parameter.requires_grad_(False)
 
     def pull(self, share: float) -> None:

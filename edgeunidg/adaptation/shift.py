@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from edgeunidg.adaptation.averages import advance
-from edgeunidg.adaptation.state import Stateful
+from edgeunidg.adaptation.stateful import Stateful
 from edgeunidg.models.classifier import Classifier
 
 _RATE = 0.02
@@ -32,22 +32,22 @@ class Shift(Stateful):
         # The length of a mean of unit vectors is their mean cosine to it.
         self._usual = None if model.statistics is None else prototypes.norm(dim=1)
         self._baseline, self._level, self._seen = (
-            self._own_filled(n, (), 0, device) for n in ("baseline", "level", "seen")
+            self._filled(n, (), 0, device) for n in ("baseline", "level", "seen")
         )
 
     @property
-    def level(self) -> Tensor:
-        """As it was after the last frame."""
+    def latest(self) -> Tensor:
+        """The level after the last frame."""
         return self._level[None].clamp(min=0)
 
-    def __call__(self, frozen: Tensor) -> Tensor:
+    def forward(self, frozen: Tensor) -> Tensor:
         """The level after each of these consecutive frames."""
         closeness, nearest = (F.normalize(frozen) @ self._directions.T).nan_to_num(0).max(1)
         number = self._seen + 1 + torch.arange(len(frozen), device=frozen.device)
         self._seen.add_(len(frozen)).clamp_(max=_BASELINE_FRAMES)
         if self._usual is None:
-            usual = advance(self._baseline, closeness, (number <= _BASELINE_FRAMES) / number)[1:]
+            usual = advance(torch, self._baseline, closeness, (number <= _BASELINE_FRAMES) / number)[1:]
         else:
             usual = self._usual[nearest]
         lost = (1 - closeness / usual.clamp(min=1e-3)).clamp(-1, 1)
-        return advance(self._level, lost, (1 / number).clamp(min=_RATE))[1:].clamp(min=0)
+        return advance(torch, self._level, lost, (1 / number).clamp(min=_RATE))[1:].clamp(min=0)

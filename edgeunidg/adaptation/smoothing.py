@@ -1,41 +1,48 @@
-"""Smoothing predictions over time, but only as far as the stream is found to be continuous."""
+"""Smoothing predictions over time, but only as far as the stream is found to be continuous.
 
-import torch
-from torch import Tensor
+It is written once for torch and numpy: `unidg-live` smooths its pseudo-labels on the device, and each region's
+labels are smoothed on the host.
+"""
 
-from edgeunidg.adaptation.averages import advance
-from edgeunidg.adaptation.state import Stateful
+from collections.abc import Callable
+from typing import Any, Generic
+
+from edgeunidg.adaptation.averages import Array, advance
 
 
-class Smoother(Stateful):
+def softmax(xp: Any, logits: Array) -> Array:
+    """A row that is not finite gives every class the same share."""
+    exponentials = xp.nan_to_num(xp.exp(logits - xp.amax(logits, 1)[:, None]), nan=1.0)
+    return exponentials / exponentials.sum(1)[:, None]
+
+
+class Smoother(Generic[Array]):
     """Weights each frame's probabilities by those of the frames just before it.
 
     The weight grows with how much more consecutive frames agree than chance would have them, so it
     falls to nothing on shuffled input. The result does not depend on how frames are batched.
     """
 
-    def __init__(self, classes: int, device: torch.device) -> None:
-        super().__init__()
-        self._uniform = 1 / classes
+    def __init__(self, xp: Any, classes: int, filled: Callable[[str, tuple[int, ...], float], Array]) -> None:
+        """`filled` makes a named array of the library `xp`."""
+        self._xp, self._uniform = xp, 1 / classes
         self._previous, self._recent, self._mean = (
-            self._own_filled(name, (classes,), self._uniform, device) for name in ("previous", "recent", "mean")
+            filled(name, (classes,), self._uniform) for name in ("previous", "recent", "mean")
         )
-        self._agreement = self._own_filled("agreement", (2,), self._uniform, device)
-        self._seen = self._own_filled("seen", (), 0, device)
+        self._agreement, self._seen = filled("agreement", (2,), self._uniform), filled("seen", (), 0)
 
-    @torch.no_grad()
-    def __call__(self, logits: Tensor, counted: Tensor | None = None) -> Tensor:
+    def __call__(self, logits: Array, counted: Array | None = None) -> Array:
         """The smoothed probabilities of consecutive frames. One that is not `counted` leaves no trace."""
-        # Softened, so that one confident mistake cannot outvote its neighbours; squaring undoes that.
-        q = (logits / 2).softmax(1).nan_to_num(self._uniform)
-        ones = torch.ones_like(q[:, 0]) if counted is None else counted.float()
+        xp = self._xp
+        q = softmax(xp, logits / 2)  # so that one confident mistake cannot outvote its neighbours; squared below
+        ones = xp.ones_like(q[:, 0]) if counted is None else counted * xp.ones_like(q[:, 0])
         number = self._seen + ones.cumsum(0) - 1
-        previous = advance(self._previous, q, ones)[:-1]
-        products = torch.stack([(q * previous).sum(1), (q * q).sum(1)], dim=1)
-        same, own = advance(self._agreement, products, ones * (1 / (number + 10)).clamp(min=0.01))[1:].unbind(1)
-        chance = advance(self._mean, q, 0.005 * ones)[1:].square().sum(1)
-        recent = advance(self._recent, q, 0.5 * ones)[:-1]
-        trust = (2 * (same - chance) / (own - chance).clamp(min=1e-6)).clamp(0, 0.95)[:, None]
-        self._seen.add_(ones.sum()).clamp_(max=100)
-        belief = (q * ((1 - trust) * self._uniform + trust * recent)).square()
-        return belief / belief.sum(1, keepdim=True)
+        previous = advance(xp, self._previous, q, ones)[:-1]
+        products = xp.stack([(q * previous).sum(1), (q * q).sum(1)], 1)
+        same, own = advance(xp, self._agreement, products, ones * (1 / (number + 10)).clip(min=0.01))[1:].T
+        chance = (advance(xp, self._mean, q, 0.005 * ones)[1:] ** 2).sum(1)
+        recent = advance(xp, self._recent, q, 0.5 * ones)[:-1]
+        trust = (2 * (same - chance) / (own - chance).clip(min=1e-6)).clip(0, 0.95)[:, None]
+        self._seen[...] = (number[-1] + 1).clip(max=100)
+        belief = (q * ((1 - trust) * self._uniform + trust * recent)) ** 2
+        return belief / belief.sum(1)[:, None]

@@ -6,7 +6,7 @@ from importlib.metadata import version
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand, TyperGroup
+from typer.core import TyperGroup
 
 from edgeunidg.cli import (
     bench_domainbed,
@@ -14,7 +14,6 @@ from edgeunidg.cli import (
     bench_speed,
     bench_streams,
     capture,
-    config,
     console,
     data,
     demo,
@@ -25,8 +24,11 @@ from edgeunidg.cli import (
     stream,
     train,
 )
-from edgeunidg.errors import UserError
-from edgeunidg.runtime.memory import keep_freed_memory
+from edgeunidg.cli.flags import OneSource
+from edgeunidg.errors import UserError, first_line, out_of_memory
+from edgeunidg.runtime.allocator import keep_freed_memory
+
+_LESS_MEMORY = "Free some, or use smaller pictures, a smaller --batch-size or --learn-batch, or --gradients none."
 
 
 class _SpeedByDefault(TyperGroup):
@@ -35,7 +37,7 @@ class _SpeedByDefault(TyperGroup):
         return super().parse_args(ctx, args if named else ["speed", *args])
 
 
-class _ServeOnTheUsualPort(TyperCommand):
+class _ServeOnTheUsualPort(OneSource):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         pairs = zip(args, [*args[1:], "--"], strict=False)
         filled = [
@@ -48,14 +50,14 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command("demo")(demo.run)
 app.command("train")(train.run)
 app.command("import")(import_.run)
-app.command("stream", cls=_ServeOnTheUsualPort, context_settings={"auto_envvar_prefix": config.PREFIX})(stream.run)
+app.command("stream", cls=_ServeOnTheUsualPort)(stream.run)
 app.command("export")(export.run)
-app.command("capture")(capture.run)
-app.command("doctor")(doctor.run)
+app.command("capture", cls=OneSource)(capture.run)
+app.command("doctor", cls=OneSource)(doctor.run)
 app.command("data")(data.run)
 app.add_typer(state.app, name="state")
 bench = typer.Typer(cls=_SpeedByDefault, rich_markup_mode=None, help="Benchmarks. Without a command: speed.")
-bench.command("speed")(bench_speed.run)
+bench.command("speed", cls=OneSource)(bench_speed.run)
 bench.command("memory")(bench_memory.run)
 bench.command("streams")(bench_streams.run)
 bench.command("domainbed")(bench_domainbed.run)
@@ -83,6 +85,11 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as cleanly as on Ctrl-C
     try:
         app(prog_name="edgeunidg")
-    except UserError as error:
+    except Exception as error:
+        if cause := out_of_memory(error):
+            console.say(f"Error: Out of memory ({first_line(cause)}). {_LESS_MEMORY}", "red")
+            sys.exit(1)
+        if not isinstance(error, UserError):
+            raise
         console.say(f"Error: {error}", "red")
         sys.exit(2)

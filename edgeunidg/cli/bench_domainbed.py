@@ -84,7 +84,7 @@ def run(
     if model is not None and held_out is None and selection == "source":
         raise UserError("--selection source needs images that --model was not trained on. List them in --held-out.")
 
-    from edgeunidg.adaptation.methods import METHODS
+    from edgeunidg.adaptation.registry import METHODS
     from edgeunidg.bench.domainbed import sources, sweep
     from edgeunidg.bench.domainbed.datasets import find_datasets
     from edgeunidg.bench.domainbed.report import write_report
@@ -147,9 +147,9 @@ def _places(datasets: list["Dataset"], targets: list[str], seeds: list[int]) -> 
 
 
 def _runner(ray: str | None, parallel: int, gpu_share: float, device: str) -> tuple["Runner", str]:
+    from edgeunidg.backends.devices import choose_device
     from edgeunidg.bench.domainbed.cluster import Cluster
     from edgeunidg.bench.domainbed.local import Local
-    from edgeunidg.devices import choose_device
 
     if ray is None:
         return Local(parallel), str(choose_device(device))

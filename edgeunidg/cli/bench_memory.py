@@ -17,9 +17,9 @@ def run(
     device: options.Device = "auto",
 ) -> None:
     """Check that resident memory stays level over a long run. Needs no data."""
-    from edgeunidg.bench.memory import watch
-    from edgeunidg.bench.synthetic import Synthetic, timed_model
-    from edgeunidg.runtime.stream import Stream
+    from edgeunidg.bench.speed.memory import watch
+    from edgeunidg.bench.speed.synthetic import Synthetic, timed_model
+    from edgeunidg.runtime.streaming import Stream
 
     classifier = timed_model(model, backbone, size)
     stream = Stream(Synthetic(live=camera), classifier, method=method, max_frames=frames, device=device)

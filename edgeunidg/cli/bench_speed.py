@@ -8,6 +8,8 @@ from typing import Annotated
 from typer import Option
 
 from edgeunidg.cli import console, options
+from edgeunidg.cli.flags import flag
+from edgeunidg.config import PredictorConfig
 from edgeunidg.files import check_writable
 
 
@@ -31,24 +33,24 @@ def run(
     json: Annotated[Path | None, Option(metavar="FILE", help="[default: results.json in --out]")] = None,
 ) -> None:
     """Time the frozen model, TENT and UniDG on this machine. Needs no data."""
-    from edgeunidg.adaptation.base import Learning
-    from edgeunidg.bench import speed, speed_report
+    from edgeunidg.backends.devices import choose_device
+    from edgeunidg.backends.reference import check_kind
     from edgeunidg.bench.machine import describe_machine
-    from edgeunidg.bench.synthetic import timed_model
-    from edgeunidg.bench.trials import Setup
-    from edgeunidg.devices import choose_device
-    from edgeunidg.runtime.reference import check_kind
-    from edgeunidg.streams.opening import open_source
+    from edgeunidg.bench.speed import report
+    from edgeunidg.bench.speed import rounds as speed
+    from edgeunidg.bench.speed.synthetic import timed_model
+    from edgeunidg.bench.speed.trials import Setup
+    from edgeunidg.streams.sources.opening import open_source
 
     inputs, json = [model] if model else [], json or out / "results.json"
     if source is not None:
         with closing(open_source(source)) as frames:
             inputs += frames.files
-    for path in (*(out / name for name in speed_report.FILES), json):
+    for path in (*(out / name for name in report.FILES), json):
         check_writable(path, protect=inputs)
         inputs.append(path)
     check_kind(reference, choose_device(device))
-    Learning(batch=learn_batch, gradients=gradients)
+    PredictorConfig.of({"learn_batch": learn_batch, "gradients": gradients, "reference": reference}, flag)
     limit = max_frames if source else None
     setup = Setup(batch_size, learn_batch, gradients, reference, compile, device, source, limit)
     classifier, rounds = timed_model(model, backbone, size), rounds or (3 if source else 5)
@@ -56,11 +58,9 @@ def run(
     with console.progress(len(contenders) * (rounds + 1)) as update:
         results = speed.run(contenders, classifier, setup, rounds, update)
     machine = describe_machine()
-    speed_report.write_report(
-        results, {"model": model and str(model), "rounds": rounds, **asdict(setup)}, machine, out, json
-    )
-    for header, rows in speed_report.tables(results):
+    report.write_report(results, {"model": model and str(model), "rounds": rounds, **asdict(setup)}, machine, out, json)
+    for header, rows in report.tables(results):
         console.table(header, rows)
-    for line in speed_report.caption(results, machine):
+    for line in report.caption(results, machine):
         console.say(line)
-    console.say(f"Wrote {json}, and {' and '.join(speed_report.FILES)} in {out}.")
+    console.say(f"Wrote {json}, and {' and '.join(report.FILES)} in {out}.")

@@ -7,7 +7,9 @@ from typing import Annotated
 from typer import Option
 
 from edgeunidg.cli import console
+from edgeunidg.cli.flags import flag
 from edgeunidg.cli.options import Device, Gradients, LearnBatch, LearningRate, Seed, comma_list
+from edgeunidg.config import PredictorConfig
 from edgeunidg.errors import UserError
 from edgeunidg.files import check_writable
 
@@ -37,15 +39,16 @@ def run(
     """Score methods against the frozen model on streams like a real camera's."""
     check_writable(out / "results.json")
 
-    from edgeunidg.bench import stream_report
-    from edgeunidg.bench.cells import Cell, Settings, find_variant, run_cell
-    from edgeunidg.bench.domains import find_domains
-    from edgeunidg.devices import choose_device
-    from edgeunidg.runtime.cuda import describe, make_engine, with_precision
+    from edgeunidg.backends.devices import choose_device
+    from edgeunidg.backends.engines import make_engine, with_precision
+    from edgeunidg.bench.scenarios import report
+    from edgeunidg.bench.scenarios.ablations import find_variant
+    from edgeunidg.bench.scenarios.cells import Cell, Settings, run_cell
+    from edgeunidg.bench.scenarios.domains import find_domains
 
     engine = with_precision(make_engine(choose_device(device)), precision)
     settings = Settings(limit, seed, lr, learn_batch, gradients)
-    settings.learning()
+    PredictorConfig.of({"lr": lr, "learn_batch": learn_batch, "gradients": gradients}, flag)
     for method in comma_list(methods) or [methods]:
         find_variant(method)
     found = find_domains(model, data, labels=labels, held_out=held_out, only=comma_list(domains))
@@ -64,10 +67,10 @@ def run(
 
             cells.append(run_cell(domain, scenario, method, settings, engine, out / "cells", on_frames))
     setup = {"model": model, "data": str(data), "held_out": held_out and str(held_out), **vars(settings)}
-    setup |= {"device": describe(engine), **{name: version(name) for name in ("edgeunidg", "torch", "timm")}}
-    stream_report.write_report(cells, setup, out)
-    for method, rows, worst in stream_report.tables(cells):
+    setup |= {"device": engine.describe(), **{name: version(name) for name in ("edgeunidg", "torch", "timm")}}
+    report.write_report(cells, setup, out)
+    for method, rows, worst in report.tables(cells):
         console.say(f"{method}: points gained over the frozen model, without and with smoothing", "bold")
-        console.table(stream_report.HEADER, rows, text_columns=2)
+        console.table(report.HEADER, rows, text_columns=2)
         console.say(worst)
     console.say(f"In {out}: results.md, results.json and a plot for each scenario.")

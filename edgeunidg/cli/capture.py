@@ -7,8 +7,10 @@ from typing import Annotated
 from typer import Option
 
 from edgeunidg.cli import console
+from edgeunidg.cli.flags import flag
 from edgeunidg.cli.options import CameraPassword, CameraTimeout, Crop, Decoder, MaxFps, SourceName
 from edgeunidg.cli.stopping import stop_requests
+from edgeunidg.config import SourceConfig
 from edgeunidg.files import check_writable
 
 
@@ -26,22 +28,25 @@ def run(
     decoder: Decoder = "auto",
 ) -> None:
     """Save a source's distinct frames into a class folder, to train on."""
-    from edgeunidg.streams.distinct import Collection
-    from edgeunidg.streams.opening import open_source
-    from edgeunidg.streams.selection import Selection
-    from edgeunidg.streams.source import Sample
+    from edgeunidg.streams.sinks.collection import Collection
+    from edgeunidg.streams.sources.crop import Crop as Cutter
+    from edgeunidg.streams.sources.opening import open_source
+    from edgeunidg.streams.sources.pacing import paced
+    from edgeunidg.streams.sources.source import Sample, unchanged
 
     check_writable(out / "frame.jpg")
-    selection, collection, seen, stopped = Selection(crop, max_fps), Collection(out, difference), 0, list[bool]()
+    camera = {"camera_password": camera_password, "camera_timeout": camera_timeout, "decoder": decoder}
+    config = SourceConfig.of({"crop": crop, "max_fps": max_fps, **camera}, flag)
+    cut, collection, seen, stopped = Cutter(config.crop), Collection(out, difference), 0, list[bool]()
     with (
-        closing(open_source(source, password=camera_password, timeout=camera_timeout, decoder=decoder)) as frames,
-        closing(selection.items(frames, lambda image: image)) as items,
+        closing(open_source(source, config)) as frames,
+        closing(paced(frames, unchanged, config.max_fps)) as items,
         console.progress(count) as update,
         stop_requests(lambda: stopped.append(True)),
     ):
         for item in items:
             if isinstance(item, Sample):
-                collection.offer(item.frame.image)
+                collection.offer(cut(item.frame.image))
                 seen += 1
                 update(collection.saved, f"saved, of {seen} frames")
             elif item is not None:

@@ -5,9 +5,8 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from edgeunidg.cli import console
+from edgeunidg.cli import checks, console
 from edgeunidg.cli.options import CameraPassword
-from edgeunidg.runtime import checks
 
 _STYLES = {"ok": "green", "note": "yellow", "failed": "red"}
 

@@ -15,7 +15,7 @@ def run(
 ) -> None:
     """Write the frozen encoder and the classifier as ONNX files."""
     from edgeunidg.models.checkpoint import load_model
-    from edgeunidg.runtime.shipping import export
+    from edgeunidg.runtime.exporting import export
 
     for file in export(load_model(model), out, state=state):
         errors = ", ".join(f"{error:.1e} at batch {size}" for size, error in file.errors.items())

@@ -1,90 +1,89 @@
-"""Where `edgeunidg stream` sends its predictions and events."""
+"""The sinks that a site's settings ask for."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TypeVar
 
 from edgeunidg.cli import console
+from edgeunidg.config import SiteConfig
 from edgeunidg.files import check_writable
-from edgeunidg.streams.filters import Filter
-from edgeunidg.streams.records import STDOUT, RecordWriter
-from edgeunidg.streams.rotation import Rotation
-from edgeunidg.streams.source import Source
-from edgeunidg.types import Event, Prediction
+from edgeunidg.runtime.feed import Feed
+from edgeunidg.streams.sinks.filters import Filter
+from edgeunidg.streams.sinks.records import STDOUT, RecordWriter
+from edgeunidg.streams.sinks.rotation import Rotation
+from edgeunidg.streams.sinks.sink import Sink
+from edgeunidg.streams.sinks.window import Window
+from edgeunidg.streams.sources.source import Source
 
-if TYPE_CHECKING:
-    from edgeunidg.runtime.stream import Stream
+AnySink = TypeVar("AnySink", bound=Sink)
 
 
-class Outputs(ExitStack):
-    """Each is checked as it is added, before the model loads. Leaving the block closes them all."""
+class Outputs:
+    """Each is checked here, before any model loads. The libraries of those that are not asked for are not imported."""
 
-    def __init__(self, source: Source, inputs: Sequence[Path], rotation: Rotation) -> None:
-        super().__init__()
-        self._source, self._inputs = source, inputs
-        self._rotation = rotation if source.live else None
-        self._filtered: list[tuple[Any, Filter]] = []
-        self._pictures: list[Any] = []
-        self._publisher: Any = None
-        self._server: Any = None
-        self._monitor: Any = None
+    def __init__(
+        self,
+        site: SiteConfig,
+        sources: Mapping[str | None, Source],
+        config: Path | None,
+        sinks: ExitStack,
+        server: ExitStack,
+    ) -> None:
+        """The two stacks close the sinks and the server."""
+        self._cameras, self._stack = site.all_cameras(), sinks
+        regions = {(name, key): x for name, camera in self._cameras.items() for key, x in camera.all_regions().items()}
+        named = (config, *(x.model for x in regions.values()), *(x.labels for x in self._cameras.values()))
+        self._taken = [*(file for source in sources.values() for file in source.files), *filter(None, named)]
+        self._live, rotation = any(source.live for source in sources.values()), Rotation(site.rotate, site.keep)
+        self.sinks: list[Sink] = []
+        if site.out:
+            path = site.out if site.out == STDOUT else self._claim(site.out)
+            self._add(RecordWriter(path, Filter(regions), rotation if self._live else None))
+        self.window = self._add(Window(self._live)) if site.show else None
+        videos = {name: camera.video for name, camera in self._cameras.items() if camera.video}
+        for name, path in videos.items():
+            from edgeunidg.streams.sinks.video import AnnotatedVideo
 
-    def add_records(self, path: Path, chosen: Filter) -> None:
-        if path != STDOUT:
-            self._check(path)
-        self._filtered.append((self._own(RecordWriter(path, self._rotation)), chosen))
+            if path.name and list(videos.values()).count(path) > 1:
+                path = path.with_name(f"{path.stem}-{name}{path.suffix}")
+            fps = partial(_rate, sources[name], self._cameras[name].max_fps)
+            self._add(AnnotatedVideo(self._claim(path), fps, rotation if sources[name].live else None, name))
+        self._server = None
+        if site.serve:
+            from edgeunidg.streams.web.server import Server
 
-    def add_video(self, path: Path, max_fps: float | None) -> None:
-        from edgeunidg.streams.recording import AnnotatedVideo
+            self._server = server.enter_context(closing(Server(site.serve, site.token)))
+        if site.mqtt:
+            from edgeunidg.streams.sinks.mqtt import Publisher
 
-        def fps() -> float | None:
-            return self._source.fps and min(self._source.fps, max_fps or self._source.fps)
+            self._add(Publisher(site.mqtt, site.mqtt_topic, site.mqtt_password, regions))
 
-        self._check(path)
-        self._pictures.append(self._own(AnnotatedVideo(path, fps, self._rotation)))
+    def serve(self, feeds: Sequence[Feed], lost: Callable[[], Mapping[str, int]]) -> list[Sink]:
+        """Start the live page, if there is to be one. Returns the sinks that feed it."""
+        if self._server is None:
+            return []
+        from edgeunidg.streams.sinks.metrics import Metrics
+        from edgeunidg.streams.sinks.monitor import CameraStatus, Monitor
+        from edgeunidg.streams.web.routes import make_app
 
-    def add_window(self) -> None:
-        from edgeunidg.streams.overlay import Window
+        ages = {name: x.max_frame_age or max(10.0, 3 / (x.max_fps or 1)) for name, x in self._cameras.items()}
+        cameras = {feed.name: CameraStatus(ages[feed.name], feed.tally.summary) for feed in feeds}
+        monitor, metrics = Monitor(cameras), Metrics(cameras, lost)
+        self._server.serve(make_app(monitor, metrics.registry))
+        console.say(f"Serving on {self._server.url}")
+        return [monitor, metrics]
 
-        self._pictures.append(self._own(Window()))
+    def _claim(self, path: Path) -> Path:
+        check_writable(path, protect=self._taken, full_is_fine=self._live)
+        self._taken.append(path)
+        return path
 
-    def add_broker(self, address: str, topic: str | None, password: str | None, changes: Filter) -> None:
-        from edgeunidg.streams.mqtt import Publisher
+    def _add(self, sink: AnySink) -> AnySink:
+        self.sinks.append(self._stack.enter_context(closing(sink)))
+        return sink
 
-        self._publisher = self._own(Publisher(address, topic, password))
-        self._filtered.append((self._publisher, changes))
 
-    def add_server(self, address: str, token: str | None) -> None:
-        from edgeunidg.streams.web import Server
-
-        self._server = self._own(Server(address, token))
-
-    def start(self, stream: "Stream", max_frame_age: float) -> None:
-        if self._server:
-            from edgeunidg.streams.monitor import Monitor
-
-            self._monitor = Monitor(max_frame_age, stream.summary)
-            self._server.show(self._monitor)
-            console.say(f"Serving on {self._server.url}" + "?token=..." * bool(self._server.token))
-
-    def write(self, item: Prediction | Event) -> None:
-        for output, chosen in self._filtered:
-            if chosen.passes(item):
-                output.write(item)
-        if self._monitor:
-            self._monitor.write(item)
-        if self._publisher and (isinstance(item, Prediction) or item.kind == "outage"):
-            self._publisher.set_available(isinstance(item, Prediction))
-        for output in self._pictures if isinstance(item, Prediction) else ():
-            output.write(item)
-
-    @property
-    def dismissed(self) -> bool:
-        return any(getattr(output, "dismissed", False) for output in self._pictures)
-
-    def _check(self, path: Path) -> None:
-        check_writable(path, protect=self._inputs, full_is_fine=self._source.live)
-
-    def _own(self, output: Any) -> Any:
-        return self.enter_context(closing(output))
+def _rate(source: Source, max_fps: float | None) -> float | None:
+    return source.fps and min(source.fps, max_fps or source.fps)

@@ -11,7 +11,9 @@ import torch
 from timm.layers import set_layer_config
 from torch import Tensor, nn
 
+from edgeunidg import files
 from edgeunidg.images import Resize
+from edgeunidg.models.surgery import swap_modules
 
 
 @dataclass(frozen=True)
@@ -98,12 +100,7 @@ class Classifier(nn.Module):
 
 
 def checksum(tensors: Mapping[str, Tensor]) -> str:
-    """SHA-256 over each name and its tensor's bytes, in order of name."""
-    digest = hashlib.sha256()
-    for name in sorted(tensors):
-        digest.update(name.encode())
-        digest.update(tensors[name].cpu().numpy().tobytes())
-    return digest.hexdigest()
+    return files.checksum({name: tensor.cpu().numpy() for name, tensor in tensors.items()})
 
 
 def remove_heads(network: Any) -> list[Any]:
@@ -120,10 +117,8 @@ def remove_heads(network: Any) -> list[Any]:
         for layer in module.modules()
         if isinstance(layer, nn.Linear | nn.Conv2d) and len(layer.weight) == network.num_classes
     ]
-    for parent in list(network.modules()):
-        for name, child in parent.named_children():
-            if child in heads:
-                setattr(parent, name, nn.Identity() if len(heads) == 1 else _Part(heads.index(child), len(heads)))
+    parts = (nn.Identity() if len(heads) == 1 else _Part(index, len(heads)) for index in range(len(heads)))
+    swap_modules(network, dict(zip(heads, parts, strict=True)))
     return heads
 
 

@@ -1,1 +1,1 @@
-"""The stream loop, and the device and frozen reference that it runs on."""
+"""Predicting: a `Predictor` for the user's own loop, and the pipeline from cameras to sinks."""

@@ -1,113 +1,95 @@
-"""A method, its frozen reference and the shift signal, set up on a device."""
+"""Adapting within a loop of the user's own."""
 
+import threading
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import torch
-from torch import Tensor
+from PIL import Image
 
-from edgeunidg.adaptation.base import Adapter, Learning
-from edgeunidg.adaptation.engine import CPU, Engine
-from edgeunidg.adaptation.frozen import Frozen
-from edgeunidg.adaptation.shift import Shift
-from edgeunidg.adaptation.smoothing import Smoother
-from edgeunidg.adaptation.state import Stateful
+from edgeunidg.config import PredictorConfig
 from edgeunidg.errors import UserError
-from edgeunidg.models.classifier import Classifier
-from edgeunidg.runtime.follower import open_follower
-from edgeunidg.runtime.reference import FrozenReference, check_kind, open_reference
-from edgeunidg.types import Pixels
+from edgeunidg.pixels import as_pixels, is_one_picture
+from edgeunidg.runtime.events import logged
+from edgeunidg.runtime.history import History
+from edgeunidg.runtime.runner import ModelRunner
+from edgeunidg.types import Event, Frame, Pixels, Prediction
 
-BATCH_SIZE = 32
-MAX_BATCH_SIZE = 128
+if TYPE_CHECKING:
+    from edgeunidg.runtime.loading import ModelLike
 
-
-@dataclass(frozen=True)
-class Outputs:
-    """For one batch, on the CPU. `frozen` is there if asked for, and `shift` if a reference runs."""
-
-    logits: Tensor
-    frozen: Tensor | None
-    shift: list[float] | None
-    rollbacks: list[str]
+_SOURCE = "predictor"
 
 
-class Predictor(Stateful):
-    """Streams and benchmarks both predict through this, so what is measured is what is shipped."""
+class Predictor:
+    """Labels the images that it is given, and adapts to them. docs/library.md describes the options.
+
+    Closing it saves its state. Threads may share one, and then take turns.
+    """
 
     def __init__(
         self,
-        model: Classifier,
-        method: type[Adapter],
-        engine: Engine,
+        model: "ModelLike" = None,
         *,
-        batch_size: int = BATCH_SIZE,
-        reference: str = "auto",
         compare: bool = False,
-        learning: Learning | None = None,
-        seed: int = 0,
+        on_event: Callable[[Event], None] | None = None,
+        **options: Any,
     ) -> None:
-        super().__init__()
-        check_kind(reference, engine.device)
-        if not 1 <= batch_size <= MAX_BATCH_SIZE:
-            raise UserError(f"The batch size is {batch_size}. Give 1 to {MAX_BATCH_SIZE}.")
-        self.device, self._compare = engine.device, compare
-        self.seconds = 0.0
-        """Spent in calls, with any learning that was done in line."""
-        self.frozen = False
-        """Predict with what has been learnt, and learn no more."""
-        self.calls = 0
-        """Of those that may have changed the adapter."""
-        self._referring = method.uses_reference or compare
-        self._reference, follower = FrozenReference(_unused, "not used"), None
-        if self._referring:
-            paired = method.uses_reference and method is not Frozen
-            self._reference = open_reference(model, reference, engine, batch_size, paired=paired)
-        if method.learns_apart and self.device.type == "cpu" and self._reference.eager is None:
-            follower = open_follower(model, self._reference, batch_size)
-        self.reference = self._reference.description
-        self._frozen_head = engine.place(model.head)
-        self._shift = Shift(model, CPU)
-        self.adapter = method(
-            model, self._reference, engine, batch_size, learning=learning, follower=follower, seed=seed
-        )
-        self.adapter.warm_up()
+        from edgeunidg.runtime.loading import Loader
 
-    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        super().load_state_dict(state)
-        self.adapter.load_state_dict(self.adapter.tensors())  # which hands the weights to its follower
+        config = PredictorConfig.of({"adapt_budget": None} | options)
+        loader, beside = Loader(model, config), config.adapt_budget is not None
+        self._runner = ModelRunner(loader, config, {}, prompt=not loader.needs_batch, beside=beside, compare=compare)
+        backend = self._runner.backend
+        self.classes, self.device, self.reference = backend.classes, backend.device, backend.reference
+        self._smooth, self._on_event, self._lock = config.smooth, on_event, threading.RLock()
+        self._regions: list[History] = []
+        self._index, self._time, self._closed = -1, 0.0, False
 
-    def __call__(self, frames: Sequence[Pixels]) -> Outputs:
+    def predict(self, image: Pixels | Image.Image) -> Prediction:
+        """The next frame: a uint8 RGB array, [height, width, 3], or a PIL image, of any size."""
+        return self.predict_batch([image])[0]
+
+    def predict_batch(self, images: Iterable[Pixels | Image.Image]) -> list[Prediction]:
+        """Several things seen at one moment. Each place in the list is smoothed on its own, as a region is."""
         started = time.perf_counter()
-        images = torch.from_numpy(np.stack(frames))
-        if self.device.type == "cuda":
-            images = images.pin_memory().to(self.device, non_blocking=True)
-        self.calls += not self.frozen
-        logits = (self.adapter.predict if self.frozen else self.adapter.step)(images).cpu()
-        frozen = shift = None
-        if self._referring:
-            features = self._reference(images)
-            with torch.inference_mode():
-                frozen = self._frozen_head(features).cpu() if self._compare else None
-                shift = self._shift(features.cpu()).tolist()
-        self.seconds += time.perf_counter() - started
-        return Outputs(logits, frozen, shift, self.adapter.take_rollbacks())
+        if is_one_picture(images) or not isinstance(images, Iterable) or isinstance(images, str):
+            raise UserError("predict_batch takes a list of images. For one image, call predict.")
+        pictures = list(map(as_pixels, images))
+        inputs = list(map(self._runner.backend.resize, pictures))
+        with self._lock:
+            if self._closed:
+                raise UserError("This predictor is closed. Make a new one.")
+            self._index, self._time = self._index + 1, time.time()
+            if len(self._regions) != len(inputs):  # the places no longer mean what they did
+                self._regions = [History(len(self.classes), smooth=self._smooth) for _ in inputs]
+            results = self._runner([inputs], self._regions)[0] if inputs else []
+            frames = [Frame(picture, self._index, self._time, _SOURCE) for picture in pictures]
+            self._report()
+        latency = 1000 * (time.perf_counter() - started)
+        return [result.of(frame, latency) for result, frame in zip(results, frames, strict=True)]
+
+    def close(self) -> None:
+        with self._lock:
+            if not self._closed:
+                self._closed = True
+                try:
+                    self._runner.learn()
+                    self._report()
+                finally:
+                    self._runner.close()
+
+    def __enter__(self) -> "Predictor":
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self.close()
+
+    def _report(self) -> None:
+        for kind, detail in self._runner.take_events():
+            event = logged(Event(kind, detail, self._index, self._time, _SOURCE))
+            if self._on_event:
+                self._on_event(event)
 
 
-def _unused(images: Tensor) -> Tensor:
-    raise AssertionError("This method said that it uses no reference.")
-
-
-class Probabilities:
-    """From one stream's consecutive logits. On the CPU: smoothing is many tiny operations."""
-
-    def __init__(self, classes: int, *, smooth: bool) -> None:
-        self._smoother = Smoother(classes, CPU) if smooth else None
-
-    @torch.inference_mode()
-    def __call__(self, logits: Tensor) -> Tensor:
-        if self._smoother is None:
-            return logits.softmax(1).nan_to_num(1 / logits.shape[1])
-        return self._smoother(logits)
+Predictor.__init__.__signature__ = PredictorConfig.as_keywords(Predictor.__init__, adapt_budget=None)  # type: ignore[attr-defined]

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from edgeunidg.devices import choose_device
+from edgeunidg.backends.devices import choose_device
 from edgeunidg.errors import UserError
 from edgeunidg.models.classifier import Classifier
 from edgeunidg.models.pretrained import from_backbone
@@ -116,7 +116,8 @@ def _fit(
     weight = TRAINERS[recipe.trainer] if recipe.penalty is None else recipe.penalty
     own = [parameter for parameter in penalty.parameters() if parameter.requires_grad]
     groups: list[dict[str, Any]] = [{"params": model.parameters()}, {"params": own, "lr": 10 * recipe.lr}]
-    optimiser = torch.optim.Adam(groups, recipe.lr, fused=cuda)
+    # Not fused: older torch then refuses a gradient whose strides differ from its weight's (pytorch issue 106951).
+    optimiser = torch.optim.Adam(groups, recipe.lr)
     scaler = torch.amp.GradScaler(device.type, enabled=cuda)
     loader = training_batches(
         training,

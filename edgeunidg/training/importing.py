@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from edgeunidg.backends.devices import choose_device
 from edgeunidg.classes import ClassNames
-from edgeunidg.devices import choose_device
 from edgeunidg.errors import UserError
 from edgeunidg.models.classifier import Classifier
 from edgeunidg.models.pretrained import from_timm

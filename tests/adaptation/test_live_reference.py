@@ -6,7 +6,7 @@ import torch
 from helpers import make_adapter, read_video
 from plain_live import PlainLive
 
-from edgeunidg.adaptation.live import PARTS, UniDGLive
+from edgeunidg.adaptation.live.adapter import PARTS, UniDGLive
 
 
 @pytest.fixture(scope="module")

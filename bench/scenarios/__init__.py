@@ -1,0 +1,1 @@
+"""`bench streams`: accuracy on streams like a real camera's."""

@@ -1,0 +1,108 @@
+"""What `bench streams` runs on: a model with labelled images or a labelled video, for each domain."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from edgeunidg.bench.scenarios.scripts import ON_SOURCE_IMAGES, SCENARIOS, Labelled, Script, Shot, Stage
+from edgeunidg.errors import UserError, suggest
+from edgeunidg.models.checkpoint import load_model
+from edgeunidg.models.classifier import Classifier, checksum
+from edgeunidg.streams.labels import read_labels
+from edgeunidg.streams.sources.opening import open_source
+from edgeunidg.streams.text import read_lines
+from edgeunidg.training.dataset import Example, read_folder, readable
+from edgeunidg.training.importing import match_classes
+
+VIDEO_PASSES = {"video": 1, "video-fifth-pass": 5}
+
+
+@dataclass
+class Domain:
+    name: str
+    model: Classifier
+    images: Sequence[Labelled] = ()
+    source_images: Sequence[Labelled] = ()
+    """From the model's own domains, but not trained on."""
+    video: tuple[Path, dict[int, int]] | None = None
+
+    def scenarios(self) -> list[str]:
+        if self.video:
+            return list(VIDEO_PASSES)
+        return [name for name in SCENARIOS if self.source_images or name != "no-shift"]
+
+    def script(self, scenario: str, limit: int | None, seed: int) -> Script:
+        if self.video:
+            return Script(self.model, self._play(*self.video, VIDEO_PASSES[scenario]))
+        images = (scenario in ON_SOURCE_IMAGES and self.source_images) or self.images
+        return SCENARIOS[scenario](Stage(self.model, images, limit, seed))
+
+    def _play(self, path: Path, labels: dict[int, int], passes: int) -> Iterator[Shot]:
+        for number in range(1, passes + 1):
+            with closing(open_source(path)) as source, closing(source.read(self.model.resize)) as samples:
+                for sample in samples:
+                    yield sample.pixels, labels.get(sample.frame.index) if number == passes else None
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with the model, the labels, or any file's name, size or time."""
+        statistics = self.model.statistics and checksum(vars(self.model.statistics))
+        groups = (self.images, self.source_images, [self.video] if self.video else [])
+        files = [[(p.name, p.stat().st_size, p.stat().st_mtime_ns, label) for p, label in group] for group in groups]
+        return hashlib.sha256(repr([self.model.fingerprint(), statistics, files]).encode()).hexdigest()
+
+
+def find_domains(
+    model: str, data: Path, *, labels: Path | None = None, held_out: Path | None = None, only: Sequence[str] = ()
+) -> list[Domain]:
+    """`{domain}` in the model's path stands for each domain's name."""
+    if data.is_file():
+        return [_video_domain(load_model(model), data, labels)]
+    if labels is not None:
+        raise UserError("--labels is for a video. A folder's labels are its class folders.")
+    examples = read_folder(data)
+    names = list(dict.fromkeys(example.domain or data.resolve().name for example in examples))
+    for name in only:
+        if name not in names:
+            raise UserError(f"No domain is called {name!r}; there are {', '.join(names)}.{suggest(name, names)}")
+    models = {name: load_model(model.replace("{domain}", name)) for name in only or names}
+    unseen = []
+    if held_out:
+        unseen = read_folder(held_out) if held_out.is_dir() else read_held_out(held_out, data, examples)
+    domains = []
+    for name, classifier in models.items():
+        own = readable([example for example in examples if example.domain in (name, "")])
+        others = readable([example for example in unseen if example.domain != name])
+        domains.append(
+            Domain(name, classifier, _labelled(own, classifier), _labelled(others, classifier) if others else ())
+        )
+    return domains
+
+
+def read_held_out(path: Path, data: Path, examples: Sequence[Example]) -> list[Example]:
+    """A list of paths within `data`."""
+    known = {example.path.relative_to(data).as_posix(): example for example in examples}
+    lines = [line.replace("\\", "/").removeprefix("./") for line in read_lines(path) if line[0] != "#"]
+    if missing := [line for line in lines if line not in known]:
+        raise UserError(f"{path} lists {missing[0]!r}, which is no image of {data}. Give paths relative to it.")
+    return [known[line] for line in lines]
+
+
+def _labelled(examples: Sequence[Example], model: Classifier) -> list[Labelled]:
+    images = [(e.path, model.classes.index(e.label)) for e in match_classes(examples, model.classes)]
+    if len({label for _, label in images}) < 2:
+        raise UserError(
+            f"The scenarios need images of at least two of the model's classes, beside {images[0][0].parent}."
+        )
+    return images
+
+
+def _video_domain(model: Classifier, video: Path, labels: Path | None) -> Domain:
+    if labels is None:
+        raise UserError(f"{video} needs labels to be scored. Give --labels a CSV with the columns frame,label.")
+    with closing(open_source(video)) as source:
+        truth = read_labels(labels, source, model.classes)
+    return Domain(video.stem, model, video=(video, {frame: model.classes.index(name) for frame, name in truth.items()}))

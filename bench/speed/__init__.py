@@ -1,0 +1,1 @@
+"""`bench speed` and `bench memory`."""

@@ -1,0 +1,15 @@
+from .errors import UserError as UserError
+from .models.checkpoint import load_model as load_model
+from .models.checkpoint import save_model as save_model
+from .models.classifier import Classifier as Classifier
+from .runtime.exporting import export as export
+from .runtime.predictor import Predictor as Predictor
+from .runtime.streaming import Stream as Stream
+from .runtime.streaming import stream as stream
+from .training.fitting import train as train
+from .training.importing import import_model as import_model
+from .training.recipe import Recipe as Recipe
+from .types import Event as Event
+from .types import Frame as Frame
+from .types import Prediction as Prediction
+from .types import Summary as Summary

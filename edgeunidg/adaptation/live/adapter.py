@@ -1,0 +1,173 @@
+"""`unidg-live`: UniDG for a camera. docs/methods.md gives the reason for each part."""
+
+import logging
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import ClassVar, NamedTuple
+
+import torch
+from torch import Tensor
+
+from edgeunidg.adaptation.adapter import Adapter
+from edgeunidg.adaptation.engine import CPU, Frozen, pair
+from edgeunidg.adaptation.live import guard
+from edgeunidg.adaptation.live.learner import Learner
+from edgeunidg.adaptation.live.parts import Parts
+from edgeunidg.adaptation.live.prototypes import Scores
+from edgeunidg.adaptation.live.pseudo_labels import PseudoLabels
+from edgeunidg.adaptation.live.queue import FrameQueue, Minibatch
+from edgeunidg.adaptation.live.schedule import Schedule
+from edgeunidg.adaptation.replica import TorchReplica, copy_all
+from edgeunidg.adaptation.shift import Shift, source_prototypes
+from edgeunidg.config import MAX_BATCH_SIZE
+
+log = logging.getLogger(__name__)
+
+_FULL_SHIFT = 0.1  # from here on, the bank is trusted in full
+
+
+class _Outcome(NamedTuple):
+    frames: int
+    trouble: str | None
+    swap: Callable[[], None]
+
+
+class UniDGLive(Adapter):
+    """`step` predicts each frame and queues the new ones. `learn` hands them to a `Learner`, a minibatch at a time.
+
+    Prediction has its own copy of all that the learner changes, so the two can run side by side.
+    """
+
+    per_frame = learns_apart = True
+    parts: ClassVar[Parts] = Parts()
+
+    def _set_up(self) -> None:
+        model, engine, source, learning = self._model, self._engine, self._model.statistics, self._learning
+        device, (classes, width), parts = engine.device, model.head.weight.shape, self.parts
+        self._adapts = source is not None or bool(model.batch_norms())
+        if not self._adapts:
+            log.warning(
+                "This model has no BatchNorm and no source statistics, so it stays frozen. Import it with --data."
+            )
+        self._encoder = self._replica or TorchReplica(model, engine, self.batch_size)
+        self._head, self._frozen_head = engine.place(model.head), engine.place(model.head)
+        self._learner = self._part("learner", Learner(model, engine, self._lr, learning.gradients, parts))
+        self._scores = Scores(*map(torch.clone, self._learner.prototypes.scores))
+        self._shift = self._part("shift", Shift(model, device))
+        self._evidence = self._part("evidence", parts.evidence(source_prototypes(model)))
+        self._pseudo_labels = self._part("smoother", PseudoLabels(classes, device))
+        centre = torch.zeros(width) if source is None else source.centre
+        self._novelty = self._part("novelty", parts.novelty(centre.to(device)))
+        self._queue = self._part("queue", FrameQueue(model, learning.batch))
+        self._at_source = self._filled("at_source", (), 1, CPU, torch.bool)
+        self._faulty = self._filled("faulty", (), 0, device, torch.bool, persistent=False)
+        self._offered = torch.ones(MAX_BATCH_SIZE, dtype=torch.bool, device=device)  # an input of the captured step
+        self._schedule: Schedule[_Outcome] = Schedule(device, learning.budget)
+        self._run_step, self._run_learn = pair(self._step, self._reference), self._learner.step
+
+    def step(self, images: Tensor, offered: Tensor | None = None) -> Tensor:
+        if not self._adapts:
+            return self._frozen_head(self._reference(images))
+        self._collect()
+        self._offered[: len(images)] = True if offered is None else offered
+        # This cuts the overhead of many tiny operations, but would have a compiled encoder compiled again.
+        with torch.inference_mode(not self._engine.compiled):
+            return self._run_step(images)
+
+    def learn(self) -> None:
+        self._novelty.forget()
+        if not self.busy and self._faulty:
+            self._faulty.zero_()
+            if not self._at_source:  # the source model itself may overflow in fp16
+                self._start(None)
+        # A learner that has fallen behind goes on with the newest frames.
+        while self._schedule.due and (minibatch := self._queue.take(newest=self._schedule.beside)):
+            self._start(minibatch)
+
+    @torch.no_grad()
+    def predict(self, images: Tensor) -> Tensor:
+        frozen_logits = self._frozen_head(frozen := self._reference(images))
+        if not self._adapts:
+            return frozen_logits
+        z = self._encoder(images)
+        logits = self._blend(z, frozen_logits, self._evidence.alone(frozen, z), self._shift.latest)
+        return torch.where(logits.isfinite().all(1, keepdim=True), logits, frozen_logits)
+
+    @property
+    def busy(self) -> bool:
+        return self._schedule.busy
+
+    @property
+    def learn_seconds(self) -> float:
+        return self._schedule.seconds
+
+    def finish_learning(self) -> None:
+        self._collect(wait=True)
+
+    def close(self) -> None:
+        self._schedule.close()
+        self._collect()
+
+    def snapshot(self) -> dict[str, Tensor]:
+        self.finish_learning()
+        return super().snapshot()
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        self.finish_learning()
+        super().restore(state)
+        self._publish(self._encoder.prepare(self._model))
+
+    def reset(self) -> None:
+        self.finish_learning()
+        super().reset()
+        self._publish(self._encoder.prepare(self._model))
+
+    def _capture(self, images: Tensor) -> None:
+        if self._adapts:
+            self._run_step = self._engine.capture_pair(self._step, self._reference, images)
+            self._run_learn = self._engine.capture(self._learner.step, *self._queue.last_taken())
+
+    @torch.no_grad()
+    def _step(self, images: Tensor, reference: Frozen) -> Tensor:
+        z, frozen = self._encoder(images), reference()
+        frozen_logits = self._frozen_head(frozen)
+        logits = self._blend(z, frozen_logits, self._evidence(frozen, z), self._shift(frozen))
+        finite = logits.isfinite().all(1)
+        logits = torch.where(finite[:, None], logits, frozen_logits)
+        self._faulty.logical_or_((~finite & frozen_logits.isfinite().all(1)).any())
+        admitted, new = self._novelty.admit(images, frozen, finite & self._offered[: len(images)])
+        self._queue.push(admitted, Minibatch(images, frozen, z, self._pseudo_labels(logits, new), new.float()))
+        return logits
+
+    def _blend(self, z: Tensor, frozen_logits: Tensor, weight: Tensor, shift: Tensor) -> Tensor:
+        logits = frozen_logits.lerp(self._head(z), weight)
+        return self._scores.blend(logits, z, weight * (shift[:, None] / _FULL_SHIFT).clamp(max=1))
+
+    def _start(self, minibatch: Minibatch | None) -> None:
+        self._schedule.start(partial(self._learn, minibatch))
+        if not self._schedule.beside:
+            self._collect()
+
+    def _learn(self, minibatch: Minibatch | None) -> _Outcome:
+        """Without a minibatch, only roll back. This may be in another thread, so it touches nothing that predicts."""
+        trouble = guard.trouble(*self._run_learn(*minibatch).tolist()) if minibatch else guard.NOT_FINITE
+        if trouble:
+            self._learner.roll_back()
+        return _Outcome(len(minibatch.images) if minibatch else 0, trouble, self._encoder.prepare(self._model))
+
+    def _collect(self, *, wait: bool = False) -> None:
+        if (outcome := self._schedule.collect(wait=wait)) is None:
+            return
+        self._publish(outcome.swap)
+        if outcome.frames:
+            self._count_step(outcome.frames)
+        self._at_source.fill_(outcome.trouble is not None)
+        if outcome.trouble:
+            self._evidence.reset()
+            self._queue.roll_back()
+            self._rollbacks.append(outcome.trouble)
+
+    def _publish(self, swap: Callable[[], None]) -> None:
+        swap()
+        learnt = [*self._model.head.parameters(), *self._learner.prototypes.scores]
+        copy_all([*self._head.parameters(), *self._scores], learnt)

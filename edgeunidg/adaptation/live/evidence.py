@@ -1,0 +1,43 @@
+"""How far to trust the adapted model over the frozen one, judged without labels."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from edgeunidg.adaptation.averages import advance
+from edgeunidg.adaptation.stateful import Stateful
+
+_RATE = 0.1  # a frame: when the weather turns, corrected statistics are at once worse than none
+_GAIN = 5.0
+_MOST = 0.7
+
+
+class Evidence(Stateful):
+    """Adaptation that undoes a shift brings features back towards the source's prototypes.
+
+    The weight grows with the share of that distance which it closes. Where there is nothing to undo, or
+    nothing that it can undo, the weight stays at zero and the prediction is the frozen model's.
+    """
+
+    def __init__(self, prototypes: Tensor) -> None:
+        super().__init__()
+        self._directions = F.normalize(prototypes)
+        self._distances = self._filled("distances", (2,), 0, prototypes.device)
+
+    def forward(self, frozen: Tensor, adapted: Tensor) -> Tensor:
+        """The adapted model's weight, [batch, 1], from both models' features of consecutive frames."""
+        distances = self._measure(frozen, adapted)
+        return _weight(advance(torch, self._distances, distances, torch.full_like(distances[:, 0], _RATE))[1:])
+
+    def alone(self, frozen: Tensor, adapted: Tensor) -> Tensor:
+        """From each frame by itself. Holding the last weight would apply the night's statistics by day."""
+        return _weight(self._measure(frozen, adapted))
+
+    def _measure(self, frozen: Tensor, adapted: Tensor) -> Tensor:
+        closeness = (F.normalize(torch.stack([frozen, adapted], dim=1), dim=2) @ self._directions.T).amax(2)
+        return 1 - closeness.nan_to_num(0)
+
+
+def _weight(distances: Tensor) -> Tensor:
+    before, after = distances.split(1, dim=1)
+    return (_GAIN * (before - after) / before.clamp(min=1e-6)).clamp(0, _MOST)

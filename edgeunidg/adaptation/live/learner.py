@@ -1,0 +1,62 @@
+"""The learning step of `unidg-live`."""
+
+from contextlib import nullcontext
+
+import torch
+from torch import Tensor
+
+from edgeunidg.adaptation.engine import Engine
+from edgeunidg.adaptation.live import guard
+from edgeunidg.adaptation.live.correction import WINDOW
+from edgeunidg.adaptation.live.parts import Parts
+from edgeunidg.adaptation.live.queue import Minibatch
+from edgeunidg.adaptation.losses import entropy
+from edgeunidg.adaptation.optimiser import Optimiser
+from edgeunidg.adaptation.shift import source_prototypes
+from edgeunidg.adaptation.stateful import Stateful
+from edgeunidg.models.classifier import Classifier
+
+_CHECKED = 8  # of a step's frames, by the guard
+
+
+class Learner(Stateful):
+    """Changes `model`, which nothing else may use during a step."""
+
+    def __init__(self, model: Classifier, engine: Engine, lr: float, gradients: str, parts: Parts) -> None:
+        super().__init__()
+        self._model, self._engine, self._parts = model, engine, parts
+        self._frozen_head = engine.place(model.head)
+        trained = parts.trained(model, gradients)
+        self._optimiser = self._part("optimiser", Optimiser(trained, lr, engine)) if trained else None
+        self._correction = self._part("correction", parts.correction(model)) if model.batch_norms() else None
+        self.prototypes = self._part("prototypes", parts.prototypes(source_prototypes(model)))
+
+    def step(self, *columns: Tensor) -> Tensor:
+        """Learn from a `Minibatch`, and return the guard's figures."""
+        images, frozen, adapted, beliefs, new = Minibatch(*columns)
+        self.prototypes.update(adapted, beliefs)
+        weights = new.clamp(min=1 / WINDOW)  # all the repeats in a window count as one picture
+        mix = weights / weights.sum() @ beliefs
+        with torch.set_grad_enabled(self._optimiser is not None):
+            with self._correction.updating(mix, weights) if self._correction else nullcontext():
+                z = self._engine.encode(self._model, images)
+            if self._optimiser is None:
+                return z.new_zeros(2)
+            loss = entropy(self._model.head(z) + self._parts.prior(mix)) + self._parts.margin(z, frozen)
+            self._optimiser.step((loss * weights).mean())
+        self._optimiser.pull(self._parts.pull)
+        every = len(images) // _CHECKED
+        return self._check(images[::every], frozen[::every])
+
+    def roll_back(self) -> None:
+        if self._optimiser:
+            self._optimiser.back_off()
+        for part in filter(None, (self._correction, self.prototypes)):
+            part.reset()
+
+    @torch.no_grad()
+    def _check(self, images: Tensor, frozen: Tensor) -> Tensor:
+        """Judge the new weights alone. Corrected statistics rightly overrule the reference in bad weather."""
+        with self._correction.suspended() if self._correction else nullcontext():
+            z = self._engine.encode(self._model, images)
+        return guard.compare(z, self._model.head(z), frozen, self._frozen_head(frozen))

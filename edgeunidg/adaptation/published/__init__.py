@@ -1,0 +1,1 @@
+"""UniDG as published, and the paper's baselines."""

@@ -1,0 +1,74 @@
+"""What the runtime asks of a backend, in numpy."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgeunidg.images import Resize
+from edgeunidg.types import Pixels
+
+Floats = NDArray[np.float32]
+
+
+class Outputs(NamedTuple):
+    """For one batch. `frozen` is there if asked for, and `shift` if a reference runs."""
+
+    logits: Floats
+    frozen: Floats | None
+    shift: Floats | None
+
+    def rows(self, rows: slice) -> "Outputs":
+        return Outputs._make(None if column is None else column[rows] for column in self)
+
+    @staticmethod
+    def joined(parts: Sequence["Outputs"]) -> "Outputs":
+        return Outputs._make(None if each[0] is None else np.concatenate(each) for each in zip(*parts, strict=True))
+
+
+@dataclass(frozen=True)
+class Progress:
+    steps: int
+    learnt: int
+    """Frames that the steps were taken on."""
+    seconds: float | None
+    """What they took in this run, if that can be told from prediction's time."""
+    busy: bool
+    """Whether one is under way beside prediction."""
+
+
+class Backend(Protocol):
+    """A model and its adaptation, ready to run."""
+
+    classes: tuple[str, ...]
+    resize: Resize
+    batch_size: int
+    """Where it is fastest. It takes any batch up to `MAX_BATCH_SIZE`."""
+    per_frame: bool
+    """Whether the labels are the same however the frames are batched."""
+    device: str
+    reference: str
+    """Both are descriptions, for people."""
+    seconds: float
+    """Spent predicting, with any learning that was done in line."""
+
+    def step(self, images: Sequence[Pixels], offered: Sequence[bool] | None = None) -> Outputs:
+        """Predict consecutive images at the model's size, and adapt to those `offered`, which are all by default."""
+
+    def learn(self) -> list[str]:
+        """Learn from what `step` has gathered. Returns the reason for each rollback since the last call."""
+
+    def predict(self, images: Sequence[Pixels]) -> Outputs:
+        """`step`, without adapting."""
+
+    def progress(self) -> Progress: ...
+
+    def state(self) -> dict[str, NDArray[Any]]:
+        """A copy of what has been learnt, once any step under way has ended."""
+
+    def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
+        """Raises ValueError if it does not fit."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,102 @@
+"""The frozen encoder, in ONNX Runtime, TensorRT or torch."""
+
+import logging
+import time
+from functools import partial
+from statistics import median
+
+import torch
+from torch import Tensor
+
+from edgeunidg.adaptation.engine import Encoder, Frozen
+from edgeunidg.backends import tensorrt
+from edgeunidg.backends.cache import cached_graph
+from edgeunidg.backends.eager import EagerEngine
+from edgeunidg.errors import UserError, first_line, out_of_memory
+from edgeunidg.exporters.export import check, convert
+from edgeunidg.exporters.session import CUDA, Session, why_no_cuda
+from edgeunidg.files import cache_folder
+from edgeunidg.models.classifier import Classifier
+
+log = logging.getLogger(__name__)
+
+
+class FrozenReference:
+    """Runs once per batch, however many ask for that batch's features."""
+
+    def __init__(self, run: Encoder, description: str, eager: Encoder | None = None) -> None:
+        self._run, self.description = run, description
+        self.eager = eager
+        """In torch: the same, in a form that can be captured as part of a larger step."""
+        self._last: tuple[Tensor, Tensor] | None = None
+
+    def __call__(self, images: Tensor) -> Tensor:
+        if self._last is None or self._last[0] is not images:
+            self._last = (images, self._run(images))
+        return self._last[1]
+
+    def remember(self, images: Tensor, features: Tensor) -> None:
+        self._last = (images, features)
+
+
+def check_kind(kind: str, device: torch.device) -> None:
+    if kind == "tensorrt" and device.type != "cuda":
+        raise UserError("TensorRT needs a CUDA device. Use --reference auto.")
+
+
+def open_reference(
+    model: Classifier, kind: str, engine: EagerEngine, batch_size: int, *, paired: bool = False
+) -> FrozenReference:
+    """On the CPU, `auto` is ONNX Runtime. On CUDA it is the fastest, beside a second encoder if it will be `paired`."""
+    cuda = engine.device.type == "cuda"
+    found = []
+    for name in ("onnx", "tensorrt")[: 1 + cuda] if kind == "auto" else {kind} - {"torch"}:
+        try:
+            if kind == "auto" and name == "tensorrt" and not tensorrt.version():
+                continue
+            session = _open_session(model, name, engine, batch_size)
+            found.append(FrozenReference(session, f"ONNX Runtime, {session.provider}"))
+        except Exception as error:
+            if not cuda and out_of_memory(error):  # on a GPU, torch alone may still fit
+                raise
+            if kind != "auto":
+                raise UserError(f"{first_line(error)}. Use --reference torch.") from error
+            log.warning("%s. Going on without --reference %s.", first_line(error), name)
+    if not found or (cuda and kind == "auto"):
+        frozen = engine.place(model)
+        eager = engine.encoder(frozen, batch_size)
+        found.append(FrozenReference(engine.capture(eager, frozen.blank(batch_size)), "torch", eager))
+    return fastest(found, model, engine, batch_size, paired) if len(found) > 1 else found[0]
+
+
+def fastest(
+    found: list[FrozenReference], model: Classifier, engine: EagerEngine, batch_size: int, paired: bool
+) -> FrozenReference:
+    other = engine.place(model)
+    images = other.blank(batch_size)
+
+    def both(images: Tensor, reference: Frozen) -> Tensor:
+        return engine.encode(other, images) - reference()
+
+    def seconds(reference: FrozenReference) -> float:
+        run = engine.capture_pair(both, reference, images) if paired else reference
+        times = []
+        for _ in range(15):
+            started = time.perf_counter()
+            run(images.clone()).cpu()
+            times.append(time.perf_counter() - started)
+        return median(times)
+
+    return min(found, key=seconds)
+
+
+def _open_session(model: Classifier, kind: str, engine: EagerEngine, batch_size: int) -> Session:
+    verify = partial(check, model=model, output="features")
+    graph = cached_graph("reference", model, lambda: convert(model, "features")[0], verify)
+    if kind == "tensorrt":
+        return tensorrt.open_session(graph, model, engine.device, batch_size, engine.half, cache_folder())
+    session = Session(graph, engine.device, batch_size)
+    session(model.blank(batch_size).to(engine.device))  # a missing CUDA library may show only now
+    if engine.device.type == "cuda" and session.provider != CUDA:
+        raise RuntimeError(why_no_cuda())
+    return session

@@ -1,0 +1,102 @@
+"""A method, its frozen reference and the shift signal, set up in torch on a device."""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from edgeunidg.adaptation.adapter import Adapter, Learning
+from edgeunidg.adaptation.engine import CPU
+from edgeunidg.adaptation.frozen import NoAdaptation
+from edgeunidg.adaptation.shift import Shift
+from edgeunidg.backends.base import Outputs, Progress
+from edgeunidg.backends.eager import EagerEngine
+from edgeunidg.backends.onnx_replica import open_replica
+from edgeunidg.backends.reference import FrozenReference, check_kind, open_reference
+from edgeunidg.config import BATCH_SIZE
+from edgeunidg.models.classifier import Classifier
+from edgeunidg.types import Pixels
+
+
+class TorchBackend:
+    """A `Backend`. Streams and benchmarks both predict through this, so what is measured is what is shipped."""
+
+    def __init__(
+        self,
+        model: Classifier,
+        method: type[Adapter],
+        engine: EagerEngine,
+        *,
+        batch_size: int = BATCH_SIZE,
+        reference: str = "auto",
+        compare: bool = False,
+        learning: Learning | None = None,
+    ) -> None:
+        check_kind(reference, engine.device)
+        self.classes, self.resize, self.batch_size = model.classes, model.resize, batch_size
+        self.engine, self._compare, self.per_frame, self.seconds = engine, compare, method.per_frame, 0.0
+        self._referring = method.uses_reference or compare
+        self._reference, replica = FrozenReference(_unused, "not used"), None
+        if self._referring:
+            paired = method.uses_reference and method is not NoAdaptation
+            self._reference = open_reference(model, reference, engine, batch_size, paired=paired)
+        if method.learns_apart and engine.device == CPU and self._reference.eager is None:
+            replica = open_replica(model, self._reference, batch_size)
+        self._frozen_head, self._shift = engine.place(model.head), Shift(model, CPU)
+        self.adapter = method(model, self._reference, engine, batch_size, learning=learning, replica=replica)
+        self.adapter.warm_up()
+        self.device, self.reference = engine.describe(), self._reference.description
+        self._saved = {"adapter.": self.adapter, "shift.": self._shift}
+
+    def step(self, images: Sequence[Pixels], offered: Sequence[bool] | None = None) -> Outputs:
+        started, batch = time.perf_counter(), self._upload(np.stack(images))
+        logits = self.adapter.step(batch, None if offered is None else self._upload(np.array(offered)))
+        return self._outputs(batch, logits, started)
+
+    def learn(self) -> list[str]:
+        started = time.perf_counter()
+        self.adapter.learn()
+        self.seconds += time.perf_counter() - started
+        return self.adapter.take_rollbacks()
+
+    def predict(self, images: Sequence[Pixels]) -> Outputs:
+        started, batch = time.perf_counter(), self._upload(np.stack(images))
+        return self._outputs(batch, self.adapter.predict(batch), started)
+
+    def progress(self) -> Progress:
+        adapter = self.adapter
+        return Progress(adapter.steps_taken, adapter.frames_learnt, adapter.learn_seconds, adapter.busy)
+
+    def state(self) -> dict[str, NDArray[Any]]:
+        self.adapter.finish_learning()
+        tensors = (item for prefix, part in self._saved.items() for item in part.state_dict(prefix=prefix).items())
+        return {name: tensor.cpu().numpy().copy() for name, tensor in tensors}
+
+    def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
+        for prefix, part in self._saved.items():
+            part.restore({k.removeprefix(prefix): torch.tensor(x) for k, x in state.items() if k.startswith(prefix)})
+
+    def close(self) -> None:
+        self.adapter.close()
+
+    def _upload(self, array: NDArray[Any]) -> Tensor:
+        tensor, device = torch.from_numpy(array), self.engine.device
+        return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+
+    @torch.inference_mode()
+    def _outputs(self, batch: Tensor, logits: Tensor, started: float) -> Outputs:
+        ours, frozen, shift = logits.cpu().numpy(), None, None
+        if self._referring:
+            features = self._reference(batch)
+            frozen = self._frozen_head(features).cpu().numpy() if self._compare else None
+            shift = self._shift(features.cpu()).numpy()
+        self.seconds += time.perf_counter() - started
+        return Outputs(ours, frozen, shift)
+
+
+def _unused(images: Tensor) -> Tensor:
+    raise AssertionError("This method said that it uses no reference.")

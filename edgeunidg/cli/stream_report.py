@@ -1,0 +1,64 @@
+"""The closing summary of `edgeunidg stream`."""
+
+from collections.abc import Mapping, Sequence
+
+from edgeunidg.cli import console
+from edgeunidg.config import CameraConfig
+from edgeunidg.runtime.feed import Feed
+from edgeunidg.streams.sinks.scoring import Score
+from edgeunidg.types import Place, Summary
+
+
+def report(feeds: Sequence[Feed], cameras: Mapping[str | None, CameraConfig], scores: Mapping[Place, Score]) -> None:
+    for feed in feeds:
+        if feed.name:
+            console.say(f"Camera {feed.name}", "bold")
+        regions = cameras[feed.name].all_regions()
+        own = {name: scores[feed.name, name] for name in regions}
+        _run(feed.tally.summary(), adapting=any(region.method != "none" for region in regions.values()))
+        if len(own) > 1:
+            _regions(own)
+        elif labels := Score.total(own.values()).labels:
+            console.say("Commonest labels: " + ", ".join(f"{label} ({n})" for label, n in labels.most_common(3)))
+    if any(camera.labels for camera in cameras.values()):
+        _accuracy(Score.total(scores.values()), "frames" if len(scores) == 1 else "crops")
+
+
+def _run(summary: Summary, *, adapting: bool) -> None:
+    lost = [(summary.dropped, "dropped to keep up"), (summary.skipped, "unreadable and skipped")]
+    console.say(
+        f"Frames: {summary.frames} in {summary.seconds:.1f} s, {summary.fps:.1f} fps"
+        + "".join(f"; {count} {why}" for count, why in lost if count)
+    )
+    console.say(f"Latency: p50 {summary.latency_p50_ms:.1f} ms, p99 {summary.latency_p99_ms:.1f} ms")
+    why = "there were too few frames that it could learn from" if adapting else "the method is `none`"
+    why = "the state is frozen" if summary.frozen else why
+    console.say(f"Adaptation steps: {summary.steps or f'none, as {why}'}")
+    if summary.steps and summary.learn_seconds is not None:
+        console.say(f"Learnt from: {summary.learnt} frames, in {summary.learn_seconds:.1f} s")
+    if summary.outages:
+        console.say(f"Outages: {summary.outages}")
+    if summary.rollbacks:
+        console.say(f"Rollbacks: {summary.rollbacks}")
+    if summary.shift is not None:
+        console.say(f"Shift: {summary.shift:.2f} at the end, {summary.peak_shift:.2f} at its peak")
+
+
+def _regions(scores: Mapping[str | None, Score]) -> None:
+    header = ["Region", "Commonest label", *["Correct", "Frozen"] * any(score.scored for score in scores.values())]
+    rows = [
+        [str(name), "".join(f"{label} ({count})" for label, count in score.labels.most_common(1))]
+        + [f"{right / score.scored:.1%}" if score.scored else "" for right in (score.correct, score.frozen_correct)]
+        for name, score in scores.items()
+    ]
+    console.table(header, [row[: len(header)] for row in rows], text_columns=2)
+
+
+def _accuracy(score: Score, unit: str) -> None:
+    if not score.scored:
+        return console.say("Accuracy: unknown, as none of these frames has a label")
+    ours, frozen = (100 * correct / score.scored for correct in (score.correct, score.frozen_correct))
+    console.say(
+        f"Accuracy: {ours:.1f}%, frozen model {frozen:.1f}% ({ours - frozen:+.1f} points), "
+        f"on {score.scored} labelled {unit}"
+    )

@@ -1,0 +1,212 @@
+"""The one tree of settings: site > camera > region. Flags, variables, TOML and keywords all fill it.
+
+A field is declared once, here, with its default, its check and its help. What a camera or a region leaves unset, it
+takes from above.
+"""
+
+import inspect
+import math
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from edgeunidg.errors import UserError, suggest
+from edgeunidg.types import Box
+
+BATCH_SIZE = 32
+MAX_BATCH_SIZE = 128
+Self = TypeVar("Self", bound="Config")
+
+
+def _option(default: Any, about: str, metavar: str = "", *, secret: bool = False) -> Any:
+    return Field(default, description=about, title=metavar, repr=not secret)
+
+
+def _needs(holds: Callable[[Any], bool], message: str) -> AfterValidator:
+    def check(value: Any) -> Any:
+        if value is not None and not holds(value):
+            raise ValueError(message.format(value))
+        return value
+
+    return AfterValidator(check)
+
+
+def _above_zero(what: str, example: str) -> AfterValidator:
+    return _needs(lambda x: 0 < x < math.inf, f"{what} is {{}}. Give a number above 0, such as {example}.")
+
+
+def _one_of(what: str, *choices: str) -> AfterValidator:
+    return _needs(choices.__contains__, f"Unknown {what} {{!r}}. Choose from {', '.join(choices)}.")
+
+
+def _box(given: Any) -> Box | None:
+    if given is None:
+        return None
+    try:
+        x, y, width, height = map(float, re.split(r"[,\s]+", given.strip()) if isinstance(given, str) else given)
+    except (ValueError, TypeError):
+        x = y = width = height = math.nan
+    if not (x >= 0 and y >= 0 and width > 0 and height > 0):
+        raise ValueError(f"The crop is {given!r}. Give left,top,width,height in pixels or as shares: 0.25,0,0.5,1.")
+    if max(x, y, width, height) <= 1 and max(x + width, y + height) > 1 + 1e-9:
+        raise ValueError("The crop reaches outside the frame. Its numbers are left,top,width,height.")
+    return x, y, width, height
+
+
+def _named(tables: dict[str, Any]) -> dict[str, Any]:
+    """A name becomes a folder, a part of a file's name and a level of an MQTT topic."""
+    folded = [name.casefold() for name in tables]
+    for name in tables:
+        if not (re.fullmatch(r"[^./\\+#$ ][^/\\+#]*(?<! )", name) and name.isprintable() and len(name.encode()) < 100):
+            raise ValueError(f"{name!r} cannot be a name. Give a short one, without / \\ + # or a leading . or $.")
+        if folded.count(name.casefold()) > 1:
+            raise ValueError(f"{name!r} differs from another name only in case. Rename one.")
+    return tables
+
+
+Crop = Annotated[Box | None, BeforeValidator(_box)]
+_NOT_NEGATIVE = _needs(lambda x: 0 <= x < math.inf, "--rotate and --keep cannot be negative. Give 0 or more.")
+
+
+class Config(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, protected_namespaces=())
+
+    @classmethod
+    def of(cls: type[Self], values: Mapping[str, Any], origin: Callable[[str], str] = "{!r}".format) -> Self:
+        """`origin` says where a key came from, for the `UserError` that a bad value raises."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            key = ".".join(map(str, problem["loc"]))
+            if problem["type"] == "extra_forbidden":
+                raise UserError(f"{origin(key)} is no option.{suggest(key, cls.model_fields)}") from None
+            text = problem["msg"].removeprefix("Value error, ").removesuffix(".")
+            raise UserError(f"{origin(key)}: {text}.") from None
+
+    def given(self) -> dict[str, Any]:
+        """The fields that were set, and not left to their defaults."""
+        return {name: getattr(self, name) for name in self.model_fields_set}
+
+    def under(self: Self, parent: "Config") -> Self:
+        """With the parent's values for the fields that are not set here."""
+        inherited = {name: value for name, value in parent.given().items() if name in type(self).model_fields}
+        return self.model_copy(update=inherited | self.given())
+
+    @classmethod
+    def as_keywords(cls, function: Callable[..., Any], **defaults: Any) -> inspect.Signature:
+        """The function's signature, with these fields in the place of its `**options`."""
+        *own, _ = inspect.signature(function).parameters.values()
+        defaults = {name: field.default for name, field in cls.model_fields.items()} | defaults
+        fields = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=x) for name, x in defaults.items()]
+        return inspect.Signature([*own, *fields])
+
+
+class PredictorConfig(Config):
+    method: str = _option("unidg-live", "unidg-live, unidg, tent, none, or another of docs/methods.md.", "NAME")
+    smooth: bool = _option(True, "Let consecutive frames support each other.")
+    batch_size: Annotated[
+        int | None, _needs(lambda n: 1 <= n <= MAX_BATCH_SIZE, f"The batch size is {{}}. Give 1 to {MAX_BATCH_SIZE}.")
+    ] = _option(None, "Images predicted together. [default: 32; one frame's on a camera]", "N")
+    lr: Annotated[
+        float | None, _needs(lambda x: 0 <= x < math.inf, "The learning rate is {}. Give 0 or more, such as 5e-5.")
+    ] = _option(None, "Adam's learning rate. [default: 5e-5; tent and tast 1e-3]", "RATE")
+    adapt_budget: Annotated[
+        float | None, _needs(lambda x: 0 < x <= 1, "The adaptation budget is {}. Give a share above 0 and up to 1.")
+    ] = _option(0.5, "On a camera, the share of the time that unidg-live may learn.", "SHARE")
+    learn_batch: Annotated[int, _needs(lambda n: 8 <= n <= 128, "The learning batch is {}. Give 8 to 128 frames.")] = (
+        _option(32, "Frames in a step of unidg-live, 8 to 128. Fewer need less memory.", "N")
+    )
+    gradients: Annotated[str, _one_of("gradients", "all", "norm", "none")] = _option(
+        "all", "What unidg-live trains: all, norm or none.", "WHICH"
+    )
+    seed: Annotated[int, _needs(lambda n: abs(n) < 2**63, "The seed is {}. Give a smaller one.")] = _option(
+        0, "Seeds every random choice.", "N"
+    )
+    device: str = _option("auto", "auto, cpu, cuda or cuda:N.", "NAME")
+    reference: Annotated[str, _one_of("reference", "auto", "onnx", "tensorrt", "torch")] = _option(
+        "auto", "What runs the frozen reference: auto, onnx, tensorrt or torch.", "NAME"
+    )
+    mixed_precision: bool = _option(True, "On CUDA, run encoders in fp16.")
+    graphs: bool = _option(True, "On CUDA, capture the steps as graphs.")
+    compile: bool = _option(False, "Use torch.compile. Starting then takes minutes.")
+    state: Path | None = _option(None, "Save what is learnt here, and resume from it.", "DIR")
+    save_every: Annotated[float, _above_zero("The time between saves", "600")] = _option(
+        600.0, "Between saves. It also saves as it ends.", "SECONDS"
+    )
+    freeze: bool = _option(False, "Predict with --state as it is, and learn nothing.")
+
+
+class SourceConfig(Config):
+    crop: Crop = _option(None, "Use only this part of each frame, in pixels or in shares up to 1.", "X,Y,W,H")
+    max_frames: Annotated[int | None, _needs(lambda n: n >= 1, "The frame limit is {}. Give 1 or more.")] = _option(
+        None, "Stop after this many frames.", "N"
+    )
+    max_fps: Annotated[float | None, _above_zero("The frame rate's limit", "5")] = _option(
+        None, "Use at most this many frames a second.", "N"
+    )
+    camera_password: str | None = _option(
+        None, "For the URL's user. Other users can read a command line.", "TEXT", secret=True
+    )
+    camera_timeout: Annotated[float, _above_zero("The camera's timeout", "5")] = _option(
+        5.0, "Reconnect after this long without a frame.", "SECONDS"
+    )
+    decoder: Annotated[str, _one_of("decoder", "auto", "ffmpeg", "gstreamer")] = _option(
+        "auto", "For a network camera: ffmpeg, gstreamer, or auto for a Jetson's hardware.", "NAME"
+    )
+
+
+class StreamConfig(SourceConfig, PredictorConfig):
+    """The keywords of `edgeunidg.stream`."""
+
+
+class RegionConfig(PredictorConfig):
+    model: Path | None = _option(None, "A model file from `train` or `import`. [default: ImageNet MobileNetV3]", "FILE")
+    crop: Crop = SourceConfig.model_fields["crop"]  # type: ignore[assignment]
+    changes_only: bool = _option(False, "Write a record only when the label changes.")
+    min_confidence: Annotated[
+        float, _needs(lambda x: 0 <= x <= 1, "The least confidence is {}. Give a share from 0 to 1, such as 0.8.")
+    ] = _option(0.0, "Leave less confident predictions out of records and MQTT.", "SHARE")
+
+
+class CameraConfig(SourceConfig, RegionConfig):
+    source: str | None = _option(
+        None,
+        "`camera`, an index or device, rtsp://, http://, csi://N, a GStreamer pipeline, a video, an image, a folder, "
+        "a glob or a .txt.",
+        "SRC",
+        secret=True,
+    )
+    labels: Path | None = _option(
+        None, "True labels, for scoring only: a CSV, or the class folders' parent.", "CSV|DIR"
+    )
+    video: Path | None = _option(None, "An annotated video: .mp4, .mov, .mkv or .avi.", "FILE")
+    max_frame_age: Annotated[float | None, _needs(lambda x: x > 0, "The frame age is {}. Give seconds above 0.")] = (
+        _option(None, "/healthz fails beyond this. [default: 10, or three frames]", "SECONDS")
+    )
+    regions: Annotated[dict[str, RegionConfig], AfterValidator(_named)] = {}
+
+    def all_regions(self) -> dict[str | None, RegionConfig]:
+        """Each with what it inherits. A camera that lists none has one without a name."""
+        return {name: region.under(self) for name, region in self.regions.items() or [(None, RegionConfig())]}
+
+
+class SiteConfig(CameraConfig):
+    out: Path | None = _option(None, "Records: .jsonl, .csv, or - for JSONL on stdout.", "FILE")
+    show: bool = _option(False, "Show the frames in a window; Q stops.")
+    rotate: Annotated[float, _NOT_NEGATIVE] = _option(100.0, "Start a camera's files anew at this size; 0 never.", "MB")
+    keep: Annotated[int, _NOT_NEGATIVE] = _option(5, "Earlier files of that size to keep.", "N")
+    serve: str | None = _option(None, "A live page, /metrics and /healthz; alone, on 8080.", "[[HOST:]PORT]")
+    token: str | None = _option(None, "What --serve asks of its viewers. Needed beyond loopback.", "TEXT", secret=True)
+    mqtt: str | None = _option(None, "Publish label changes to mqtt://user@host:port.", "URL", secret=True)
+    mqtt_topic: str | None = _option(None, "The topics' prefix. [default: edgeunidg/HOSTNAME]", "TEXT")
+    mqtt_password: str | None = _option(None, "For the broker's user.", "TEXT", secret=True)
+    cameras: Annotated[dict[str, CameraConfig], AfterValidator(_named)] = {}
+
+    def all_cameras(self) -> dict[str | None, CameraConfig]:
+        """Each with what it inherits. A site that lists none has one, which has a name only if it has regions."""
+        only = [("camera" if self.regions else None, CameraConfig())]
+        return {name: camera.under(self) for name, camera in self.cameras.items() or only}

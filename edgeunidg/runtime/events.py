@@ -1,0 +1,23 @@
+"""How events read in the log."""
+
+import logging
+
+from edgeunidg.types import Event
+
+log = logging.getLogger(__name__)
+
+_MESSAGES = {
+    "reconnected": (logging.INFO, "{where}: reconnected, {detail}."),
+    "outage": (logging.WARNING, "{where}: outage, {detail}."),
+    "rollback": (logging.WARNING, "{where}: rolled back after frame {frame}: {detail}."),
+    "save-failed": (logging.WARNING, "The state was not saved, and any earlier save stands. {detail}"),
+    "failed": (logging.WARNING, "{where} has stopped, and the other cameras go on. {detail}"),
+    "records-lost": (logging.WARNING, "{detail}. Prediction goes on without it."),
+    "records-resumed": (logging.WARNING, "{detail}."),
+}
+
+
+def logged(event: Event) -> Event:
+    level, message = _MESSAGES[event.kind]
+    log.log(level, "%s", message.format(where=event.camera or event.source, frame=event.frame, detail=event.detail))
+    return event

@@ -1,0 +1,153 @@
+"""One camera's loop: read a frame once, cut its regions, and predict together those that share a model."""
+
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+
+from edgeunidg.config import SourceConfig
+from edgeunidg.errors import UserError
+from edgeunidg.runtime.events import logged
+from edgeunidg.runtime.history import History
+from edgeunidg.runtime.runner import ModelRunner, Result
+from edgeunidg.runtime.spool import Spool
+from edgeunidg.runtime.tally import Tally
+from edgeunidg.streams.sources.crop import Crop
+from edgeunidg.streams.sources.pacing import paced
+from edgeunidg.streams.sources.source import Sample, Source, unchanged
+from edgeunidg.types import NO_PICTURE, Event, Frame, Pixels, Scene
+
+_BATCH_BYTES = 200_000_000  # of pictures at full size: 32 frames of 1080p
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    name: str | None
+    """The only region of a plain stream has none, and its crop takes the frame's place."""
+    crop: Crop
+    runner: ModelRunner
+    history: History
+
+
+@dataclass(frozen=True)
+class _Waiting:
+    """A frame in a batch."""
+
+    frame: Frame
+    inputs: dict[Region, Pixels]
+    arrived: float
+    spooled: Callable[[], Pixels] | None
+
+
+class Feed:
+    """Iterate over it, once, for scenes and events in order. That closes it, with its source and its runners."""
+
+    def __init__(self, name: str | None, source: Source, regions: Sequence[Region], config: SourceConfig) -> None:
+        self.name, self.source, self._regions, self._config = name, source, regions, config
+        runners = dict.fromkeys(region.runner for region in regions)
+        self._groups = {runner: [r for r in regions if r.runner is runner] for runner in runners}
+        self.runners, self.tally = list(runners), Tally(source, list(runners))
+        # Each runner has its own batch size, and the largest is how long a frame may have to wait.
+        self._steps = {run: max(1, run.backend.batch_size // len(group)) for run, group in self._groups.items()}
+        self._batch_frames, self._per_frame = max(self._steps.values()), all(r.backend.per_frame for r in runners)
+        self._whole = regions[0].name is None and regions[0].crop.box is None
+        self._spool, self._stopping = Spool(), False
+        self._last = Frame(NO_PICTURE, -1, time.time() if source.live else 0.0, source.name)
+        self._items = paced(source, regions[0].runner.backend.resize if self._whole else unchanged, config.max_fps)
+
+    def __iter__(self) -> Generator[Scene | Event, None, None]:
+        self.tally.start()
+        with closing(self):
+            for item in self._run():
+                self.tally.count(item)
+                yield logged(item) if isinstance(item, Event) else item
+                if self._stopping:
+                    return
+
+    @property
+    def length(self) -> int:
+        """How many frames are expected, or 0 if that is not known."""
+        return min(filter(None, (not self._config.max_fps and self.source.length, self._config.max_frames)), default=0)
+
+    def stop(self) -> None:
+        """End the loop after this frame, or during an outage. Any thread or signal handler may call this."""
+        self._stopping = True
+
+    def event(self, kind: str, detail: str) -> Event:
+        return Event(kind, detail, self._last.index, self._last.time, self._last.source, self.name)
+
+    def close(self) -> None:
+        with ExitStack() as stack:  # in reverse, so that the state is saved before the camera is let go
+            for close in (self._spool.close, self.source.close, *(r.close for r in self.runners), self._items.close):
+                stack.callback(close)
+
+    def _run(self) -> Iterator[Scene | Event]:
+        batch: list[_Waiting] = []
+        room, limit = self._batch_frames, self._config.max_frames
+        while not self._stopping and self.tally.frames + len(batch) != limit:
+            try:
+                item = next(self._items)
+            except StopIteration:
+                break
+            except UserError:
+                yield from self._predict(batch)
+                raise
+            if isinstance(item, Sample):
+                batch.append(self._cut(item))
+                room -= 1
+                if not room or self._is_large(batch[-1].frame.image):
+                    yield from self._predict(batch)
+                    room = room or self._batch_frames
+            elif item is not None:  # an event ends a batch, so that the records stay in order
+                yield from self._predict(batch)
+                room = self._batch_frames
+                yield replace(item, camera=self.name)
+            yield from self._events()
+        yield from self._predict(batch)
+        for runner in self.runners:
+            runner.learn()
+        yield from self._events()
+
+    def _is_large(self, image: Pixels) -> bool:
+        """Such a picture does not wait in memory: it ends the batch if that changes no label, and is spooled if not."""
+        return self._batch_frames > 1 and image.nbytes * self._batch_frames > _BATCH_BYTES
+
+    def _cut(self, sample: Sample) -> _Waiting:
+        arrived, frame, first = sample.captured or time.perf_counter(), sample.frame, self._regions[0]
+        if self._whole:
+            inputs = {first: sample.pixels}
+        elif first.name is None:
+            frame = replace(frame, image=first.crop(frame.image).copy())
+            inputs = {first: first.runner.backend.resize(frame.image)}
+        else:
+            # A crop that needs no resizing is a view, which would keep the whole frame alive.
+            inputs = {r: r.runner.backend.resize(r.crop(frame.image)).copy() for r in self._regions}
+        if self._is_large(frame.image) and not self._per_frame:
+            return _Waiting(replace(frame, image=NO_PICTURE), inputs, arrived, self._spool.put(frame.image))
+        return _Waiting(frame, inputs, arrived, None)
+
+    def _predict(self, batch: list[_Waiting]) -> Iterator[Scene]:
+        """This empties the batch."""
+        results: dict[Region, list[Result]] = {region: [] for region in self._regions}
+        for runner, group in self._groups.items():
+            for start in range(0, len(batch), step := self._steps[runner]):
+                frames = [[waiting.inputs[region] for region in group] for waiting in batch[start : start + step]]
+                for row in runner(frames, [region.history for region in group]):
+                    for region, result in zip(group, row, strict=True):
+                        results[region].append(result)
+        done = time.perf_counter()
+        for own in zip(*results.values(), strict=True):
+            yield self._scene(batch.pop(0), own, done)
+        self._spool.close()
+
+    def _scene(self, waiting: _Waiting, results: Sequence[Result], done: float) -> Scene:
+        frame = replace(waiting.frame, image=waiting.spooled()) if waiting.spooled else waiting.frame
+        self._last, latency = Frame(NO_PICTURE, frame.index, frame.time, frame.source), 1000 * (done - waiting.arrived)
+        predictions = tuple(
+            result.of(replace(frame, image=r.crop(frame.image)) if r.name else frame, latency, self.name, r.name)
+            for r, result in zip(self._regions, results, strict=True)
+        )
+        return Scene(self.name, frame, predictions, {r.name: r.crop.shares for r in self._regions if r.name})
+
+    def _events(self) -> Iterator[Event]:
+        return (self.event(*happened) for runner in self.runners for happened in runner.take_events())

@@ -1,0 +1,64 @@
+"""The running figures of one camera."""
+
+import time
+from collections import Counter, deque
+from collections.abc import Sequence
+
+import numpy as np
+
+from edgeunidg.runtime.runner import ModelRunner
+from edgeunidg.streams.sources.source import Source
+from edgeunidg.types import Event, Scene, Summary
+
+_LATENCIES_KEPT = 10_000
+
+
+class Tally:
+    """Any thread may read it."""
+
+    def __init__(self, source: Source, runners: Sequence[ModelRunner]) -> None:
+        self._source, self._runners = source, runners
+        self._events: Counter[str] = Counter()
+        self._latencies: deque[float] = deque(maxlen=_LATENCIES_KEPT)
+        self._shift: float | None = None
+        self._peak_shift: float | None = None
+        self.frames, self._started, self._seconds = 0, 0.0, 0.0
+
+    def start(self) -> None:
+        self._started = time.perf_counter()
+
+    def count(self, item: Scene | Event) -> None:
+        if isinstance(item, Event):
+            self._events[item.kind] += 1
+            return
+        self.frames, self._seconds = self.frames + 1, time.perf_counter() - self._started
+        self._latencies.append(item.predictions[0].latency_ms)
+        if shifts := [p.shift for p in item.predictions if p.shift is not None]:
+            self._shift, self._peak_shift = shifts[-1], max(*shifts, self._peak_shift or 0.0)
+
+    @property
+    def fps(self) -> float:
+        return self.frames / self._seconds if self._seconds else 0.0
+
+    def summary(self) -> Summary:
+        p50, p99 = np.percentile(list(self._latencies) or [0.0], [50, 99]).tolist()
+        now, resumed = [r.backend.progress() for r in self._runners], [r.resumed for r in self._runners]
+        seconds = [progress.seconds for progress in now if progress.seconds is not None]
+        return Summary(
+            frames=self.frames,
+            seconds=self._seconds,
+            fps=self.fps,
+            latency_p50_ms=p50,
+            latency_p99_ms=p99,
+            steps=sum(p.steps for p in now) - sum(p.steps for p in resumed),
+            learnt=sum(p.learnt for p in now) - sum(p.learnt for p in resumed),
+            learn_seconds=sum(seconds) if seconds else None,
+            dropped=self._source.dropped,
+            skipped=self._source.skipped,
+            rollbacks=self._events["rollback"],
+            shift=self._shift,
+            peak_shift=self._peak_shift,
+            outages=self._events["outage"],
+            resumed_steps=sum(p.steps for p in resumed),
+            frozen=all(runner.frozen for runner in self._runners),
+        )

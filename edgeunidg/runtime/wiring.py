@@ -1,0 +1,51 @@
+"""Putting a feed together from its settings."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+
+from edgeunidg.config import PredictorConfig, RegionConfig, SourceConfig
+from edgeunidg.runtime.feed import Feed, Region
+from edgeunidg.runtime.history import History
+from edgeunidg.runtime.loading import Loader
+from edgeunidg.runtime.runner import ModelRunner
+from edgeunidg.streams.sources.crop import Crop
+from edgeunidg.streams.sources.source import Source
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Group:
+    """The regions of a camera that share a predictor."""
+
+    loader: Loader
+    config: PredictorConfig
+    regions: Mapping[str | None, RegionConfig]
+
+
+def open_feed(
+    name: str | None, source: Source, config: SourceConfig, groups: Sequence[Group], *, compare: bool
+) -> Feed:
+    regions = []
+    with ExitStack() as stack:
+        for group in groups:
+            loader = group.loader
+            crops = {key: Crop(own.crop, key and f"{name}/{key}") for key, own in group.regions.items()}
+            prompt = source.prompt and not loader.needs_batch
+            shown = {key or "": str(crop) for key, crop in crops.items()}
+            runner = ModelRunner(loader, group.config, shown, prompt=prompt, beside=source.live, compare=compare)
+            stack.enter_context(closing(runner))
+            regions += [
+                Region(key, crops[key], runner, History(len(loader.classes), smooth=own.smooth))
+                for key, own in group.regions.items()
+            ]
+            if loader.needs_batch and source.fps is not None:
+                log.warning(
+                    "%s assumes shuffled input, and on a camera or video can score far below the frozen model. "
+                    "unidg-live is made for these.",
+                    group.config.method,
+                )
+        stack.pop_all()
+    return Feed(name, source, regions, config)

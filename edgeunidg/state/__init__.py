@@ -1,0 +1,1 @@
+"""What a stream has learnt, on disk. Nothing here knows of torch."""

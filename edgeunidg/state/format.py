@@ -1,0 +1,78 @@
+"""One save. docs/formats.md describes the file."""
+
+import json
+import time
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+from safetensors import safe_open
+
+from edgeunidg.errors import UserError
+from edgeunidg.files import checksum
+
+FORMAT_VERSION = 1
+_KEY = "edgeunidg-state"
+
+Tensors = Mapping[str, NDArray[Any]]
+Crops = dict[str, str]
+"""What each region shows, by its name. The only region of a plain stream is called ""."""
+
+
+@dataclass(frozen=True)
+class Owner:
+    """What a state can be used with."""
+
+    model: str
+    statistics: str | None
+    method: str
+    gradients: str
+
+    def check(self, other: "Owner", folder: Path) -> None:
+        cure = f"give another --state folder, or run `edgeunidg state reset {folder}`"
+        if (self.model, self.statistics) != (other.model, other.statistics):
+            raise UserError(f"The state in {folder} is from another model. Give that --model, {cure}.")
+        if self != other:
+            options = f"--method {self.method}" + f" --gradients {self.gradients}" * (self.method == other.method)
+            raise UserError(f"The state in {folder} was learnt with {options}. Use that, {cure}.")
+
+
+@dataclass(frozen=True)
+class Save:
+    path: Path
+    owner: Owner
+    time: float
+    tensors: Tensors
+    crops: Crops
+    """Empty if they are not known."""
+
+
+def encode(owner: Owner, tensors: Tensors, crops: Crops) -> bytes:
+    about = json.dumps({"format_version": FORMAT_VERSION, **asdict(owner), "time": time.time(), "crops": crops})
+    return safetensors.numpy.save(dict(tensors), {_KEY: about, "checksum": _checksum(about, tensors)})
+
+
+def read(path: Path) -> Save:
+    path.open("rb").close()  # safetensors does not tell one OSError from another
+    with safe_open(path, "np") as file:
+        metadata = file.metadata() or {}
+        tensors = {name: file.get_tensor(name).copy() for name in file.keys()}  # noqa: SIM118
+    # Before the version, or a flipped bit there would stop the stream for good. So no later format may change this.
+    if _checksum(metadata[_KEY], tensors) != metadata["checksum"]:
+        raise ValueError("its checksum does not match")
+    about = json.loads(metadata[_KEY])
+    if (version := about["format_version"]) > FORMAT_VERSION:
+        raise UserError(
+            f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade edgeunidg."
+        )
+    owner = Owner(about["model"], about["statistics"], about["method"], about["gradients"])
+    return Save(path, owner, about["time"], tensors, about.get("crops", {}))
+
+
+def _checksum(about: str, tensors: Tensors) -> str:
+    shapes = json.dumps({name: [f"torch.{x.dtype}", *x.shape] for name, x in tensors.items()}, sort_keys=True)
+    return checksum({**tensors, about + shapes: np.empty(0)})

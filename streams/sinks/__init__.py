@@ -1,0 +1,1 @@
+"""Where predictions go: records, video, a window, MQTT and metrics."""

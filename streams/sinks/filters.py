@@ -1,0 +1,33 @@
+"""Which predictions are worth passing on."""
+
+from collections.abc import Mapping
+
+from edgeunidg.config import RegionConfig
+from edgeunidg.types import Event, Place, Prediction, Scene
+
+
+class Filter:
+    """Events always pass. A change is judged against a region's last label that passed, and an outage forgets that."""
+
+    def __init__(self, regions: Mapping[Place, RegionConfig], *, changes_only: bool = False) -> None:
+        self._regions, self._changes_only = regions, changes_only
+        self._labels: dict[Place, str] = {}
+
+    def __call__(self, item: Scene | Event) -> list[Prediction | Event]:
+        if isinstance(item, Scene):
+            return [prediction for prediction in item.predictions if self._passes(prediction)]
+        if item.kind == "outage":
+            self.forget(item.camera)
+        return [item]
+
+    def forget(self, camera: str | None) -> None:
+        """Let that camera's next labels pass."""
+        self._labels = {place: label for place, label in self._labels.items() if place[0] != camera}
+
+    def _passes(self, prediction: Prediction) -> bool:
+        place = prediction.camera, prediction.region
+        config, same = self._regions[place], self._labels.get(place) == prediction.label
+        if prediction.confidence < config.min_confidence or (same and (self._changes_only or config.changes_only)):
+            return False
+        self._labels[place] = prediction.label
+        return True

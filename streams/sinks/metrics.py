@@ -1,0 +1,70 @@
+"""Metrics for Prometheus."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client.core import CounterMetricFamily
+
+from edgeunidg.streams.sinks.monitor import CameraStatus
+from edgeunidg.streams.sinks.sink import Sink
+from edgeunidg.types import Event, Scene
+
+_LATENCIES = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5)
+_GAUGES: list[tuple[str, str, Callable[[CameraStatus], float]]] = [
+    ("fps", "Frames predicted a second, lately", CameraStatus.fps),
+    ("frame_age_seconds", "Since the last prediction, or the start", CameraStatus.age),
+    ("healthy", "What /healthz says", CameraStatus.healthy),
+    ("adaptation_steps", "Learning steps, with those of saved state", CameraStatus.steps),
+    ("dropped_frames", "Passed over to keep up", lambda camera: camera.summary().dropped),
+]
+
+
+class Metrics(Sink):
+    """A site's series have the labels `camera` and `region`. A single source's have neither."""
+
+    slow = False
+
+    def __init__(self, cameras: Mapping[str | None, CameraStatus], lost: Callable[[], Mapping[str, int]]) -> None:
+        self._named, self._lost = None not in cameras, lost
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+        self.registry.register(self)  # type: ignore[arg-type]
+        shared: dict[str, Any] = {"namespace": "edgeunidg", "registry": self.registry}
+        camera, region = ["camera"] * self._named, ["camera", "region"] * self._named
+        self._predictions = Counter("predictions", "Frames predicted", [*region, "label"], **shared)
+        self._events = Counter("events", "Outages, rollbacks and the like", [*camera, "kind"], **shared)
+        self._latency = Histogram("latency_seconds", "From a frame to its label", camera, buckets=_LATENCIES, **shared)
+        self._confidence = Gauge("confidence", "Of the last prediction", region, **shared)
+        self._shift = Gauge("shift", "How unlike the source the stream looks", region, **shared)
+        for name, about, read in _GAUGES:
+            gauge = Gauge(name, about, camera, **shared)
+            for key, status in cameras.items():
+                self._at(gauge, key).set_function(partial(read, status))
+
+    def write(self, item: Scene | Event) -> None:
+        if isinstance(item, Event):
+            self._at(self._events, item.camera, last=item.kind).inc()
+            return
+        self._at(self._latency, item.camera).observe(item.predictions[0].latency_ms / 1000)
+        for p in item.predictions:
+            self._at(self._predictions, p.camera, p.region, last=p.label).inc()
+            self._at(self._confidence, p.camera, p.region).set(p.confidence)
+            self._at(self._shift, p.camera, p.region).set(math.nan if p.shift is None else p.shift)
+
+    def collect(self) -> Iterator[CounterMetricFamily]:
+        family = CounterMetricFamily("edgeunidg_lost_records", "Missed by a stalled or full output", labels=["output"])
+        for name, count in self._lost().items():
+            family.add_metric([_valid(name)], count)
+        yield family
+
+    def _at(self, metric: Any, *place: str | None, last: str | None = None) -> Any:
+        labels = [name or "" for name in place if self._named] + ([] if last is None else [_valid(last)])
+        return metric.labels(*labels) if labels else metric
+
+
+def _valid(text: str) -> str:
+    """A file's name may not be UTF-8."""
+    return text.encode(errors="backslashreplace").decode()

@@ -1,0 +1,114 @@
+"""What a running pipeline shows of itself: its status and its pictures."""
+
+import io
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from PIL import Image
+
+from edgeunidg.streams.sinks.sink import Sink
+from edgeunidg.types import Event, Scene, Summary
+
+_FPS_WINDOW_S = 5.0
+_PICTURE_S = 0.1
+_PICTURE_SIDE = 960
+
+
+class CameraStatus:
+    def __init__(self, max_age: float, summary: Callable[[], Summary]) -> None:
+        self.summary, self._max_age = summary, max_age
+        self.latest: Scene | None = None
+        self.outage, self._started = False, time.monotonic()
+        self._times: deque[float] = deque(maxlen=2000)
+        self._pictures: dict[str | None, tuple[float, bytes]] = {}
+        self._encoding = threading.Lock()
+
+    def note(self, scene: Scene) -> None:
+        self._times.append(time.monotonic())
+        self.latest, self.outage = scene, False
+
+    def age(self) -> float:
+        return time.monotonic() - (self._times[-1] if self._times else self._started)
+
+    def healthy(self) -> bool:
+        return self.latest is not None and self.age() <= self._max_age
+
+    def steps(self) -> int:
+        summary = self.summary()
+        return summary.resumed_steps + summary.steps
+
+    def fps(self) -> float:
+        now = time.monotonic()
+        window = min(max(_FPS_WINDOW_S, self._max_age), now - self._started)
+        times = [moment for moment in list(self._times) if now - moment <= window]
+        return len(times) / (now - times[0] if len(times) == self._times.maxlen else window)
+
+    def status(self) -> dict[str, Any]:
+        scene = self.latest
+        return {
+            "healthy": self.healthy(),
+            "outage": self.outage,
+            "frame_age": round(self.age(), 2),
+            "fps": round(self.fps(), 1),
+            "steps": self.steps(),
+            "prediction": scene and scene.predictions[-1].record(),
+            "regions": {
+                p.region: {"box": scene.boxes[p.region], "prediction": p.record()}
+                for p in scene.predictions
+                if p.region
+            }
+            if scene
+            else {},
+        }
+
+    def picture(self, region: str | None = None) -> bytes:
+        """A JPEG, or nothing if there is no such picture yet. Any number of viewers share ten encodings a second."""
+        if (scene := self.latest) is None:
+            return b""
+        frames = {None: scene.frame} | {p.region: p.frame for p in scene.predictions}
+        with self._encoding:
+            made, picture = self._pictures.get(region, (-_PICTURE_S, b""))
+            if region in frames and time.monotonic() - made >= _PICTURE_S:
+                image, file = Image.fromarray(frames[region].image), io.BytesIO()
+                image.thumbnail((_PICTURE_SIDE, _PICTURE_SIDE), Image.Resampling.BILINEAR)
+                image.save(file, "JPEG", quality=80)
+                self._pictures[region] = time.monotonic(), (picture := file.getvalue())
+            return picture
+
+
+class Monitor(Sink):
+    """`write` only notes things down. The work is done in the viewers' threads, when they ask."""
+
+    slow = False
+
+    def __init__(self, cameras: Mapping[str | None, CameraStatus]) -> None:
+        self.cameras = cameras
+        self._events: deque[dict[str, Any]] = deque(maxlen=20)
+
+    def write(self, item: Scene | Event) -> None:
+        if isinstance(item, Scene):
+            self.cameras[item.camera].note(item)
+        else:
+            self.cameras[item.camera].outage |= item.kind in ("outage", "failed")
+            self._events.appendleft(item.record())
+
+    def status(self) -> dict[str, Any]:
+        """The whole site's, which for a single source is that source's, and then each named camera's."""
+        each = {name: camera.status() for name, camera in self.cameras.items()}
+
+        def column(key: str) -> list[Any]:
+            return [status[key] for status in each.values()]
+
+        return {
+            "healthy": all(column("healthy")),
+            "outage": any(column("outage")),
+            "frame_age": max(column("frame_age")),
+            "fps": round(sum(column("fps")), 1),
+            "steps": sum(column("steps")),
+            "prediction": min(each.values(), key=lambda s: (not s["prediction"], s["frame_age"]))["prediction"],
+            "events": list(self._events),
+            "cameras": {name: status for name, status in each.items() if name},
+        }

@@ -1,0 +1,126 @@
+"""Frames from a camera, for as long as it takes."""
+
+import logging
+import time
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from edgeunidg.errors import UserError
+from edgeunidg.streams.opencv import plausible_rate
+from edgeunidg.streams.sources.link import Link, Plan
+from edgeunidg.streams.sources.source import TICK_S, Item, Prepare, Sample, Source
+from edgeunidg.types import Event, Frame
+
+log = logging.getLogger(__name__)
+
+_MAX_PAUSE_S = 1.0
+
+
+class Camera(Source):
+    """Gives the newest frame whenever it is asked, so lag never builds up, and reconnects for ever."""
+
+    live = True
+    fps = 30.0
+
+    def __init__(self, plan: Plan, timeout: float, *, patient: bool = False) -> None:
+        """Unless it is `patient`, a local device must be there at the start."""
+        self.name = plan.name
+        self._plan, self._timeout, self._open_seconds = plan, timeout, max(10.0, 2 * timeout)
+        self._link: Link | None = None
+        self._index, self._number, self._pause = -1, 0, 0.0
+        self._outage: float | None = None  # since when
+        self._causes: set[str] = set()
+        if plan.local and not patient:
+            self._check_present()
+
+    def _check_present(self) -> None:
+        """A local device that is absent at the start is more likely a mistake than an outage."""
+        self._link = Link(self._plan, self._open_seconds)
+        self._link.ask()
+        if "image" not in (self._link.answer(self._open_seconds) or {}):
+            self._disconnect(gently=False)
+            found = ", ".join(sorted(map(str, Path("/dev").glob("video*"))))
+            cure = (
+                f"This machine has {found}: check that yours is free and that you may use it"
+                if found
+                else "Plug one in"
+            )
+            raise UserError(f"No camera opens as {self.name!r}. {cure}, or give --source a video or a folder.")
+
+    def read(self, resize: Prepare) -> Generator[Sample, None, None]:
+        with closing(self.items(resize)) as items:
+            yield from (item for item in items if isinstance(item, Sample))
+
+    def items(self, resize: Prepare) -> Generator[Item, None, None]:
+        while True:
+            yield from self._connection(resize)
+            self._disconnect(gently=self._plan.local or self._plan.backend == "GSTREAMER")
+            until = time.monotonic() + self._pause
+            self._pause = min(_MAX_PAUSE_S, 2 * self._pause + 0.1)
+            while time.monotonic() < until:
+                yield None
+                time.sleep(TICK_S / 2)
+
+    def _connection(self, resize: Prepare) -> Generator[Item, None, None]:
+        """The watchdog is here: it ends when the grabber does, or has been silent for too long."""
+        link = self._link = self._link or Link(self._plan, self._open_seconds)
+        link.ask()
+        self._number, heard = 0, time.monotonic()
+        while True:
+            answer = link.answer(TICK_S)
+            if answer is None:
+                patience = (
+                    self._timeout if self._number else self._open_seconds * len(self._plan.targets) + self._timeout
+                )
+                if time.monotonic() - heard > patience:
+                    yield from self._down(f"there was no frame for {patience:g} s")
+                    return
+                yield None
+                continue
+            if "image" in answer:
+                yield from self._deliver(answer, resize)
+                link.ask()
+            else:
+                yield from self._down(answer["trouble"])
+                if answer.get("ended"):
+                    return
+            heard = time.monotonic()
+
+    def _deliver(self, answer: dict[str, Any], resize: Prepare) -> Generator[Item, None, None]:
+        image, now, arrived = answer["image"], time.time(), time.perf_counter()
+        if self._number:
+            self.dropped += answer["number"] - self._number - 1
+            self._pause = 0.0
+        elif len(self._plan.targets) > 1:  # more wrong passwords could lock the account
+            self._plan = replace(self._plan, targets=(self._plan.targets[answer["choice"]],))
+        self._number, self.fps = answer["number"], plausible_rate(answer["fps"])
+        if self._outage:
+            seconds, self._outage = time.monotonic() - self._outage, None
+            yield self._event("reconnected", f"{image.shape[1]} x {image.shape[0]} after {seconds:.1f} s")
+        self._index += 1
+        frame = Frame(image, self._index, now - answer["age"], self.name)
+        yield Sample(frame, resize(image), arrived - answer["age"])
+
+    def _down(self, cause: str) -> Generator[Item, None, None]:
+        """One event for an outage, however many attempts it takes."""
+        if self._outage is None:
+            self._outage = time.monotonic()
+            self._causes.clear()
+            yield self._event("outage", cause)
+        elif cause not in self._causes:
+            log.info("%s is still down: %s.", self.name, cause)
+        self._causes.add(cause)
+
+    def _event(self, kind: str, detail: str) -> Event:
+        return Event(kind, detail, self._index, time.time(), self.name)
+
+    def _disconnect(self, *, gently: bool) -> None:
+        if self._link:
+            self._link.close(gently=gently)
+            self._link = None
+
+    def close(self) -> None:
+        self._disconnect(gently=not self._outage or self._plan.backend != "FFMPEG")

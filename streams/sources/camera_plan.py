@@ -1,0 +1,105 @@
+"""From what the user typed to a way of opening that camera."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from functools import cache
+
+from edgeunidg.errors import UserError
+from edgeunidg.jetson import is_jetson
+from edgeunidg.streams.opencv import opencv
+from edgeunidg.streams.passwords import Address
+from edgeunidg.streams.sources.link import Plan
+
+_SINK = "videoconvert ! video/x-raw,format=BGR ! appsink drop=true max-buffers=1 sync=false"
+_FROM_NVMM = "nvvidconv ! video/x-raw,format=BGRx"
+_PYTHONS = (sys.executable, "/usr/bin/python3")
+_HAS_GSTREAMER = "import cv2, re, sys; sys.exit(not re.search('GStreamer: +YES', cv2.getBuildInformation()))"
+
+
+def plan_camera(name: str, password: str | None = None, decoder: str = "auto") -> Plan | None:
+    """None if this is no camera."""
+    if re.fullmatch(r"camera|[0-9]{1,4}", name) or name.startswith(("/dev/video", "/dev/v4l/")):
+        opencv()
+        # By its own path, as a link under /dev/v4l follows a camera that comes back under another number.
+        device = 0 if name == "camera" else int(name) if name.isdecimal() else name
+        return Plan(name, (device,), "V4L2" if isinstance(device, str) else "ANY", local=True)
+    if url := re.match(r"\s*([a-zA-Z]\w+)://", name):
+        return _csi(name.strip()) if url[1].lower() == "csi" else _network(Address.parse(name, password), decoder)
+    if re.search(r"\s!\s", name) and not os.path.exists(name):  # noqa: PTH110 (Path's raises for a long name)
+        return _pipeline(name)
+    return None
+
+
+def _pipeline(text: str) -> Plan:
+    """Only the elements' names are ever shown, as a property may hold a password."""
+    unquoted = re.sub(r'"(\\.|[^"\\])*"|\'[^\']*\'', "", text)
+    elements = re.findall(r"(?:^|\s!\s)\s*([\w-]+)(?=\s|$)", unquoted) or ["GStreamer"]
+    plan = _gstreamer(f"{elements[0]} pipeline", text if "appsink" in elements else f"{text} ! {_SINK}")
+    for name in elements if shutil.which("gst-inspect-1.0") else ():
+        if not has_element(name):  # OpenCV would wait for it in silence
+            raise UserError(f"GStreamer has no element called {name}. Check the spelling, or install its plug-in.")
+    return plan
+
+
+def _csi(name: str) -> Plan:
+    if not (sensor := name[len("csi://") :] or "0").isdecimal():
+        raise UserError("A CSI camera is named by its sensor's number, as in csi://0.")
+    if not has_element("nvarguscamerasrc"):
+        raise UserError(f"{name} needs a Jetson's nvarguscamerasrc. On one, run `apt install nvidia-l4t-gstreamer`.")
+    caps = "video/x-raw(memory:NVMM),format=NV12,width=1280,height=720"
+    return _gstreamer(name, f"nvarguscamerasrc sensor-id={int(sensor)} ! {caps} ! {_FROM_NVMM} ! {_SINK}")
+
+
+def _network(address: Address, decoder: str) -> Plan:
+    if address.scheme not in ("rtsp", "rtsps", "http", "https"):
+        raise UserError(f"{address.scheme}:// is no kind of camera that is known. Give rtsp://, http:// or csi://.")
+    if not re.match(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+)(:\d{1,5})?($|[/?])", address.place):
+        raise UserError(
+            f"The camera's address has no host. Give it as {address.scheme}://user:password@host:port/path."
+        )
+    if address.passwords and not address.user:
+        raise UserError(f"A password needs a user. Give the address as {address.scheme}://user@host/path.")
+    rtsp = address.scheme.startswith("rtsp")
+    hardware = rtsp and is_jetson() and has_element("nvv4l2decoder")
+    if decoder == "ffmpeg" or (decoder == "auto" and not (hardware and gstreamer_python())):
+        opencv()
+        return Plan(str(address), tuple(address.urls()), "FFMPEG")
+    source = "rtspsrc protocols=tcp latency=100" if rtsp else "souphttpsrc is-live=true"
+    unpack = "application/x-rtp,media=video ! parsebin" if rtsp else "multipartdemux"
+    decode = f"nvv4l2decoder ! {_FROM_NVMM}" if hardware else "decodebin"
+    location = _quoted(replace(address, user="", passwords=()).urls()[0])
+    logins = [f" user-id={_quoted(address.user)} user-pw={_quoted(word)}" for word in address.passwords] or [""]
+    return _gstreamer(
+        str(address), *(f"{source} location={location}{x} ! {unpack} ! {decode} ! {_SINK}" for x in logins)
+    )
+
+
+def _quoted(text: str) -> str:
+    return '"' + re.sub(r'(["\\])', r"\\\1", text) + '"'
+
+
+def _gstreamer(name: str, *pipelines: str) -> Plan:
+    if (python := gstreamer_python()) is None:
+        raise UserError(
+            f"{name} needs an OpenCV with GStreamer, which PyPI's lacks. Run `apt install python3-opencv`; "
+            "a Jetson's comes with JetPack."
+        )
+    return Plan(name, pipelines, "GSTREAMER", python)
+
+
+@cache
+def gstreamer_python() -> str | None:
+    """Ours or else the system's, whichever has an OpenCV with GStreamer."""
+    return next((python for python in _PYTHONS if _succeeds(python, "-c", _HAS_GSTREAMER)), None)
+
+
+def has_element(name: str) -> bool:
+    return _succeeds("gst-inspect-1.0", "--exists", name)
+
+
+def _succeeds(*command: str) -> bool:
+    return bool(shutil.which(command[0])) and subprocess.run(command, capture_output=True).returncode == 0

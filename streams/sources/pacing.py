@@ -1,0 +1,26 @@
+"""A part of the frames."""
+
+import math
+import time
+from collections.abc import Generator
+from contextlib import closing
+
+from edgeunidg.streams.sources.source import TICK_S, Item, Prepare, Sample, Source
+
+
+def paced(source: Source, prepare: Prepare, max_fps: float | None) -> Generator[Item, None, None]:
+    """A camera is asked less often. A file's frames are passed over by their times, and keep their numbers."""
+    due, interval = -math.inf, 1 / max_fps if max_fps else 0.0
+    with closing(source.items(prepare)) as items:
+        for item in items:
+            if not isinstance(item, Sample):
+                yield item
+                continue
+            now = time.monotonic() if source.live else item.frame.time
+            if now < due - 1e-6 and not source.live:
+                continue
+            due = (due if now < due + interval else now) + interval
+            yield item
+            while source.live and (left := due - time.monotonic()) > 0:
+                time.sleep(min(left, TICK_S))
+                yield None

@@ -1,0 +1,85 @@
+"""What every source of frames offers."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from edgeunidg.types import Event, Frame, Pixels
+
+TICK_S = 0.2
+Prepare = Callable[[Pixels], Pixels]
+"""Brings a frame to the model's size."""
+_AHEAD_FRAMES = 64
+_AHEAD_BYTES = 128 << 20
+
+
+@dataclass(frozen=True)
+class Sample:
+    frame: Frame
+    pixels: Pixels
+    """The frame at the model's size."""
+    captured: float | None = None
+    """`perf_counter` when a camera delivered it."""
+
+
+Item = Sample | Event | None
+"""None comes about every `TICK_S` while there is no frame, so that the reader can stop, or do its chores."""
+
+
+class Source(ABC):
+    name: str
+    """Safe to show."""
+    live = False
+    """Whether frames come at their own pace, and are lost if they are not taken."""
+    length: int | None = None
+    fps: float | None = None
+    """None for still images."""
+    paths: Sequence[Path] = ()
+    """The file of each frame, for still images."""
+    files: Sequence[Path] = ()
+    """Every file that the source reads."""
+    dropped = 0
+    skipped = 0
+
+    @property
+    def prompt(self) -> bool:
+        """Whether each frame should be labelled as it comes, and not wait for a batch."""
+        return self.live
+
+    @abstractmethod
+    def read(self, resize: Prepare) -> Generator[Sample, None, None]:
+        """The frames in order, once."""
+
+    def items(self, resize: Prepare) -> Generator[Item, None, None]:
+        """`read`, with what happens between the frames."""
+        return self.read(resize)
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of the file or device. Close the generator from `read` first."""
+
+
+def unchanged(image: Pixels) -> Pixels:
+    return image
+
+
+def read_ahead(
+    tasks: Iterable[tuple[int, Callable[[], Sample | None]]], threads: int
+) -> Generator[Sample | None, None, None]:
+    """The tasks' results in order, worked out ahead as far as the bytes that each claims allow."""
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="edgeunidg-decode")
+    pending: deque[Future[Sample | None]] = deque()
+    sizes: deque[int] = deque()
+    try:
+        for size, task in tasks:
+            while pending and (len(pending) >= _AHEAD_FRAMES or sum(sizes) + size > _AHEAD_BYTES):
+                sizes.popleft()
+                yield pending.popleft().result()
+            pending.append(pool.submit(task))
+            sizes.append(size)
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,38 @@
+"""Who may look."""
+
+import hmac
+import ipaddress
+import re
+from urllib.parse import unquote
+
+from starlette.requests import HTTPConnection
+from starlette.responses import PlainTextResponse, Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def guarded(app: ASGIApp, token: str | None) -> ASGIApp:
+    async def guard(scope: Scope, receive: Receive, send: Send) -> None:
+        await (_refusal(HTTPConnection(scope), token) or app)(scope, receive, send)
+
+    return guard
+
+
+def _refusal(request: HTTPConnection, token: str | None) -> Response | None:
+    if token:
+        # Not `query_params`, which would take a token's + for a space.
+        query = request.scope["query_string"].decode("latin-1")
+        offered = [unquote(text) for text in re.findall(r"(?:^|&)token=([^&]*)", query)]
+        offered.append(request.headers.get("Authorization", "").removeprefix("Bearer "))
+        if not any(hmac.compare_digest(text.encode(), token.encode()) for text in offered):
+            return PlainTextResponse("Add ?token=... to the address, or send it as a bearer token.\n", 401)
+    # Else any web page could read the camera, by pointing a name of its own at 127.0.0.1.
+    elif not is_loopback(re.sub(r":\d+$", "", request.headers.get("Host", "localhost"))):
+        return PlainTextResponse("Without a token, this answers only to localhost.\n", 403)
+    return None

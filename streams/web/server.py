@@ -1,0 +1,84 @@
+"""Serving the routes from a thread."""
+
+import logging
+import re
+import socket
+import threading
+from typing import Any
+
+import uvicorn
+from starlette.types import ASGIApp
+from uvicorn.protocols.http.h11_impl import H11Protocol
+
+from edgeunidg.errors import UserError, first_line
+from edgeunidg.streams.web.access import guarded, is_loopback
+
+_CONNECTION_S = 20
+_POLICY = (
+    "default-src 'none'; img-src 'self'; connect-src 'self'; script-src 'unsafe-inline'; style-src 'unsafe-inline'"
+)
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Connection": "close",
+    "Content-Security-Policy": _POLICY,
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class _Brief(H11Protocol):
+    """uvicorn would wait for ever on a viewer that never finishes asking, or never reads."""
+
+    def connection_made(self, transport: Any) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._deadline = self.loop.call_later(_CONNECTION_S, transport.abort)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._deadline.cancel()
+        super().connection_lost(exc)
+
+
+class Server:
+    """Takes the port at once, so that a mistake shows before the model loads, and answers after `serve`."""
+
+    def __init__(self, address: str, token: str | None) -> None:
+        parts = re.fullmatch(r"(?:(.*):)?([0-9]{1,5})", address.strip())
+        if not parts or int(parts[2]) > 65535:
+            raise UserError(f"--serve is {address!r}. Give a port such as 8080, or a host and port: 0.0.0.0:8080.")
+        host = (parts[1] or "127.0.0.1").strip("[]")
+        if not token and not is_loopback(host):
+            raise UserError(f"Serving on {host} shows the camera to the network. Set a token: EDGEUNIDG_TOKEN.")
+        try:
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            self._socket = socket.create_server((host, int(parts[2])), family=family, dualstack_ipv6=host == "::")
+        except (OSError, TypeError, ValueError) as error:
+            raise UserError(f"Cannot serve on {address}: {first_line(error)}. Choose another port or host.") from error
+        self.port, self._token = self._socket.getsockname()[1], token
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.port}/" + "?token=..." * bool(token)
+        self._running: tuple[uvicorn.Server, threading.Thread] | None = None
+
+    def serve(self, app: ASGIApp) -> None:
+        config = uvicorn.Config(
+            guarded(app, self._token),
+            http=_Brief,
+            ws="none",
+            lifespan="off",
+            headers=list(_HEADERS.items()),
+            server_header=False,
+            proxy_headers=False,
+            log_config=None,
+            log_level=logging.ERROR,
+            access_log=False,  # an address may hold the token
+        )
+        server = uvicorn.Server(config)
+        thread = threading.Thread(target=server.run, args=([self._socket],), name="edgeunidg-web", daemon=True)
+        thread.start()
+        self._running = server, thread
+
+    def close(self) -> None:
+        if self._running:
+            server, thread = self._running
+            server.should_exit = server.force_exit = True
+            thread.join(2)
+        self._socket.close()
