@@ -1,11 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+ESLINT := .ci/node_modules/.bin/eslint
 FLOOR := .tools/floor
 PYTEST := pytest --numprocesses auto --maxprocesses 4
 JETSON ?= $(findstring tegra,$(shell uname -r))
 
-.PHONY: install demo test test-floor soak lint
+.PHONY: install demo test test-floor gpu-check soak lint
 .DELETE_ON_ERROR:
 
 install: $(READY)
@@ -20,15 +21,25 @@ test: $(READY)
 test-floor: $(FLOOR)/.installed
 	$(FLOOR)/bin/$(PYTEST) $(TESTS)
 
+# Under ten minutes, with no data. It writes runs/gpu-check.md. GPU_CHECK takes its options.
+gpu-check: $(READY)
+	$(BIN)/python tests/gpu_check.py $(GPU_CHECK)
+
 # Half an hour. SOAK takes its options.
 soak: $(READY)
 	$(BIN)/python tests/soak.py $(SOAK)
 
-lint: $(READY)
+# The page's script needs npm.
+lint: $(READY) $(ESLINT)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(ESLINT) --config .ci/eslint.config.mjs streams/web
+
+$(ESLINT): .ci/package.json
+	npm install --prefix .ci --no-package-lock --no-audit --no-fund --silent
+	touch $@
 
 ifeq ($(JETSON),)
 # opencv-python needs libGL, which servers lack. There, the headless build takes its place.
@@ -58,7 +69,7 @@ for name in ("torch", "torchvision"):
     try:
         print(f"{name}=={version(name)}")
     except PackageNotFoundError:
-        sys.exit(f"Install NVIDIA's {name} first: see docs/deployment.md.")
+        sys.exit(f"Install NVIDIA's {name} first: see docs/gpu.md.")
 print("numpy<2; python_version<'3.11'")
 endef
 export PINS

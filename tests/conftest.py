@@ -3,20 +3,16 @@ import os
 import shutil
 import signal
 import sys
-from contextlib import closing
-from pathlib import Path
-from types import SimpleNamespace
+from contextlib import closing, nullcontext
 
-import numpy as np
 import pytest
 import rig
 import torch
-from helpers import read_video
+from helpers import ROOT, make_scene, read_video
 from hypothesis import settings
 from playwright.sync_api import sync_playwright
+from pretend_gpu import pretend_gpu
 
-import edgeunidg
-from edgeunidg.bench import digits
 from edgeunidg.cli.app import main
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # the tests are already side by side, and their models are tiny
@@ -25,6 +21,20 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # the tests are already side by side, a
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--pretend-gpu", action="store_true", help="run the tests that need a real GPU on a pretend one")
+
+
+@pytest.fixture(autouse=True)
+def gpu(request):
+    marker = request.node.get_closest_marker("cuda")
+    lacking = marker and not torch.cuda.is_available()
+    if lacking and not (marker.kwargs.get("or_pretend") or request.config.getoption("--pretend-gpu")):
+        pytest.skip("needs a CUDA device")
+    with pretend_gpu() if lacking else nullcontext():
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -41,7 +51,7 @@ def seeded():
 
 @pytest.fixture(scope="session")
 def shared():
-    folder = Path(__file__).resolve().parents[2] / "shared"
+    folder = ROOT.parent / "shared"
     if not (folder / "data").is_dir():
         pytest.skip("the research datasets and models in ../shared are absent")
     return folder
@@ -49,28 +59,7 @@ def shared():
 
 @pytest.fixture(scope="session")
 def scene(tmp_path_factory):
-    """Labelled digits, a 1,210-frame video of others in rising fog, and a small model trained on the first.
-
-    Training gives another model on each kind of CPU, and accuracies that differ by many points. So this one is kept
-    as a file. It is a narrow `test_resnet`, and its provenance has the recipe.
-    """
-    root = tmp_path_factory.mktemp("scene")
-    rng = np.random.default_rng(0)
-    training, passing = digits.split_digits(rng)
-    (root / "train").mkdir()
-    digits.write_folder(training, root / "train", rng)
-    truth = digits.write_video(passing[:121], root / "video.mp4", rng)
-    (root / "labels.csv").write_text("frame,label\n" + "".join(f"{i},{x}\n" for i, x in enumerate(truth)))
-    shutil.copy(Path(__file__).parent / "fixtures/digits.safetensors", root / "model.safetensors")
-    return SimpleNamespace(
-        data=root / "train",
-        video=root / "video.mp4",
-        labels=root / "labels.csv",
-        truth=truth,
-        held_out=passing,
-        model_file=root / "model.safetensors",
-        model=edgeunidg.load_model(root / "model.safetensors"),
-    )
+    return make_scene(tmp_path_factory.mktemp("scene"))
 
 
 @pytest.fixture

@@ -1,7 +1,10 @@
 import json
+import shutil
 import sys
 import time
 from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -11,12 +14,41 @@ import torch
 from PIL import Image
 from safetensors.torch import save_file
 
-from edgeunidg.adaptation.engine import Engine
-from edgeunidg.adaptation.registry import METHODS
+import edgeunidg
+from edgeunidg.backends.eager import EagerEngine
+from edgeunidg.bench import digits
+from edgeunidg.bench.scenarios.ablations import find_variant
 from edgeunidg.models.pretrained import from_backbone
 from edgeunidg.models.statistics import measure
 
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+ROOT = Path(__file__).resolve().parents[1]
+FIXTURES = ROOT / "tests/fixtures"
+needs_cuda = pytest.mark.cuda
+on_any_gpu = pytest.mark.cuda(or_pretend=True)
+
+
+def make_scene(root):
+    """Labelled digits, a 1,210-frame video of others in rising fog, and a small model trained on the first.
+
+    Training gives another model on each kind of CPU, and accuracies that differ by many points. So this one is kept
+    as a file. It is a narrow `test_resnet`, and its provenance has the recipe.
+    """
+    rng = np.random.default_rng(0)
+    training, passing = digits.split_digits(rng)
+    (root / "train").mkdir()
+    digits.write_folder(training, root / "train", rng)
+    truth = digits.write_video(passing[:121], root / "video.mp4", rng)
+    (root / "labels.csv").write_text("frame,label\n" + "".join(f"{i},{x}\n" for i, x in enumerate(truth)))
+    shutil.copy(FIXTURES / "digits.safetensors", root / "model.safetensors")
+    return SimpleNamespace(
+        data=root / "train",
+        video=root / "video.mp4",
+        labels=root / "labels.csv",
+        truth=truth,
+        held_out=passing,
+        model_file=root / "model.safetensors",
+        model=edgeunidg.load_model(root / "model.safetensors"),
+    )
 
 
 def pictures(count, size=32, seed=0):
@@ -48,9 +80,17 @@ def confident_model(backbone="test_resnet", statistics=True):
 
 
 def make_adapter(method, model, engine=None, batch_size=32, **options):
-    engine = engine or Engine()
+    engine = engine or EagerEngine()
     frozen = engine.place(model)
-    return METHODS[method](model, lambda images: engine.encode(frozen, images), engine, batch_size, **options)
+    kind = find_variant(method) if isinstance(method, str) else method
+    return kind(model, lambda images: engine.encode(frozen, images), engine, batch_size, **options)
+
+
+def adapt(adapter, images):
+    """Predict a batch and learn from it, as a stream does."""
+    logits = adapter.step(images)
+    adapter.learn()
+    return logits
 
 
 def same_state(a, b):

@@ -16,16 +16,15 @@ import time
 from contextlib import closing, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
-from pathlib import Path
 
 import psutil
 import pytest
-from helpers import command, wait_for
+from helpers import ROOT, command, wait_for
 from paho.mqtt.client import CallbackAPIVersion, Client
 from PIL import Image
 
 PASSWORD = "s3#cr@t%/zq9"
-TOOLS = Path(__file__).resolve().parents[1] / ".tools/mediamtx/bin"
+TOOLS = ROOT / ".tools/mediamtx/bin"
 
 
 def program(name):
@@ -201,13 +200,20 @@ class Running(psutil.Popen):
     def __init__(self, *arguments, **environment):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         super().__init__(command("stream", *arguments), env=os.environ | environment, **pipes)
-        self.records, self.log = [], []
+        self.records, self.log, self.reading = [], [], threading.Event()
+        self.reading.set()
         self._readers = [
-            threading.Thread(target=lambda: [self.records.append(json.loads(x)) for x in self.stdout if x[-1] == "\n"]),
+            threading.Thread(target=self._read),
             threading.Thread(target=lambda: [self.log.append(line) for line in self.stderr]),
         ]
         for reader in self._readers:
             reader.start()
+
+    def _read(self):
+        for line in self.stdout:
+            self.reading.wait()
+            if line.endswith("\n"):
+                self.records.append(json.loads(line))
 
     def until(self, condition):
         def checked():
@@ -228,8 +234,10 @@ class Running(psutil.Popen):
 
     def end(self, signal_number=signal.SIGTERM):
         with suppress(psutil.NoSuchProcess):
-            self.send_signal(signal_number)
+            if signal_number:
+                self.send_signal(signal_number)
         status = self.wait(60)
+        self.reading.set()
         for reader in self._readers:
             reader.join()
         return status

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from helpers import write_image
@@ -7,6 +9,8 @@ from PIL import Image
 
 from edgeunidg.errors import UnreadableImage
 from edgeunidg.images import Resize, find_images, read_image
+
+FILTERS = ["nearest", "bilinear", "bicubic", "lanczos"]
 
 
 @pytest.mark.parametrize(
@@ -63,3 +67,17 @@ def test_center_cuts_the_sides_and_squash_keeps_them():
     image[:, :30] = 255
     assert Resize(10, 10, "center")(image).max() == 0
     assert Resize(10, 10)(image)[:, 0].min() == 255
+
+
+@given(
+    st.integers(0, 999), st.sampled_from(["squash", "center"]), st.sampled_from([1, 0.875]), st.sampled_from(FILTERS)
+)
+def test_resizing_in_strips_gives_pillow_s_pixels(seed, mode, crop, interpolation):
+    rng = np.random.default_rng(seed)
+    image, resize = (
+        rng.integers(256, size=(*rng.integers(40, 200, 2), 3), dtype=np.uint8),
+        Resize(16, 24, mode, crop, interpolation),
+    )
+    whole = resize(image)
+    with mock.patch("edgeunidg.images._STRIP_PIXELS", 1000):
+        assert np.array_equal(resize(image), whole)

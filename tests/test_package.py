@@ -3,15 +3,12 @@ import shutil
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
 import pytest
-from helpers import read_video, records
+from helpers import ROOT, read_video, records
 from PIL import Image
 
 import edgeunidg
-
-ROOT = Path(__file__).resolve().parents[1]
 
 
 def call(*command, **options):

@@ -1,5 +1,6 @@
 """The headline figures, on the research data in ../shared."""
 
+import csv
 import re
 
 import cv2
@@ -27,7 +28,7 @@ def test_the_default_beats_the_frozen_model_at_dusk(cli, dusk):
     output = cli(*dusk, "--out", "-", "--device", "cpu")
     ours, frozen = accuracies(output.err)
     assert len(records(output.out)) == 9330
-    assert frozen == pytest.approx(74.5, abs=0.3) and ours >= frozen + 9
+    assert frozen == pytest.approx(74.5, abs=0.3) and ours >= frozen + 11
 
 
 @needs_cuda
@@ -36,6 +37,19 @@ def test_the_graph_path_agrees_with_the_eager_path_at_dusk(cli, dusk):
     eager = cli(*dusk, "--device", "cuda", "--no-graphs", "--no-mixed-precision").err
     assert "fp16, CUDA graphs" in tuned and "fp32, eager" in eager
     assert accuracies(tuned) == pytest.approx(accuracies(eager), abs=0.5)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
+def test_forty_parking_bays_of_another_site_beat_the_frozen_model(cli, shared, tmp_path, device):
+    folder = shared / "data/PKLot"
+    bays = csv.DictReader((folder / "bays.csv").read_text().splitlines())
+    tables = ("[cameras.lot.regions.{region}]\ncrop = '{x},{y},{width},{height}'\n".format(**bay) for bay in bays)
+    (tmp_path / "site.toml").write_text("".join(tables))
+    files = ["--source", folder / "monday.mp4", "--labels", folder / "monday.csv", "--config", tmp_path / "site.toml"]
+    output = cli("stream", *files, "--model", shared / "models/parking.safetensors", "--device", device, "--out", "-")
+    ours, frozen = accuracies(output.err)
+    assert len({record.get("region") for record in records(output.out)} - {None}) == 40
+    assert frozen == pytest.approx(88.1, abs=0.5) and ours > frozen
 
 
 def test_every_exif_orientation_and_kind_of_png(shared):

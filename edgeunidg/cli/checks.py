@@ -16,7 +16,7 @@ from edgeunidg import jetson
 from edgeunidg.errors import UserError, first_line
 
 _TIMEOUT_S = 180
-_NVIDIA = "Install NVIDIA's build for your JetPack, as docs/deployment.md says"
+_NVIDIA = "Install NVIDIA's build for your JetPack, as docs/gpu.md says"
 
 
 class Finding(NamedTuple):

@@ -1,4 +1,4 @@
-"""The model file: one safetensors file that describes itself. docs/model-file.md has the format."""
+"""The model file: one safetensors file that describes itself. docs/formats.md has the format."""
 
 import json
 import os

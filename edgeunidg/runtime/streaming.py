@@ -12,6 +12,7 @@ from edgeunidg.errors import UserError
 from edgeunidg.runtime.loading import Loader, ModelLike
 from edgeunidg.runtime.wiring import Group, open_feed
 from edgeunidg.streams.sources.opening import open_source
+from edgeunidg.streams.sources.source import Source
 from edgeunidg.types import Event, Pixels, Prediction, Summary
 
 
@@ -23,7 +24,7 @@ class Stream:
 
     def __init__(
         self,
-        source: str | int | os.PathLike[str] | Iterable[Pixels | Image.Image],
+        source: str | int | os.PathLike[str] | Iterable[Pixels | Image.Image] | Source,
         model: ModelLike = None,
         *,
         compare: bool = False,

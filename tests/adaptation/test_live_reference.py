@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 import torch
-from helpers import make_adapter, read_video
+from helpers import adapt, make_adapter, read_video
 from plain_live import PlainLive
 
-from edgeunidg.adaptation.live.adapter import PARTS, UniDGLive
+from edgeunidg.bench.scenarios.ablations import ABLATIONS
 
 
 @pytest.fixture(scope="module")
@@ -37,17 +37,16 @@ def expected(scene, frames):
     return outcome(scene.model, plain.model, logits)
 
 
-def difference(scene, frames, expected):
-    adapter = make_adapter("unidg-live", scene.model)
-    found = outcome(scene.model, adapter._model, torch.cat([adapter.step(batch) for batch in frames.split(32)]))
+def difference(method, scene, frames, expected):
+    adapter = make_adapter(method, scene.model)
+    found = outcome(scene.model, adapter._model, torch.cat([adapt(adapter, batch) for batch in frames.split(32)]))
     return max(float((found[name] - value).norm() / value.norm()) for name, value in expected.items())
 
 
 def test_it_matches_the_plain_statement(scene, frames, expected):
-    assert difference(scene, frames, expected) < 0.01
+    assert difference("unidg-live", scene, frames, expected) < 0.01
 
 
-@pytest.mark.parametrize("part", sorted(PARTS))
-def test_leaving_out_any_part_shows(scene, frames, expected, part, monkeypatch):
-    monkeypatch.setattr(UniDGLive, "parts", PARTS - {part})
-    assert difference(scene, frames, expected) > 0.04
+@pytest.mark.parametrize("part", sorted(ABLATIONS.keys() - {"source-statistics"}))
+def test_leaving_out_any_part_shows(scene, frames, expected, part):
+    assert difference(f"unidg-live-without-{part}", scene, frames, expected) > 0.04

@@ -1,12 +1,8 @@
-from pathlib import Path
-
 import pytest
 import typer
-from helpers import records
+from helpers import ROOT, records
 
 from edgeunidg.cli.app import app
-
-ROOT = Path(__file__).resolve().parents[1]
 
 
 @pytest.fixture

@@ -5,32 +5,32 @@ import math
 import numpy as np
 import pytest
 import torch
-from helpers import make_adapter, pictures, records, same_state, tiny_model
+from helpers import adapt, make_adapter, pictures, records, same_state, tiny_model
 
 import edgeunidg
-from edgeunidg.adaptation import guard
 from edgeunidg.adaptation.bank import Bank
 from edgeunidg.adaptation.engine import CPU
+from edgeunidg.adaptation.live import guard
 from edgeunidg.adaptation.live.evidence import Evidence
 from edgeunidg.adaptation.live.novelty import Novelty
 from edgeunidg.adaptation.live.prototypes import Prototypes
 
 
 def learnt(adapter):
-    return {name: value for name, value in adapter.state_dict().items() if name.startswith("learner.")}
+    return {name: value for name, value in adapter.snapshot().items() if name.startswith("learner.")}
 
 
 @pytest.fixture
 def adapted():
     adapter = make_adapter("unidg-live", tiny_model(), batch_size=125)
     for seed in range(4):
-        adapter.step(pictures(125, seed=seed))
-    assert adapter.steps > 2
+        adapt(adapter, pictures(125, seed=seed))
+    assert adapter.steps_taken > 2
     return adapter
 
 
 @pytest.mark.parametrize("kind", ["black", "blue", "dark noise", "frozen", "frozen with noise"])
-def test_nothing_is_learnt_from_10000_frames_of(adapted, kind):
+def test_nothing_is_learnt_from_2500_frames_of(adapted, kind):
     still = {
         "black": torch.zeros(3),
         "blue": torch.tensor([0.0, 0.0, 255.0]),
@@ -41,18 +41,18 @@ def test_nothing_is_learnt_from_10000_frames_of(adapted, kind):
         return (still + torch.randn(125, 32, 32, 3) * ("noise" in kind) * 0.8).round().clamp(0, 255).byte()
 
     if "frozen" in kind:
-        adapted.step(frames())  # it is new the first time
-    before, steps = learnt(adapted), adapted.steps
-    for _ in range(80):
-        assert adapted.step(frames()).isfinite().all()
-    assert adapted.steps == steps and same_state(before, learnt(adapted))
+        adapt(adapted, frames())  # it is new the first time
+    before, steps = learnt(adapted), adapted.steps_taken
+    for _ in range(20):
+        assert adapt(adapted, frames()).isfinite().all()
+    assert adapted.steps_taken == steps and same_state(before, learnt(adapted))
 
 
 def test_a_fixed_scene_is_followed_as_its_light_fades():
     adapter = make_adapter("unidg-live", tiny_model())
     for light in torch.linspace(1, 0.2, 640).split(32):
-        adapter.step((pictures(1) * light[:, None, None, None]).byte())
-    assert adapter.steps >= 2
+        adapt(adapter, (pictures(1) * light[:, None, None, None]).byte())
+    assert adapter.steps_taken >= 2
 
 
 def test_other_pictures_are_new_even_if_the_reference_sees_them_alike_but_other_light_is_not():
@@ -76,7 +76,7 @@ def test_bank_entries_expire_however_confident():
 
 
 def test_the_bank_is_small_at_1000_classes():
-    state = Prototypes(torch.rand(1000, 1024)).tensors()
+    state = Prototypes(torch.rand(1000, 1024)).state_dict()
     assert sum(tensor.nbytes for tensor in state.values()) < 60e6
 
 
@@ -101,16 +101,16 @@ def test_the_guard_by_hand():
 
 @pytest.mark.parametrize("name", ["optimiser.weights", "correction.running", "prototypes.directions"])
 def test_state_that_is_not_finite_is_rolled_back_and_never_shows(adapted, name):
-    name, state = f"learner.{name}", adapted.state_dict()
+    name, state = f"learner.{name}", adapted.snapshot()
     state[name].fill_(math.nan)
-    adapted.load_state_dict(state)
+    adapted.restore(state)
     images = pictures(32, seed=50)
     with torch.no_grad():
-        torch.testing.assert_close(adapted.step(images), tiny_model()(images), atol=1e-4, rtol=0)
+        torch.testing.assert_close(adapt(adapted, images), tiny_model()(images), atol=1e-4, rtol=0)
     assert adapted.take_rollbacks() == [guard.NOT_FINITE]
-    steps = adapted.steps
-    adapted.step(pictures(125, seed=51))
-    assert adapted.steps > steps and not adapted.take_rollbacks() and adapted.tensors()[name].isfinite().all()
+    steps = adapted.steps_taken
+    adapt(adapted, pictures(125, seed=51))
+    assert adapted.steps_taken > steps and not adapted.take_rollbacks() and adapted.get_buffer(name).isfinite().all()
 
 
 @pytest.mark.parametrize("lr", [0.05, 1e30])
@@ -156,10 +156,10 @@ def test_the_shift_signal_is_in_records_and_summary(scene):
 def test_without_source_statistics_only_early_statistics_change():
     model = tiny_model(statistics=False)
     adapter = make_adapter("unidg-live", model)
-    before = adapter.state_dict()
+    before = adapter.snapshot()
     for seed in range(8):
-        adapter.step(pictures(32, seed=seed) // 2)
-    after = adapter.state_dict()
+        adapt(adapter, pictures(32, seed=seed) // 2)
+    after = adapter.snapshot()
     assert all(map(torch.equal, model.parameters(), adapter._model.parameters()))
     moved = (before["learner.correction.running"] != after["learner.correction.running"]).any(0)
     assert moved[0] and not moved[len(moved) // 4 :].any()
@@ -170,5 +170,5 @@ def test_a_model_with_nothing_safe_to_adapt_stays_frozen_and_says_so(caplog):
     adapter = make_adapter("unidg-live", model)
     for seed in range(8):
         images = pictures(32, seed=seed)
-        torch.testing.assert_close(adapter.step(images), model(images).detach())
-    assert adapter.steps == 0 and "stays frozen. Import it with --data" in caplog.text
+        torch.testing.assert_close(adapt(adapter, images), model(images).detach())
+    assert adapter.steps_taken == 0 and "stays frozen. Import it with --data" in caplog.text

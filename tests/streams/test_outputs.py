@@ -1,7 +1,7 @@
 import csv
-import http.client
 import json
 import re
+import shutil
 import signal
 import socket
 from contextlib import ExitStack, closing
@@ -12,22 +12,28 @@ import numpy as np
 import pytest
 import rig
 from helpers import read_video, records, wait_for
-from paho.mqtt.client import CallbackAPIVersion, Client
+from prometheus_client import CollectorRegistry
 from prometheus_client.parser import text_string_to_metric_families
 
 import edgeunidg
-from edgeunidg.streams.sinks.monitor import Monitor
-from edgeunidg.streams.sinks.video import AnnotatedVideo
+from edgeunidg.config import RegionConfig
+from edgeunidg.streams.sinks.filters import Filter
+from edgeunidg.streams.sinks.monitor import CameraStatus, Monitor
 from edgeunidg.streams.sinks.records import RecordWriter
 from edgeunidg.streams.sinks.rotation import Rotation
+from edgeunidg.streams.sinks.video import AnnotatedVideo
+from edgeunidg.streams.web.routes import make_app
 from edgeunidg.streams.web.server import Server
+from edgeunidg.types import Scene
 
+EVERYTHING = Filter({(None, None): RegionConfig()})
 NAMES = [f'<img src=x onerror=alert({i})>"\\é/+#' for i in range(10)]
 
 
-def prediction(index, label="a"):
+def scene_at(index):
     image = np.random.default_rng(index).integers(255, size=(48, 64, 3), dtype=np.uint8)
-    return edgeunidg.Prediction(edgeunidg.Frame(image, index, index / 10, "camera"), label, 0.5, (), 1.0)
+    frame = edgeunidg.Frame(image, index, index / 10, "camera")
+    return Scene(None, frame, (edgeunidg.Prediction(frame, "a", 0.5, (), 1.0),))
 
 
 @pytest.fixture
@@ -36,13 +42,6 @@ def odd_model(scene, tmp_path):
     model.classes = tuple(NAMES)
     edgeunidg.save_model(model, tmp_path / "odd")
     return tmp_path / "odd"
-
-
-def get(port, path, **headers):
-    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
-        connection.request("GET", path, headers=headers)
-        response = connection.getresponse()
-        return response.status, response.read().decode(errors="replace")
 
 
 def test_changes_only_and_min_confidence(cli, scene):
@@ -61,9 +60,9 @@ def test_logs_rotate_and_a_restart_loses_nothing(tmp_path):
     (tmp_path / "r.1.csv").write_text("someone else's")
 
     def write(numbers):
-        with closing(RecordWriter(path, rotation)) as writer:
+        with closing(RecordWriter(path, EVERYTHING, rotation)) as writer:
             for number in numbers:
-                writer.write(prediction(number))
+                writer.write(scene_at(number))
         files = [*sorted(tmp_path.glob("r.??????.csv")), path]
         return files, [int(row["frame"]) for file in files for row in csv.DictReader(file.read_text().splitlines())]
 
@@ -79,12 +78,12 @@ def test_a_video_plays_at_any_moment_and_rotates(tmp_path, suffix):
     path = tmp_path / f"v{suffix}"
     with closing(AnnotatedVideo(path, lambda: 10, Rotation())) as video:
         for index in range(50):
-            video.write(prediction(index))
+            video.write(scene_at(index))
         (tmp_path / f"killed{suffix}").write_bytes(path.read_bytes()[:-100])
     assert len(read_video(tmp_path / f"killed{suffix}")) >= 35 and len(read_video(path)) == 50
     with closing(AnnotatedVideo(path, lambda: 10, Rotation(path.stat().st_size / 3e6, keep=9))) as video:
         for index in range(50):
-            video.write(prediction(index))
+            video.write(scene_at(index))
     lengths = [len(read_video(file)) for file in tmp_path.glob("v.*")]
     assert sum(lengths) == 100 and len(lengths) > 3
 
@@ -96,26 +95,26 @@ def test_the_live_page_metrics_and_health(mjpeg, odd_model, page, tmp_path):
         rig.Running("--source", url, "--model", odd_model, *options, EDGEUNIDG_TOKEN=token) as run,
         ExitStack() as stack,
     ):
-        port = int(re.search(r"http://127.0.0.1:(\d+)/", run.said("Serving on"))[1])
+        port = run.port
         for path in ("/", "/status", "/frame.jpg", "/metrics", "/healthz", "/?token=wrong"):
-            assert get(port, path)[0] == 401
+            assert run.get(path)[0] == 401
         for _ in range(5):  # viewers that ask and never read, or never finish asking
             for request in (f"GET /frame.jpg?token={token} HTTP/1.0\r\n\r\n", "GET /sta"):
                 stack.enter_context(socket.create_connection(("127.0.0.1", port))).sendall(request.encode())
         page.goto(f"http://127.0.0.1:{port}/?token={token}")
-        page.wait_for_selector("#state:text-is('Live')")
-        wait_for(lambda: page.evaluate("document.getElementById('picture').naturalWidth"))
-        assert page.inner_text("#label") in NAMES and page.locator("img").count() == 1
-        assert float(page.inner_text("#fps")) > 0 and float(page.inner_text("#shift")) >= 0
-        assert page.inner_text("#latency").endswith(" ms")
+        page.wait_for_selector(".state:text-is('Live')")
+        wait_for(lambda: page.evaluate("document.querySelector('img').naturalWidth"))
+        assert page.inner_text(".title") in NAMES and page.locator("img").count() == 1
+        assert float(page.inner_text(".fps")) > 0 and float(page.inner_text(".shift")) >= 0
+        assert page.inner_text(".latency").endswith(" ms")
         run.until(lambda: len(run.records) > 90)
         bearer = {"Authorization": f"Bearer {token}"}
-        assert get(port, "/healthz", **bearer) == (200, "ok\n")
+        assert run.get("/healthz", **bearer) == (200, b"ok\n")
         mjpeg.on = False
         page.wait_for_selector("#events li:has-text('outage')")
-        run.until(lambda: get(port, "/healthz", **bearer)[0] == 503)
-        assert "No frame for" in page.inner_text("#state")
-        text = get(port, "/metrics", **bearer)[1]
+        run.until(lambda: run.get("/healthz", **bearer)[0] == 503)
+        assert "No frame for" in page.inner_text(".state")
+        text = run.get("/metrics", **bearer)[1].decode()
         samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
         counts = {s.labels["label"]: s.value for s in samples if s.name == "edgeunidg_predictions_total"}
         labels = [record["label"] for record in run.records if "label" in record]
@@ -123,34 +122,31 @@ def test_the_live_page_metrics_and_health(mjpeg, odd_model, page, tmp_path):
         assert 'edgeunidg_events_total{kind="outage"} 1' in text and "edgeunidg_healthy 0" in text
         assert "zq9" not in text + page.content() + str(run.log) and token not in str(run.log)
         run.end(signal.SIGKILL)
-        page.wait_for_selector("#state:has-text('does not answer')")
+        page.wait_for_selector("#connection:has-text('does not answer')")
     assert len(read_video(tmp_path / "v.mp4")) > len(labels) - 40
 
 
 def test_without_a_token_only_loopback_names_are_answered():
     with closing(Server("0", None)) as server:
-        host, port = server.server_address
-        server.show(monitor := Monitor(10, lambda: None))
-        assert host == "127.0.0.1" and get(port, "/healthz")[0] == 503
-        monitor.write(prediction(0))
-        assert [get(port, "/frame.jpg", Host=name)[0] for name in (f"localhost:{port}", "other.example")] == [200, 403]
+        monitor, port = Monitor({None: CameraStatus(10, lambda: None)}), server.port
+        server.serve(make_app(monitor, CollectorRegistry()))
+        assert server.url == f"http://127.0.0.1:{port}/" and rig.get(port, "/healthz")[0] == 503
+        monitor.write(scene_at(0))
+        assert [rig.get(port, "/frame.jpg", Host=name)[0] for name in (f"localhost:{port}", "other.example")] == [
+            200,
+            403,
+        ]
         with pytest.raises(edgeunidg.UserError, match="Cannot serve"):
             Server(str(port), None)
 
 
 def test_mqtt_through_a_dead_restarted_and_frozen_broker(mjpeg, odd_model, tmp_path):
-    broker, messages = rig.Broker(tmp_path), []
-    listener = Client(CallbackAPIVersion.VERSION2)
-    listener.username_pw_set("box", rig.PASSWORD)
-    listener.on_connect = lambda client, *_: client.subscribe("#")
-    listener.on_message = lambda client, data, message: messages.append((message.topic, message.payload.decode()))
-    listener.reconnect_delay_set(1, 1)
-    listener.connect_async("127.0.0.1", broker.port)
-    listener.loop_start()
-    mqtt = ["--mqtt", f"mqtt://box:{rig.PASSWORD}@127.0.0.1:{broker.port}", "--mqtt-topic", "home/gate"]
+    broker = rig.Broker(tmp_path)
+    listener, mqtt = rig.Listener(broker), ["--mqtt", broker.url, "--mqtt-topic", "home/gate"]
+    messages = listener.messages
 
     def heard(name):
-        return [text for topic, text in messages if topic == f"home/gate/{name}"]
+        return listener.heard(f"home/gate/{name}")
 
     def goes_on():
         count = len(run.records)
@@ -178,4 +174,58 @@ def test_mqtt_through_a_dead_restarted_and_frozen_broker(mjpeg, odd_model, tmp_p
         assert all(topic.count("/") == 2 for topic, _ in messages) and "zq9" not in str(run.log)
     finally:
         broker.close()
-        listener.loop_stop()
+        listener.close()
+
+
+@pytest.mark.parametrize("how", ["move", "create", "copytruncate"])
+def test_a_file_that_logrotate_takes_is_started_again(tmp_path, how):
+    path, old = tmp_path / "r.csv", tmp_path / "r.csv.1"
+    with closing(RecordWriter(path, EVERYTHING, Rotation())) as writer:
+        writer.write(scene_at(0))
+        shutil.copy(path, old) if how == "copytruncate" else path.rename(old)
+        if how != "move":
+            path.write_text("")
+        writer.write(scene_at(1))
+    assert [[row["frame"] for row in csv.DictReader(x.read_text().splitlines())] for x in (old, path)] == [["0"], ["1"]]
+
+
+def test_a_stalled_reader_costs_a_camera_records_and_nothing_else(mjpeg, scene):
+    mjpeg.interval = 0.002
+    options = ["--model", scene.model_file, "--method", "none", "--out", "-", "--serve", 0]
+    with rig.Running("--source", mjpeg.url, *options) as run:
+
+        def lost():
+            return float(re.search(rb'lost_records_total{output="standard output"} (.+)', run.get("/metrics")[1])[1])
+
+        def events():
+            return [event["event"] for event in json.loads(run.get("/status")[1])["events"]]
+
+        run.until(lambda: run.records)
+        assert not lost()
+        run.reading.clear()
+        run.until(lambda: lost() > 50)
+        assert events() == ["records-lost"] and run.get("/healthz")[0] == 200
+        run.reading.set()
+        run.until(lambda: any(record.get("event") == "records-resumed" for record in run.records))
+        numbers, missing = [record["frame"] for record in run.records if "label" in record], lost()
+        assert numbers[-1] + 1 - len(numbers) == missing
+        run.reading.clear()
+        run.until(lambda: lost() > missing)
+        assert run.end() == 0
+    assert any("record(s) are missing from standard output" in line for line in run.log)
+
+
+def test_a_file_waits_for_a_stalled_reader_but_sigterm_does_not(scene):
+    options = ["--model", scene.model_file, "--method", "none", "--out", "-", "--serve", 0]
+
+    def stalled(run):
+        run.reading.clear()
+        run.until(lambda: (status := json.loads(run.get("/status")[1]))["prediction"] and status["frame_age"] > 1)
+
+    with rig.Running("--source", scene.video, *options) as run, rig.Running("--source", scene.video, *options) as other:
+        other.reading.clear()
+        stalled(run)
+        run.reading.set()
+        stalled(other)
+        assert other.end() == 0 and any("are missing from standard output" in line for line in other.log)
+        assert run.end(None) == 0 and [record["frame"] for record in run.records] == list(range(1210))

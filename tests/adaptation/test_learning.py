@@ -6,31 +6,39 @@ from itertools import islice
 
 import pytest
 import torch
-from helpers import make_adapter, needs_cuda, pictures, same_state, tiny_model
+from helpers import adapt, make_adapter, pictures, same_state, tiny_model
 
 import edgeunidg
 from edgeunidg.adaptation.adapter import Learning
 from edgeunidg.adaptation.engine import CPU
-from edgeunidg.adaptation.live.adapter import PARTS, UniDGLive
-from edgeunidg.adaptation.norms import norm_parameters
+from edgeunidg.adaptation.live.adapter import UniDGLive
+from edgeunidg.adaptation.live.parts import Parts
 from edgeunidg.adaptation.live.schedule import Schedule
+from edgeunidg.adaptation.norms import norm_parameters
+from edgeunidg.bench.scenarios.ablations import ABLATIONS
 from edgeunidg.bench.speed.synthetic import Synthetic
 
 
-@pytest.fixture
-def every_frame(monkeypatch):
-    monkeypatch.setattr(UniDGLive, "parts", PARTS - {"novelty", "evidence"})
+class EveryFrame(UniDGLive):
+    """Learns from every frame, and always shows what it has learnt."""
+
+    parts = Parts(novelty=ABLATIONS["novelty"].novelty, evidence=ABLATIONS["evidence"].evidence)
 
 
 @pytest.fixture
-def held(every_frame):
+def held():
     """An adapter whose steps change the weights, and then wait to be let go."""
-    adapter = make_adapter("unidg-live", tiny_model(), learning=Learning(lr=1e-3, budget=1))
-    adapter.changed, adapter.go, adapter.lessons, learn = threading.Event(), threading.Event(), [], adapter._run_learn
+    adapter = make_adapter(EveryFrame, tiny_model(), learning=Learning(lr=1e-3, budget=1))
+    adapter.changed, adapter.go, adapter.minibatches, learn = (
+        threading.Event(),
+        threading.Event(),
+        [],
+        adapter._run_learn,
+    )
 
-    def slowly(*lesson):
-        adapter.lessons.append(lesson[0])
-        figures = learn(*lesson)
+    def slowly(*minibatch):
+        adapter.minibatches.append(minibatch[0])
+        figures = learn(*minibatch)
         adapter.changed.set()
         assert adapter.go.wait(60)
         return figures
@@ -42,37 +50,37 @@ def held(every_frame):
 
 
 def test_prediction_goes_on_with_the_old_weights_until_the_new_are_whole(held):
-    in_line = make_adapter("unidg-live", tiny_model(), learning=Learning(lr=1e-3))
+    in_line = make_adapter(EveryFrame, tiny_model(), learning=Learning(lr=1e-3))
     images, probe = pictures(32) // 2, pictures(4, seed=1)
-    before = make_adapter("unidg-live", tiny_model()).step(probe)
-    held.step(images)
-    in_line.step(images)
+    before = make_adapter(EveryFrame, tiny_model()).step(probe)
+    adapt(held, images)
+    adapt(in_line, images)
     assert held.changed.wait(60)
-    assert torch.equal(held.step(probe), before) and held.busy and held.steps == 0
+    assert torch.equal(adapt(held, probe), before) and held.busy and held.steps_taken == 0
     held.go.set()
     held.close()
-    assert held.steps == 1 and not torch.allclose(held.step(probe), before, atol=1e-3)
-    torch.testing.assert_close(held.step(probe), in_line.step(probe), atol=1e-4, rtol=0)
+    assert held.steps_taken == 1 and not torch.allclose(adapt(held, probe), before, atol=1e-3)
+    torch.testing.assert_close(adapt(held, probe), adapt(in_line, probe), atol=1e-4, rtol=0)
 
 
 def test_a_learner_that_fell_behind_takes_the_newest_frames(held):
     for seed in range(5):
-        held.step(pictures(32, seed=seed))
+        adapt(held, pictures(32, seed=seed))
     held.go.set()
     held.close()
-    held.step(pictures(3, seed=9))
+    adapt(held, pictures(3, seed=9))
     held.close()
-    assert held.learnt == 64 and torch.equal(held.lessons[0], pictures(32))
-    assert torch.equal(held.lessons[1], torch.cat([pictures(32, seed=4)[3:], pictures(3, seed=9)]))
+    assert held.frames_learnt == 64 and torch.equal(held.minibatches[0], pictures(32))
+    assert torch.equal(held.minibatches[1], torch.cat([pictures(32, seed=4)[3:], pictures(3, seed=9)]))
 
 
 def test_reset_during_a_step_still_forgets_everything(held):
-    fresh = held.state_dict()
-    held.step(pictures(32))
+    fresh = held.snapshot()
+    adapt(held, pictures(32))
     threading.Timer(0.1, held.go.set).start()
     held.reset()
-    assert same_state(fresh, held.state_dict())
-    torch.testing.assert_close(held.step(pictures(4)), tiny_model()(pictures(4)).detach(), atol=1e-4, rtol=0)
+    assert same_state(fresh, held.snapshot())
+    torch.testing.assert_close(adapt(held, pictures(4)), tiny_model()(pictures(4)).detach(), atol=1e-4, rtol=0)
 
 
 def test_the_budget_is_a_share_of_the_time(monkeypatch):
@@ -95,13 +103,12 @@ def test_a_failure_in_the_learning_thread_reaches_the_caller():
     schedule.close()
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
 @pytest.mark.parametrize("live", [True, False])
-def test_only_a_live_source_learns_in_a_thread_which_ends_with_the_stream(scene, live, device):
+def test_only_a_live_source_learns_in_a_thread_which_ends_with_the_stream(scene, live):
     def learners():
         return [thread for thread in threading.enumerate() if thread.name.startswith("edgeunidg-learn")]
 
-    with edgeunidg.stream(Synthetic(hold=1, live=live), scene.model, learn_batch=8, device=device) as stream:
+    with edgeunidg.stream(Synthetic(hold=1, live=live), scene.model, learn_batch=8) as stream:
         for _ in islice(stream, 20_000):
             if stream.summary().steps >= 2:
                 assert bool(learners()) == live
@@ -119,12 +126,12 @@ def test_another_method_says_that_it_ignores_these_settings(scene, caplog):
 
 @pytest.mark.parametrize("gradients", ["all", "norm", "none"])
 @pytest.mark.parametrize("batch", [8, 50])
-def test_gradients_change_only_what_they_name(every_frame, gradients, batch):
+def test_gradients_change_only_what_they_name(gradients, batch):
     model = tiny_model()
-    adapter = make_adapter("unidg-live", model, learning=Learning(batch=batch, gradients=gradients))
+    adapter = make_adapter(EveryFrame, model, learning=Learning(batch=batch, gradients=gradients))
     for seed in range(4):
-        adapter.step(pictures(32, seed=seed) // 2)
-    assert adapter.steps == 128 // batch
+        adapt(adapter, pictures(32, seed=seed) // 2)
+    assert adapter.steps_taken == 128 // batch
     pairs = zip(model.parameters(), adapter._model.parameters(), strict=True)
     changed, norms = {old for old, new in pairs if not torch.equal(old, new)}, set(norm_parameters(model))
     assert (bool(changed & norms), bool(changed - norms)) == (gradients != "none", gradients == "all")

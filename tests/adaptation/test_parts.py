@@ -6,20 +6,23 @@ from copy import deepcopy
 import numpy as np
 import pytest
 import torch
-from helpers import make_adapter, pictures, tiny_model
+from helpers import pictures, tiny_model
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
 from edgeunidg.adaptation.bank import Bank
+from edgeunidg.adaptation.engine import CPU
 from edgeunidg.adaptation.live.correction import WINDOW, Correction, shifted
-from edgeunidg.adaptation.engine import CPU, Engine
-from edgeunidg.backends.kernels import Renormalise, speed_up_training
+from edgeunidg.adaptation.live.pseudo_labels import PseudoLabels
+from edgeunidg.adaptation.live.renormalisation import Renormalise
+from edgeunidg.adaptation.live.ring import HEADROOM, push
 from edgeunidg.adaptation.losses import entropy, margin
-from edgeunidg.adaptation.live.novelty import push
 from edgeunidg.adaptation.optimiser import Optimiser
-from edgeunidg.adaptation.smoothing import Smoother
+from edgeunidg.backends.eager import EagerEngine
+from edgeunidg.backends.kernels import speed_up_training
 from edgeunidg.models.statistics import measure
+from edgeunidg.runtime.history import Probabilities
 
 
 def test_entropy():
@@ -62,13 +65,13 @@ def test_bank_holds_the_lowest_entropies_however_they_arrive(seed, size, batch_s
 
 @given(st.lists(st.lists(st.booleans(), min_size=1, max_size=4), min_size=1, max_size=8))
 def test_ring_keeps_the_newest_chosen_rows(batches):
-    ring, cursor, kept, number = torch.zeros(5), torch.tensor(0), [], 1
+    ring, cursor, kept, number = torch.zeros(8), torch.tensor(0), [], 1
     for chosen in batches:
         rows = torch.arange(number, number + len(chosen)).float()
         push(cursor, torch.tensor(chosen), (ring, rows))
         kept += rows[torch.tensor(chosen)].tolist()
         number += len(chosen)
-    assert sorted(ring[ring > 0].tolist()) == kept[-4:]
+    assert [ring[place % 8] for place in range(len(kept))[-4:]] == kept[-4:]
     assert cursor == len(kept)
 
 
@@ -90,24 +93,28 @@ def smooth_one_by_one(logits):
 def test_smoother_follows_its_definition_at_any_batch_size(seed, batch_size, run):
     rng = np.random.default_rng(seed)
     logits = rng.normal(0, 4, (200, 5)).repeat(run, 0)[:200] + rng.normal(0, 2, (200, 5))
-    smoother = Smoother(5, CPU)
-    beliefs = torch.cat([smoother(batch) for batch in torch.tensor(logits).float().split(batch_size)])
-    np.testing.assert_allclose(beliefs, list(smooth_one_by_one(logits)), atol=2e-3)
+    batches, expected = torch.tensor(logits).float().split(batch_size), list(smooth_one_by_one(logits))
+    in_torch, in_numpy = PseudoLabels(5, CPU), Probabilities(5, smooth=True)
+    np.testing.assert_allclose(torch.cat([in_torch(x, x[:, 0].isfinite()) for x in batches]), expected, atol=2e-3)
+    np.testing.assert_allclose(np.concatenate([in_numpy(x.numpy()) for x in batches]), expected, atol=2e-3)
 
 
 def test_smoother_mends_a_flicker_but_leaves_shuffled_input_alone():
     steady = torch.tensor([[6.0, 0.0, 0.0]]).repeat(40, 1)
     steady[30] = torch.tensor([2.0, 3.0, 0.0])
-    assert Smoother(3, CPU)(steady).argmax(1).tolist() == [0] * 40
-    shuffled = 4 * torch.randn(2000, 5)
-    assert (Smoother(5, CPU)(shuffled).argmax(1) == shuffled.argmax(1)).float().mean() > 0.98
+    assert Probabilities(3, smooth=True)(steady.numpy()).argmax(1).tolist() == [0] * 40
+    shuffled = 4 * torch.randn(2000, 5).numpy()
+    assert (Probabilities(5, smooth=True)(shuffled).argmax(1) == shuffled.argmax(1)).mean() > 0.98
 
 
 @pytest.mark.parametrize("half", [False, True])
 def test_optimiser_is_adam_and_skips_a_gradient_that_is_not_finite(half):
     ours = nn.Sequential(nn.Conv2d(3, 5, 3), nn.Conv2d(5, 2, 1)).to(memory_format=torch.channels_last)
     theirs, x = deepcopy(ours), torch.randn(4, 3, 6, 6)
-    optimiser, adam = Optimiser(ours.parameters(), 0.01, Engine(half=half)), torch.optim.Adam(theirs.parameters(), 0.01)
+    optimiser, adam = (
+        Optimiser(ours.parameters(), 0.01, EagerEngine(half=half)),
+        torch.optim.Adam(theirs.parameters(), 0.01),
+    )
     for _ in range(4):
         optimiser.step(ours(x).square().mean())
         optimiser.step(ours(x).mean() * math.nan)
@@ -125,15 +132,14 @@ def test_shifted_statistics_by_hand():
 
 @pytest.mark.parametrize("backbone", ["test_resnet", "test_efficientnet"])
 def test_one_class_from_the_source_moves_no_statistic_but_fog_does(backbone, monkeypatch):
-    for name, value in (("_STRENGTH", 1.0), ("WINDOW", 32)):
-        monkeypatch.setattr(f"edgeunidg.adaptation.live.correction.{name}", value)
+    monkeypatch.setattr("edgeunidg.adaptation.live.correction.WINDOW", 32)
     model = tiny_model(backbone, classes=2)
     bright, dim = pictures(32), pictures(32, seed=1) // 3
     model.statistics = measure(model, [(bright, torch.zeros(32).long()), (dim, torch.ones(32).long())])
     foggy = (bright + 255 * torch.tensor(model.blueprint.mean)) / 2  # the colour of the convolutions' padding
     with torch.no_grad():
         before, uncorrected = model(bright), model(foggy)
-        correction = Correction(model, doubt=False)
+        correction = Correction(model, strength=1, doubt=0)
         with correction.updating(torch.tensor([0.0, 1.0]), torch.ones(32)):
             model(dim)
         torch.testing.assert_close(model(bright), before, atol=2e-3, rtol=0)
@@ -160,11 +166,11 @@ def test_a_background_seen_for_ever_counts_as_one_picture():
     def moved(background):
         model = tiny_model()
         correction = Correction(model)
-        before = correction.state_dict()["running"]
+        before = correction.snapshot()["running"]
         for _ in range(100):
             with torch.no_grad(), correction.updating(torch.full((4,), 0.25), torch.full((32,), 1 / WINDOW)):
                 model(background.expand(32, -1, -1, -1))
-        return (correction.state_dict()["running"] - before).norm()
+        return (correction.snapshot()["running"] - before).norm()
 
     assert moved(pictures(1, seed=7)) < moved(pictures(1, seed=7) // 8) / 10
 
@@ -172,16 +178,19 @@ def test_a_background_seen_for_ever_counts_as_one_picture():
 def test_frames_that_do_not_count_leave_no_trace_in_the_smoother():
     logits, counted = 3 * torch.randn(200, 4).cumsum(0).sin(), torch.rand(200) < 0.3
     torch.testing.assert_close(
-        Smoother(4, CPU)(logits, counted)[counted], Smoother(4, CPU)(logits[counted]), atol=2e-3, rtol=0
+        PseudoLabels(4, CPU)(logits, counted)[counted],
+        PseudoLabels(4, CPU)(logits[counted], counted[counted]),
+        atol=2e-3,
+        rtol=0,
     )
 
 
 @given(st.sampled_from([5, 7]), st.integers(1, 3), st.integers(0, 3), st.integers(7, 12), st.booleans())
 def test_the_quick_depthwise_gradients_are_torch_s(kernel, stride, padding, width, bias):
     plain = nn.Conv2d(6, 6, kernel, stride, padding, groups=6, bias=bias).double()
-    quick, x = deepcopy(plain), torch.randn(3, 6, 9, width).double().requires_grad_()
+    quick, x = nn.Sequential(deepcopy(plain)), torch.randn(3, 6, 9, width).double().requires_grad_()
     speed_up_training(quick, depthwise=True)
-    assert type(quick) is not nn.Conv2d
+    assert type(quick[0]) is not nn.Conv2d
     ours, theirs = (torch.autograd.grad(f(x).sin().sum(), [x, *f.parameters()]) for f in (quick, plain))
     torch.testing.assert_close(ours, theirs)
 
@@ -199,36 +208,9 @@ def test_renormalising_is_ioffe_s_formula():
     torch.testing.assert_close(*(torch.autograd.grad(each.sin().sum(), inputs) for each in (y, expected)))
 
 
-def test_tent_matches_a_plain_implementation():
-    model = tiny_model()
-    adapter, plain = make_adapter("tent", model), deepcopy(model).train()
-    adam = torch.optim.Adam([p for layer in plain.batch_norms() for p in layer.parameters()], 1e-3)
-    for seed in range(4):
-        images = pictures(32, seed=seed)
-        logits = plain(images)
-        torch.testing.assert_close(adapter.step(images), logits.detach(), atol=1e-3, rtol=0)
-        adam.zero_grad()
-        torch.distributions.Categorical(logits=logits).entropy().mean().backward()
-        adam.step()
-
-
-def test_unidg_matches_a_plain_implementation():
-    def spread(logits):
-        return torch.distributions.Categorical(logits=logits).entropy()
-
-    model = tiny_model()
-    adapter, plain = make_adapter("unidg", model), deepcopy(model).train()
-    adam = torch.optim.Adam(plain.parameters(), 5e-5)
-    memory = [[(spread(model.head(row)).item(), row.detach())] for row in model.head.weight]
-    for seed in range(3):
-        images = pictures(32, seed=seed)
-        z = plain.features(images)
-        for feature, logits in zip(z.detach(), plain.head(z).detach(), strict=True):
-            memory[logits.argmax()].append((spread(logits).item(), feature))
-        sums = [sum(f / f.norm() for _, f in sorted(kept, key=lambda e: e[0])[:100]) for kept in memory]
-        logits = z @ torch.stack([total / total.norm() for total in sums]).T
-        torch.testing.assert_close(adapter.step(images), logits.detach(), atol=2e-3, rtol=0)
-        distance = (z - model.features(images).detach()).norm(dim=1) ** 2
-        adam.zero_grad()
-        (spread(plain.head(z)) + spread(logits) + (distance - 0.15).clamp(min=0)).mean().backward()
-        adam.step()
+@given(st.lists(st.booleans(), min_size=1, max_size=128), st.integers(0, 500))
+def test_the_ring_writes_no_slot_twice(chosen, cursor):
+    """On a GPU, either write might win."""
+    ring, rows = torch.zeros(HEADROOM), 1 + torch.arange(len(chosen)).float()
+    push(torch.tensor(cursor), torch.tensor(chosen), (ring, rows))
+    assert sorted(ring[ring > 0].tolist()) == rows.tolist()

@@ -2,12 +2,14 @@ import json
 import os
 import shutil
 from itertools import groupby
+from unittest import mock
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from edgeunidg.bench import cells, digits, effects
+from edgeunidg.bench import digits
+from edgeunidg.bench.scenarios import cells, effects
 from edgeunidg.bench.scenarios.domains import find_domains
 from edgeunidg.bench.scenarios.scripts import SCENARIOS
 
@@ -75,6 +77,18 @@ def test_an_interrupted_run_resumes_but_reuses_nothing_stale(bench, data, tmp_pa
     os.utime(next((data / FOG).glob("*/*")), (0, 0))
     bench(*quick, "sorted")
     assert len(played) == 5
+
+
+def test_the_seed_reaches_the_method(cli, scene, tmp_path):
+    given = ["--model", scene.model_file, "--data", scene.video, "--labels", scene.labels, "--scenarios", "video"]
+
+    def backend_of(seed):
+        with mock.patch.object(cells, "_play", wraps=cells._play) as play:
+            cli("bench", "streams", *given, "--methods", "tast", "--limit", 10, "--seed", seed, "--out", tmp_path)
+        return play.call_args.args[1]
+
+    first, second = (backend_of(seed).state()["adapter.optimiser.weights"] for seed in (0, 1))
+    assert not np.allclose(first, second, atol=0.1)
 
 
 def test_a_video_scores_as_it_does_in_stream(cli, scene, tmp_path):

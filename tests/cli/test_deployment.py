@@ -2,17 +2,15 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import rig
 import torch
+from helpers import ROOT
 
 from edgeunidg import jetson
 from edgeunidg.cli import checks
-from edgeunidg.streams import cameras
-
-ROOT = Path(__file__).resolve().parents[1]
+from edgeunidg.streams.sources import camera_plan
 
 
 @pytest.fixture
@@ -47,7 +45,7 @@ def test_doctor_on_a_jetson(jetpack, monkeypatch):
     jetpack(36)
     assert checks._system().text.startswith("JetPack 6 (Jetson Linux 36.4.3)")
     assert checks._torch().verdict == checks._gstreamer().verdict == "failed" and "NVIDIA's" in checks._torch().cure
-    monkeypatch.setattr(cameras, "gstreamer_python", lambda: None)
+    monkeypatch.setattr(camera_plan, "gstreamer_python", lambda: None)
     assert "python3-opencv" in checks._gstreamer().cure
 
 

@@ -10,13 +10,12 @@ from copy import deepcopy
 import cv2
 import numpy as np
 import pytest
-import torch
-from helpers import needs_cuda, read_video, records, timm_folder, write_image
+from helpers import read_video, records, timm_folder, write_image
 
 import edgeunidg
 from edgeunidg.adaptation.registry import METHODS
 from edgeunidg.exporters.session import Session
-from edgeunidg.runtime import cuda, stream
+from edgeunidg.runtime import loading
 
 
 @pytest.fixture
@@ -87,8 +86,8 @@ def test_the_default_model_has_readable_imagenet_names(cli, scene, tmp_path, mon
     timm_folder(tmp_path, "mobilenetv3_small_100", classes=[""] * 1000, size=64)
     config = tmp_path / "config.json"
     config.write_text(re.sub(r'"label_names": \[.*?\], ', "", config.read_text()))
-    monkeypatch.setattr(stream, "DEFAULT_MODEL", str(tmp_path))
-    classes = stream.resolve_model(None).classes
+    monkeypatch.setattr(loading, "DEFAULT_MODEL", str(tmp_path))
+    classes = loading.resolve_model(None).classes
     assert (classes[0], classes[817], classes[517]) == ("tench", "sports car", "crane (n03126707)")
     assert len(set(classes)) == 1000
     output = cli("stream", "--source", scene.video, "--max-frames", 3, "--out", "-").out
@@ -137,21 +136,3 @@ def test_show_opens_a_window_and_q_stops(long_run):
         finally:
             screen.terminate()
     assert process.returncode == 0 and 0 < int(re.search(r"Frames: (\d+)", report)[1]) < 30_000
-
-
-def test_a_failed_capture_is_reported_and_runs_eagerly(monkeypatch, caplog):
-    def refuse(*given):
-        raise RuntimeError("operation not permitted when stream is capturing")
-
-    monkeypatch.setattr(cuda.GraphEngine, "_record", refuse)
-    engine = cuda.GraphEngine()
-    assert engine.capture(torch.neg, torch.ones(1))(torch.ones(2)).tolist() == [-1, -1]
-    assert engine.failed and "capture failed (operation not permitted" in caplog.text
-
-
-@needs_cuda
-def test_the_tuned_path_agrees_with_the_cpu(scene):
-    tuned = edgeunidg.stream(scene.video, scene.model, device="cuda")
-    plain = edgeunidg.stream(scene.video, scene.model, device="cpu")
-    assert "fp16, CUDA graphs" in tuned.device
-    assert np.mean([a.label == b.label for a, b in zip(tuned, plain, strict=True)]) > 0.95

@@ -1,17 +1,14 @@
 import json
-from pathlib import Path
 
 import pytest
 import torch
-from helpers import pictures, same_state, timm_folder, tiny_model, write_image
+from helpers import FIXTURES, pictures, same_state, timm_folder, tiny_model, write_image
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import edgeunidg
 from edgeunidg import UserError
 from edgeunidg.models.statistics import measure
-
-FIXTURES = Path(__file__).parent / "fixtures"
 
 
 def test_a_saved_model_comes_back_whole(tmp_path):

@@ -16,10 +16,11 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import edgeunidg
-from edgeunidg.streams import cameras, link
+from edgeunidg.config import SourceConfig
+from edgeunidg.streams.passwords import Address
+from edgeunidg.streams.sources import camera_plan, link
 from edgeunidg.streams.sources.camera import Camera
 from edgeunidg.streams.sources.opening import open_source
-from edgeunidg.streams.passwords import Address
 from edgeunidg.streams.sources.source import Sample
 
 RED = [np.full((48, 64, 3), (200, 30, 30), np.uint8)] * 20
@@ -27,7 +28,7 @@ RED = [np.full((48, 64, 3), (200, 30, 30), np.uint8)] * 20
 
 @pytest.fixture
 def gstreamer():
-    if not cameras.gstreamer_python():
+    if not camera_plan.gstreamer_python():
         pytest.skip("no OpenCV here has GStreamer: install python3-opencv")
 
 
@@ -49,7 +50,10 @@ def grabbers(parent=None):
 
 
 def test_rtsp_down_at_the_start_then_dropped_resized_and_frozen(camera):
-    with closing(open_source(camera.url, timeout=1.5)) as source, closing(source.items(lambda x: x)) as items:
+    with (
+        closing(open_source(camera.url, SourceConfig(camera_timeout=1.5))) as source,
+        closing(source.items(lambda x: x)) as items,
+    ):
         first = following(items, edgeunidg.Event)
         assert (first.kind, first.frame, first.detail) == ("outage", -1, "the connection is refused")
         camera.start()
@@ -138,11 +142,11 @@ def test_a_mistyped_address_does_not_show_its_password(cli, source):
 
 
 def test_passwords_in_parameters_and_pipelines_are_not_shown(monkeypatch):
-    monkeypatch.setattr(cameras, "gstreamer_python", lambda: "python")
-    monkeypatch.setattr(cameras, "has_element", lambda _: True)
-    assert cameras.plan_camera("http://cam/v?user=a&password=b&zq9").name == "http://cam/v?user=a&password=***"
-    assert cameras.plan_camera("rtspsrc user-pw=zq9 ! decodebin").name == "rtspsrc pipeline"
-    assert cameras.plan_camera("rtsp://10.0.0.2:554/live@2").targets == ("rtsp://10.0.0.2:554/live@2",)
+    monkeypatch.setattr(camera_plan, "gstreamer_python", lambda: "python")
+    monkeypatch.setattr(camera_plan, "has_element", lambda _: True)
+    assert camera_plan.plan_camera("http://cam/v?user=a&password=b&zq9").name == "http://cam/v?user=a&password=***"
+    assert camera_plan.plan_camera("rtspsrc user-pw=zq9 ! decodebin").name == "rtspsrc pipeline"
+    assert camera_plan.plan_camera("rtsp://10.0.0.2:554/live@2").targets == ("rtsp://10.0.0.2:554/live@2",)
 
 
 def test_a_slow_consumer_gets_the_newest_frame():
@@ -159,7 +163,7 @@ def test_a_slow_consumer_gets_the_newest_frame():
 def test_leaving_the_loop_releases_the_camera_and_max_fps_paces_it(mjpeg, scene):
     live = edgeunidg.stream(mjpeg.url, scene.model, max_fps=10, crop="0.5,0,0.5,1")
     frames = [prediction.frame for prediction in islice(live, 6)]
-    assert frames[-1].time - frames[1].time > 0.25 and live._predictor.adapter.batch_size == 1
+    assert frames[-1].time - frames[1].time > 0.25 and live._feed.runners[0].backend.batch_size == 1
     assert frames[0].image.shape[1] * 2 == next(open_source(scene.video).read(lambda x: x)).pixels.shape[1]
     assert not grabbers() and not [thread for thread in threading.enumerate() if thread.name.startswith("edgeunidg")]
     with pytest.raises(edgeunidg.UserError, match="has ended"):
@@ -189,12 +193,12 @@ def test_a_killed_stream_lets_go_of_its_camera(mjpeg, scene):
 
 def test_a_local_camera_is_checked_at_once_and_then_reconnected(mjpeg):
     plan = link.Plan("camera", (mjpeg.url,), "ANY", local=True)
-    with closing(Camera(plan)) as source, closing(source.items(lambda x: x)) as items:
+    with closing(Camera(plan, 5)) as source, closing(source.items(lambda x: x)) as items:
         following(items)
         mjpeg.on = False
         outage(items)
         with pytest.raises(edgeunidg.UserError, match="No camera opens"):
-            Camera(plan)
+            Camera(plan, 5)
         mjpeg.on = True
         assert following(items, edgeunidg.Event).kind == "reconnected"
 
@@ -216,13 +220,19 @@ def test_red_stays_red(request, tmp_path, kind):
             rtsp.start()
         pipeline = "videotestsrc is-live=true pattern=solid-color foreground-color=0xffc81e1e ! video/x-raw,format=RGB"
         name = {"rtsp": rtsp.url, "http": http.url, "pipe": pipeline}[kind[:4]]
-        with closing(open_source(name, decoder=decoder)) as source, closing(source.items(lambda x: x)) as items:
+        with (
+            closing(open_source(name, SourceConfig(decoder=decoder))) as source,
+            closing(source.items(lambda x: x)) as items,
+        ):
             sample = wait_for(lambda: isinstance(item := next(items), Sample) and item)
     np.testing.assert_allclose(sample.frame.image[20, 20], (200, 30, 30), atol=10)
 
 
 def test_gstreamer_also_waits_for_a_camera_and_reconnects(gstreamer, camera):
-    with closing(open_source(camera.url, decoder="gstreamer")) as source, closing(source.items(lambda x: x)) as items:
+    with (
+        closing(open_source(camera.url, SourceConfig(decoder="gstreamer"))) as source,
+        closing(source.items(lambda x: x)) as items,
+    ):
         for size in ("64x48", "96x32"):
             outage(items)
             camera.start(size)
@@ -239,13 +249,13 @@ def test_a_bad_pipeline_says_why(gstreamer):
 def test_a_jetson_decodes_in_hardware(monkeypatch):
     """Only what is asked for: NVIDIA's elements are not here to run."""
     with pytest.raises(edgeunidg.UserError, match="needs a Jetson"):
-        cameras.plan_camera("csi://1")
+        camera_plan.plan_camera("csi://1")
     for name, value in {"is_jetson": True, "has_element": True, "gstreamer_python": "python"}.items():
-        monkeypatch.setattr(cameras, name, lambda *_, value=value: value)
-    (csi,), (rtsp,) = (cameras.plan_camera(name).targets for name in ("csi://1", 'rtsp://a:b" ! c@cam/live'))
+        monkeypatch.setattr(camera_plan, name, lambda *_, value=value: value)
+    (csi,), (rtsp,) = (camera_plan.plan_camera(name).targets for name in ("csi://1", 'rtsp://a:b" ! c@cam/live'))
     assert re.fullmatch(r"nvarguscamerasrc sensor-id=1 .*NVMM.* ! nvvidconv .* ! appsink drop=true.*", csi)
     assert re.match(r'rtspsrc protocols=tcp .*user-pw="b\\" ! c" ! .* ! nvv4l2decoder ! nvvidconv', rtsp)
-    assert cameras.plan_camera("rtsp://cam/live", decoder="ffmpeg").backend == "FFMPEG"
+    assert camera_plan.plan_camera("rtsp://cam/live", decoder="ffmpeg").backend == "FFMPEG"
 
 
 def test_max_fps_thins_a_video_by_its_times_and_keeps_the_numbers(cli, scene, tmp_path):

@@ -17,7 +17,7 @@ from rig import ffmpeg
 import edgeunidg
 from edgeunidg.errors import UnreadableImage
 from edgeunidg.images import Resize, read_image
-from edgeunidg.streams import video as video_module
+from edgeunidg.streams.sources import video as video_module
 from edgeunidg.streams.sources.opening import open_source
 from edgeunidg.training.dataset import batches, read_folder
 
@@ -51,7 +51,7 @@ def clean(tmp_path):
 )
 def test_video_codecs_and_containers(clean, tmp_path, caplog, name, options):
     ffmpeg("-i", clean, *options.split(), tmp_path / name)
-    error = 20 if name == "bt709.mp4" and cv2.__version__.startswith("4.") else 8  # see docs/deployment.md
+    error = 20 if name == "bt709.mp4" and cv2.__version__.startswith("4.") else 8  # see docs/gpu.md
     frames = frames_of(tmp_path / name)
     assert len(frames) == 30 and not caplog.text and 0 == frames[0].time < frames[1].time < frames[-1].time < 3
     np.testing.assert_allclose(frames[-1].image[32, [10, 80]], [RED, (0, 0, 0)], atol=error)

@@ -10,17 +10,20 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from helpers import make_adapter, needs_cuda, pictures, tiny_model
+from helpers import adapt, make_adapter, needs_cuda, pictures, tiny_model
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import edgeunidg
-from edgeunidg.adaptation.engine import CPU, Engine
+from edgeunidg.adaptation.engine import CPU
 from edgeunidg.adaptation.registry import METHODS
-from edgeunidg.exporters import export as exporter
-from edgeunidg.exporters import template, tensorrt
-from edgeunidg.exporters.session import TENSORRT, Session
-from edgeunidg.runtime import cuda, follower, reference
+from edgeunidg.backends import reference, tensorrt
+from edgeunidg.backends.eager import EagerEngine
+from edgeunidg.backends.graphs import GraphEngine
+from edgeunidg.backends.onnx_replica import OnnxReplica, open_replica
 from edgeunidg.backends.reference import FrozenReference, fastest, open_reference
+from edgeunidg.exporters import export as exporter
+from edgeunidg.exporters import template
+from edgeunidg.exporters.session import TENSORRT, Session
 
 
 def test_reference_is_exported_once_a_model_and_again_if_damaged(tmp_path, monkeypatch):
@@ -29,7 +32,7 @@ def test_reference_is_exported_once_a_model_and_again_if_damaged(tmp_path, monke
     monkeypatch.setattr(reference, "convert", lambda *given: exports.append(1) or exporter.convert(*given))
 
     def exports_after_using(model):
-        run = open_reference(model, "onnx", Engine(), 4)
+        run = open_reference(model, "onnx", EagerEngine(), 4)
         assert run.description == "ONNX Runtime, CPUExecutionProvider"
         torch.testing.assert_close(run(pictures(5)), model.features(pictures(5)), atol=1e-4, rtol=1e-4)
         return len(exports)
@@ -45,16 +48,16 @@ def test_reference_is_exported_once_a_model_and_again_if_damaged(tmp_path, monke
 def test_auto_says_when_it_falls_back_and_onnx_refuses_to(tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("EDGEUNIDG_CACHE", str(tmp_path))
     monkeypatch.setattr(exporter, "trace", lambda *given, **options: 1 / 0)
-    assert open_reference(tiny_model(), "auto", Engine(), 4).description == "torch"
+    assert open_reference(tiny_model(), "auto", EagerEngine(), 4).description == "torch"
     assert "Going on without --reference onnx" in caplog.text
     with pytest.raises(edgeunidg.UserError, match="--reference torch"):
-        open_reference(tiny_model(), "onnx", Engine(), 4)
+        open_reference(tiny_model(), "onnx", EagerEngine(), 4)
 
 
 @needs_cuda
 def test_reference_on_cuda_matches_torch():
     model = tiny_model()
-    result = open_reference(model, "onnx", Engine(torch.device("cuda", 0)), 4)(pictures(5).cuda())
+    result = open_reference(model, "onnx", EagerEngine(torch.device("cuda", 0)), 4)(pictures(5).cuda())
     assert result.is_cuda
     torch.testing.assert_close(result.cpu(), model.features(pictures(5)), atol=1e-2, rtol=1e-2)
 
@@ -66,7 +69,7 @@ def test_onnx_runtime_takes_new_weights_only_at_the_swap(backbone):
     for tensor in changed.encoder.state_dict().values():
         if tensor.is_floating_point():
             tensor *= 1 + 0.1 * torch.rand_like(tensor)
-    run = follower.OnnxFollower(model, model.features, 8)
+    run = OnnxReplica(model, model.features, 8)
     swap = run.prepare(changed)
     assert torch.equal(run(images), model.features(images))
     swap()
@@ -87,7 +90,7 @@ def test_a_template_that_ignores_a_weight_is_refused(caplog, monkeypatch, tmp_pa
     monkeypatch.setenv("EDGEUNIDG_CACHE", str(tmp_path))
     monkeypatch.setattr(template, "trace", lambda *given, **_: exporter.trace(*given, dynamo=False))
     model = tiny_model()
-    assert follower.open_follower(model, model.features, 1) is None
+    assert open_replica(model, model.features, 1) is None
     assert "adapted encoder runs in torch" in caplog.text and "differs from torch" in caplog.text
 
 
@@ -103,7 +106,7 @@ def test_onnx_runtime_and_torch_give_the_same_adapted_labels(scene, monkeypatch)
 
 @pytest.mark.parametrize("method", ["unidg", "unidg-live"])
 def test_a_reference_recorded_within_the_step_runs_once_and_changes_nothing(method):
-    class Recording(cuda.GraphEngine):
+    class Recording(GraphEngine):
         def capture(self, step, *example):
             return torch.no_grad()(make_fx(lambda *inputs: step(*inputs))(*example))
 
@@ -114,9 +117,9 @@ def test_a_reference_recorded_within_the_step_runs_once_and_changes_nothing(meth
     alone.clear()
     for seed in range(6):
         images = pictures(32, seed=seed)
-        torch.testing.assert_close(recorded.step(images), eager.step(images), atol=1e-3, rtol=1e-3)
+        torch.testing.assert_close(adapt(recorded, images), adapt(eager, images), atol=1e-3, rtol=1e-3)
         torch.testing.assert_close(frozen(images), model.features(images))
-    assert recorded.steps and not alone
+    assert recorded.steps_taken and not alone
 
 
 @pytest.mark.parametrize("paired", [False, True])
@@ -129,7 +132,7 @@ def test_auto_takes_the_fastest(paired, monkeypatch):
         return model.features(images)
 
     found = [FrozenReference(partial(run, seconds), str(seconds)) for seconds in (3, 1, 2)]
-    assert fastest(found, model, Engine(), 2, paired).description == "1"
+    assert fastest(found, model, EagerEngine(), 2, paired).description == "1"
 
 
 def test_the_tensorrt_cache_is_keyed_checked_and_rebuilt(tmp_path, monkeypatch):
@@ -137,12 +140,12 @@ def test_the_tensorrt_cache_is_keyed_checked_and_rebuilt(tmp_path, monkeypatch):
     built = []
 
     class Caching(Session):
-        def __init__(self, graph, device, tensorrt):
+        def __init__(self, graph, device, batch_size, tensorrt):
             engine = Path(tensorrt["trt_engine_cache_path"]) / "engine"
             if not engine.exists():
                 built.append(engine)
                 engine.write_bytes(graph)
-            super().__init__(engine.read_bytes(), device)
+            super().__init__(engine.read_bytes(), device, batch_size)
             self.provider = TENSORRT
 
     def builds(model, batch_size=2, half=True, gpu="Orin", version="10.3"):
@@ -165,6 +168,11 @@ def test_the_tensorrt_cache_is_keyed_checked_and_rebuilt(tmp_path, monkeypatch):
     assert builds(model)
     with pytest.raises(RuntimeError, match="not installed"):
         builds(model, version=None)
+    graphs[model], before = graphs[other], len(built)  # a new engine that misses parity is not built again
+    for _ in range(2):
+        with pytest.raises(RuntimeError, match=r"refused, as .*differs from torch"):
+            builds(model, gpu="Thor")
+    assert len(built) == before + 1
 
 
 @pytest.mark.parametrize("method", ["unidg", "unidg-live"])
@@ -174,12 +182,12 @@ def test_a_compiled_encoder_follows_the_weights_and_is_compiled_once(method, mon
     torch.compiler.reset()
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
     model = tiny_model()
-    compiled, eager = make_adapter(method, model, Engine(compiled=True)), make_adapter(method, model)
+    compiled, eager = make_adapter(method, model, EagerEngine(compiled=True)), make_adapter(method, model)
     compiled.warm_up()
     for seed, count in enumerate([32] * 6 + [5]):
         images = pictures(count, seed=seed)
-        torch.testing.assert_close(compiled.step(images), eager.step(images), atol=1e-3, rtol=1e-3)
-    assert len(graphs) == 1 and compiled.steps
+        torch.testing.assert_close(adapt(compiled, images), adapt(eager, images), atol=1e-3, rtol=1e-3)
+    assert len(graphs) == 1 and compiled.steps_taken
 
 
 def test_compile_without_a_compiler_is_a_clear_error(scene, monkeypatch):

@@ -4,13 +4,13 @@ from copy import deepcopy
 
 import pytest
 import torch
-from helpers import confident_model, make_adapter, pictures, same_state
+from helpers import adapt, confident_model, make_adapter, pictures, same_state
 from torch import nn
 from torch.nn import functional as F
 
 from edgeunidg.adaptation.adapter import Learning
-from edgeunidg.adaptation.registry import METHODS
 from edgeunidg.adaptation.norms import norm_parameters
+from edgeunidg.adaptation.registry import METHODS
 
 BATCHES = [pictures(16, seed=seed) for seed in range(4)]
 
@@ -31,7 +31,7 @@ def information(logits):
 def agree(method, expected, **settings):
     adapter = make_adapter(method, confident_model(), learning=Learning(**settings))
     expected = torch.cat(expected).detach()
-    torch.testing.assert_close(torch.cat([adapter.step(x) for x in BATCHES]), expected, atol=0.02, rtol=0.01)
+    torch.testing.assert_close(torch.cat([adapt(adapter, x) for x in BATCHES]), expected, atol=0.02, rtol=0.01)
     assert not torch.allclose(expected, confident_model()(torch.cat(BATCHES)), atol=0.1)
 
 
@@ -71,8 +71,8 @@ def test_the_default_learning_rate_is_the_documented_one(method):
     def state_after(lr):
         adapter = make_adapter(method, confident_model(), learning=Learning(lr=lr))
         for seed in range(10 if adapter.learns_apart else 2):
-            adapter.step(pictures(32, seed=seed))
-        return adapter.state_dict()
+            adapt(adapter, pictures(32, seed=seed))
+        return adapter.snapshot()
 
     documented, default = 1e-3 if method in ("tent", "tast", "tast-bn") else 5e-5, state_after(None)
     assert same_state(default, state_after(documented))
@@ -82,11 +82,11 @@ def test_the_default_learning_rate_is_the_documented_one(method):
 def test_a_batch_with_no_confident_image_moves_nothing():
     model = deepcopy(confident_model())
     adapter = make_adapter("pl-clf", model)
-    adapter.step(pictures(32, seed=9))
+    adapt(adapter, pictures(32, seed=9))
     unsure = BATCHES[1][adapter.predict(BATCHES[1]).softmax(1).amax(1) < 0.8]
-    before = adapter._optimiser.state_dict()
-    adapter.step(unsure)
-    assert len(unsure) and before["mean"].any() and same_state(before, adapter._optimiser.state_dict())
+    before = adapter._optimiser.snapshot()
+    adapt(adapter, unsure)
+    assert len(unsure) and before["mean"].any() and same_state(before, adapter._optimiser.snapshot())
 
 
 class Supports:

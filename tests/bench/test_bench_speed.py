@@ -9,7 +9,7 @@ import torch
 from helpers import make_adapter, pictures, tiny_model
 from PIL import Image
 
-from edgeunidg.adaptation.engine import Engine
+from edgeunidg.backends.eager import EagerEngine
 from edgeunidg.bench.speed.plain import PlainFrozen, PlainTent
 from edgeunidg.bench.speed.trials import CONTENDERS
 
@@ -46,7 +46,7 @@ def test_a_source_is_timed_stage_by_stage(cli, scene, tmp_path):
 @pytest.mark.parametrize(("plain", "method"), [(PlainTent, "tent"), (PlainFrozen, "none")])
 def test_a_plain_baseline_does_the_work_of_the_tuned_one(plain, method):
     model = tiny_model()
-    theirs, ours = plain(model, None, Engine(), 32), make_adapter(method, model)
+    theirs, ours = plain(model, None, EagerEngine(), 32), make_adapter(method, model)
     for seed in range(4):
         torch.testing.assert_close(*(x.step(pictures(32, seed=seed)) for x in (theirs, ours)), atol=2e-3, rtol=0)
 

@@ -63,7 +63,7 @@ def test_an_unreadable_image_is_named_counted_and_skipped(tmp_path, caplog):
 def test_reading_ahead_is_bounded_and_stops_with_its_reader(side, most):
     image, started = np.zeros((side, side, 3), np.uint8), []
     sample = Sample(Frame(image, 0, 0.0, ""), image)
-    tasks = (started.append(1) or (lambda: sample) for _ in range(10_000))
+    tasks = (started.append(1) or (image.nbytes, lambda: sample) for _ in range(10_000))
     with closing(read_ahead(tasks, threads=2)) as samples:
         for taken, _ in enumerate(islice(samples, 200)):
             assert len(started) - taken <= most

@@ -2,11 +2,11 @@
 
 import pytest
 import torch
-from helpers import confident_model, make_adapter, needs_cuda, pictures, same_state
+from helpers import adapt, confident_model, make_adapter, needs_cuda, pictures, same_state
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from edgeunidg.adaptation.engine import Engine
 from edgeunidg.adaptation.registry import METHODS
+from edgeunidg.backends.eager import EagerEngine
 from edgeunidg.backends.graphs import GraphEngine
 
 KINDS = {
@@ -32,14 +32,14 @@ def model(request):
 def feed(adapter, start=0, device="cpu"):
     """Enough batches for a few steps."""
     seeds = range(start, start + (10 if adapter.learns_apart else 2))
-    return torch.cat([adapter.step(pictures(32, seed=seed).to(device)) for seed in seeds]).cpu()
+    return torch.cat([adapt(adapter, pictures(32, seed=seed).to(device)) for seed in seeds]).cpu()
 
 
 @every_case
 def test_gives_finite_logits_for_any_batch_up_to_its_size(method, model):
     adapter = make_adapter(method, model)
     for count in (32, 5, 1, 32):
-        logits = adapter.step(pictures(count, seed=count))
+        logits = adapt(adapter, pictures(count, seed=count))
         assert logits.shape == (count, 4)
         assert logits.isfinite().all() and not logits.requires_grad
 
@@ -48,28 +48,28 @@ def test_gives_finite_logits_for_any_batch_up_to_its_size(method, model):
 def test_learns_without_touching_the_given_model(method, model):
     before = model.fingerprint()
     adapter = make_adapter(method, model)
-    fresh = adapter.state_dict()
+    fresh = adapter.snapshot()
     feed(adapter)
     assert model.fingerprint() == before
-    assert not any(tensor.grad_fn for tensor in adapter.tensors().values())
+    assert not any(tensor.grad_fn for tensor in dict(adapter.named_buffers()).values())
     if method == "none":
-        assert adapter.steps == 0 and same_state(fresh, adapter.state_dict())
+        assert adapter.steps_taken == 0 and same_state(fresh, adapter.snapshot())
     elif method != "batch-norm":
-        assert adapter.steps > 0
+        assert adapter.steps_taken > 0
         learnt = "correction.running" if method == "unidg-live" and not model.statistics else "optimiser.weights"
         learnt = f"learner.{learnt}" if adapter.learns_apart else {"t3a": "bank.sums"}.get(method, learnt)
-        assert not torch.equal(fresh[learnt], adapter.state_dict()[learnt])
+        assert not torch.equal(fresh[learnt], adapter.snapshot()[learnt])
 
 
 @every_case
 def test_predict_changes_nothing_and_uses_what_was_learnt(method, model):
     adapter, images = make_adapter(method, model), pictures(32, seed=99)
-    adapter.step(pictures(32, seed=50))
+    adapt(adapter, pictures(32, seed=50))
     early = adapter.predict(images)
     feed(adapter)
-    state, logits = adapter.state_dict(), adapter.predict(images)
+    state, logits = adapter.snapshot(), adapter.predict(images)
     assert logits.isfinite().all() and adapter.features(images).shape == (32, model.head.in_features)
-    assert same_state(state, adapter.state_dict())
+    assert same_state(state, adapter.snapshot())
     if method != "unidg-live":  # on noise, it rightly trusts the frozen model alone
         assert torch.equal(early, logits) == (method in ("none", "batch-norm"))
     if not adapter.batch_statistics:
@@ -79,9 +79,9 @@ def test_predict_changes_nothing_and_uses_what_was_learnt(method, model):
 @every_case
 def test_reset_forgets_everything(method, model):
     adapter = make_adapter(method, model)
-    fresh, first = adapter.state_dict(), feed(adapter)
+    fresh, first = adapter.snapshot(), feed(adapter)
     adapter.reset()
-    assert same_state(fresh, adapter.state_dict())
+    assert same_state(fresh, adapter.snapshot())
     assert torch.equal(feed(adapter), first)
 
 
@@ -89,31 +89,31 @@ def test_reset_forgets_everything(method, model):
 def test_another_adapter_continues_from_the_state(method, model):
     adapter, heir = make_adapter(method, model), make_adapter(method, model)
     feed(adapter)
-    state = adapter.state_dict()
+    state = adapter.snapshot()
     expected = feed(adapter, 10)
-    heir.load_state_dict(state)
+    heir.restore(state)
     assert torch.equal(feed(heir, 10), expected)
 
 
 @every_method
 def test_a_state_that_does_not_fit_changes_nothing(method):
     adapter = make_adapter(method, model_of("batchnorm"))
-    before = adapter.state_dict()
+    before = adapter.snapshot()
     other = make_adapter("unidg", model_of("layernorm"))
-    other.step(pictures(32))
+    adapt(other, pictures(32))
     with pytest.raises(ValueError, match="another method or model"):
-        adapter.load_state_dict(other.state_dict())
-    assert same_state(before, adapter.state_dict())
+        adapter.restore(other.snapshot())
+    assert same_state(before, adapter.snapshot())
 
 
 @every_case
 def test_state_has_fixed_sizes_and_addresses(method, model):
     adapter = make_adapter(method, model)
-    layout = {name: (t.shape, t.data_ptr()) for name, t in adapter.tensors().items()}
+    layout = {name: (t.shape, t.data_ptr()) for name, t in dict(adapter.named_buffers()).items()}
     feed(adapter)
-    adapter.load_state_dict(adapter.state_dict())
+    adapter.restore(adapter.snapshot())
     adapter.reset()
-    assert {name: (t.shape, t.data_ptr()) for name, t in adapter.tensors().items()} == layout
+    assert {name: (t.shape, t.data_ptr()) for name, t in dict(adapter.named_buffers()).items()} == layout
 
 
 @every_case
@@ -121,7 +121,7 @@ def test_steps_run_on_the_meta_device(method, model):
     """A meta tensor has no values, so any host sync or data-dependent shape raises."""
     ran = []
 
-    class Running(Engine):
+    class Running(EagerEngine):
         def capture(self, step, *example):
             ran.append(step(*example))
             return step
@@ -134,29 +134,29 @@ def test_steps_run_on_the_meta_device(method, model):
 def test_replaying_recorded_steps_equals_running_them(method):
     """Like a CUDA graph, a trace keeps the operations and addresses, and drops all of the Python."""
 
-    class Recording(Engine):
+    class Recording(EagerEngine):
         def capture(self, step, *example):
             return torch.no_grad()(make_fx(lambda *inputs: step(*inputs))(*example))
 
     model = model_of("batchnorm")
     recorded, eager = make_adapter(method, model, Recording()), make_adapter(method, model)
     recorded.warm_up()
-    assert same_state(recorded.state_dict(), eager.state_dict()), "warm-up altered the state"
+    assert same_state(recorded.snapshot(), eager.snapshot()), "warm-up altered the state"
     torch.testing.assert_close(feed(recorded), feed(eager))
-    assert recorded.steps == eager.steps
+    assert recorded.steps_taken == eager.steps_taken
 
 
 @every_case
 def test_fp16_stays_close_to_fp32(method, model):
-    half = make_adapter(method, model, Engine(half=True))
-    error = (half.step(pictures(32)) - make_adapter(method, model).step(pictures(32))).abs()
+    half = make_adapter(method, model, EagerEngine(half=True))
+    error = (adapt(half, pictures(32)) - make_adapter(method, model).step(pictures(32))).abs()
     assert 0 < error.median() < 0.02  # not the largest: a near tie can send an image to another class's bank
     for seed in range(1, 10):
-        if half.steps < 2 and method != "none":
-            assert half.step(pictures(32, seed=seed)).isfinite().all()
-    state = half.state_dict()
+        if half.steps_taken < 2 and method != "none":
+            assert adapt(half, pictures(32, seed=seed)).isfinite().all()
+    state = half.snapshot()
     assert all(count > 0 for name, count in state.items() if name.endswith("optimiser.count"))
-    assert (half.steps > 0) == (method != "none") and not half.take_rollbacks()
+    assert (half.steps_taken > 0) == (method != "none") and not half.take_rollbacks()
 
 
 @needs_cuda
@@ -165,9 +165,9 @@ def test_fp16_stays_close_to_fp32(method, model):
 def test_cuda_graphs_agree_with_eager(method, model, half):
     device = torch.device("cuda", 0)
     engine = GraphEngine(device, half)
-    graphed, eager = make_adapter(method, model, engine), make_adapter(method, model, Engine(device, half))
+    graphed, eager = make_adapter(method, model, engine), make_adapter(method, model, EagerEngine(device, half))
     graphed.warm_up()
     assert not engine.failed
-    assert same_state(graphed.state_dict(), eager.state_dict())
+    assert same_state(graphed.snapshot(), eager.snapshot())
     torch.testing.assert_close(feed(graphed, device=device), feed(eager, device=device), atol=0.05, rtol=0.05)
-    assert graphed.step(pictures(3).to(device)).shape == (3, 4)
+    assert adapt(graphed, pictures(3).to(device)).shape == (3, 4)

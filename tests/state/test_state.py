@@ -5,21 +5,18 @@ import shutil
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import pytest
 import rig
 import torch
-from helpers import confident_model, make_adapter, pictures, records, same_state, wait_for
+from helpers import FIXTURES, adapt, confident_model, make_adapter, pictures, records, same_state, wait_for
 
 import edgeunidg
 from edgeunidg.adaptation.registry import METHODS
-from edgeunidg.runtime import saved
+from edgeunidg.state import format as saved
 from edgeunidg.state.folder import StateFolder
-
-FIXTURES = Path(__file__).parent / "fixtures"
 
 
 def play(scene, state, frames=200, **options):
@@ -48,11 +45,11 @@ def test_what_is_stored_has_no_picture_and_predicts_the_same(method):
     model, images = confident_model(), pictures(8, seed=99)
     adapter, heir = make_adapter(method, model), make_adapter(method, model, batch_size=5)
     for seed in range(6 if adapter.learns_apart else 1):
-        adapter.step(pictures(32, seed=seed))
-    stored = adapter.lasting()
+        adapt(adapter, pictures(32, seed=seed))
+    stored = adapter.state_dict()
     assert not [name for name, x in stored.items() if x.dtype == torch.uint8 or "novelty" in name]
-    heir.load_lasting(stored)
-    assert same_state(heir.lasting(), stored)
+    heir.restore(stored)
+    assert same_state(heir.state_dict(), stored)
     assert method == "tast-bn" or torch.equal(heir.predict(images), adapter.predict(images))  # its bank is pictures
 
 
@@ -164,14 +161,15 @@ def test_what_is_not_ours_to_use_is_refused_and_left_alone(cli, scene, state, mo
 def test_a_kill_at_any_step_of_a_save_leaves_the_old_or_the_new(state):
     """A child dies at each file operation in turn."""
     script = """if True:
-        import itertools, os, signal, sys, torch
+        import itertools, os, signal, sys
+        from edgeunidg.state.format import encode
         from edgeunidg.state.folder import StateFolder
-        torch.set_num_threads(1)
         folder = StateFolder(sys.argv[1])
         for fatal in itertools.count():
             folder.lock()
             save = folder.newest()
             assert sorted(folder.path.iterdir(), reverse=True) == folder.saves()
+            content = encode(save.owner, save.tensors | {"adapter.steps": save.tensors["adapter.steps"] + [1]}, {})
             if not os.fork():
                 calls = itertools.count()
                 def die(frame, event, function):
@@ -179,10 +177,10 @@ def test_a_kill_at_any_step_of_a_save_leaves_the_old_or_the_new(state):
                         if next(calls) == fatal:
                             os.kill(os.getpid(), signal.SIGKILL)
                 sys.setprofile(die)
-                folder.write(save.owner, save.tensors | {"adapter.steps": save.tensors["adapter.steps"] + 1})
+                folder.write(content)
                 os._exit(0)
             status = os.wait()[1]
-            print(int(folder.newest().tensors["adapter.steps"] - save.tensors["adapter.steps"]), end="", flush=True)
+            print((folder.newest().tensors["adapter.steps"] - save.tensors["adapter.steps"]).item(), end="", flush=True)
             folder.unlock()
             if status == 0:
                 break
@@ -224,7 +222,7 @@ def test_a_running_stream_saves_freezes_outlasts_a_full_disk_and_a_kill(cli, mjp
 def test_what_is_not_finite_is_not_saved(scene, state, caplog):
     before, stream = steps(state), edgeunidg.stream(scene.video, scene.model, state=state, max_frames=1)
     for _ in stream:
-        stream._predictor.adapter._learner._optimiser.weights[0] = float("nan")
+        stream._feed.runners[0].backend.adapter._learner._optimiser.weights[0] = float("nan")
     assert "not finite" in caplog.text and len(StateFolder(state).saves()) == 1 and steps(state) == before
 
 
@@ -234,7 +232,30 @@ def test_state_of_format_1_still_opens_whole(tmp_path, method):
     model, expected = FIXTURES / "model-v1.safetensors", json.loads((FIXTURES / "state-v1/expected.json").read_text())
     options = {"method": method, "state": folder, "freeze": True, "smooth": False, "device": "cpu"}
     stream = edgeunidg.stream(FIXTURES / "state-v1/clip.avi", model, **options)
-    assert same_state(stream._predictor.lasting(), StateFolder(folder).newest().tensors)
-    features = stream._predictor.adapter.features(torch.zeros(1, 32, 32, 3, dtype=torch.uint8))[0].tolist()
+    backend = stream._feed.runners[0].backend
+    np.testing.assert_equal(backend.state(), StateFolder(folder).newest().tensors)
+    features = backend.adapter.features(torch.zeros(1, 32, 32, 3, dtype=torch.uint8))[0].tolist()
     assert features == pytest.approx(expected[method]["features"], abs=1e-3)
     assert [p.confidence for p in stream] == pytest.approx(expected[method]["confidence"], abs=5e-3)
+
+
+def test_a_state_remembers_its_crop_and_warns_of_another(scene, tmp_path, caplog):
+    for crop in ("0,0,0.5,1", (0, 0, 0.5, 1)):
+        play(scene, tmp_path, 5, crop=crop)
+    with edgeunidg.Predictor(scene.model, state=tmp_path) as predictor:  # it knows of no crop, and keeps the old one
+        predictor.predict(pictures(1)[0].numpy())
+    assert "crop" not in caplog.text.replace(str(tmp_path), "")
+    play(scene, tmp_path, 5)
+    assert "learnt with the crop 0,0,0.5,1, which is now 0,0,1,1" in caplog.text
+
+
+def test_a_deleted_folder_is_made_again_with_its_lock(scene, state, caplog):
+    image, before = pictures(1)[0].numpy(), steps(state)
+    with edgeunidg.Predictor(scene.model, state=state) as predictor:
+        shutil.rmtree(state)
+        wait_for(lambda: predictor.predict(image) and list(state.glob("state-*")))
+        with pytest.raises(edgeunidg.UserError, match="in use"):
+            play(scene, state)
+        assert steps(state) == before and "was deleted" in caplog.text
+        shutil.rmtree(state)
+    assert steps(state) == before
