@@ -3,10 +3,11 @@ BIN := .venv/bin
 READY := .venv/.installed
 ESLINT := .ci/node_modules/.bin/eslint
 FLOOR := .tools/floor
-PYTEST := pytest --numprocesses auto --maxprocesses 4
+# Three even on two cores, as many tests wait for a camera.
+PYTEST := pytest --numprocesses 3 --dist worksteal
 JETSON ?= $(findstring tegra,$(shell uname -r))
 
-.PHONY: install demo test test-floor gpu-check soak lint
+.PHONY: install demo test test-slow test-floor gpu-check soak lint
 .DELETE_ON_ERROR:
 
 install: $(READY)
@@ -16,6 +17,10 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/$(PYTEST)
+
+# A Ray cluster, and the headline figures at full length, which need the research data.
+test-slow: $(READY)
+	$(BIN)/$(PYTEST) -m slow
 
 # The tests on JetPack 6's versions. Needs micromamba.
 test-floor: $(FLOOR)/.installed

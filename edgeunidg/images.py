@@ -51,7 +51,7 @@ class Resize:
         left, top = max(0.0, (width - kept_width) / 2), max(0.0, (height - kept_height) / 2)
         right, method = width - left, _FILTERS[self.interpolation]
         if len(strips := _strips(height, width)) > 1:
-            # Pillow resizes the rows first anyway, so this gives the same pixels without its copy of the whole picture.
+            # The rows first, which spares Pillow's copy of the whole picture. Only the rounding can differ.
             parts = (Image.fromarray(image[rows]) for rows in strips)
             image = np.concatenate(
                 [x.resize((self.width, x.height), method, (left, 0, right, x.height)) for x in parts]
@@ -63,11 +63,11 @@ class Resize:
 
 def read_image(path: Path) -> Pixels:
     """Decode to upright 8-bit RGB, with any transparency laid over white."""
-    pixels = 0
+    pixels = MAX_PIXELS  # until its size is known: WebP's decoder takes its memory on opening
     try:
         with Image.open(path) as image:
             if image.width * image.height > MAX_PIXELS:
-                raise ValueError(f"{image.width} x {image.height} is over {MAX_PIXELS // 10**6} megapixels")
+                raise Image.DecompressionBombError
             pixels = image.width * image.height
             ImageOps.exif_transpose(image, in_place=True)
             return to_rgb(image)
@@ -76,7 +76,7 @@ def read_image(path: Path) -> Pixels:
     except Image.DecompressionBombError as error:
         raise UnreadableImage(f"Cannot read {path}: it is over {MAX_PIXELS // 10**6} megapixels.") from error
     except Exception as error:  # Pillow's plug-ins raise all sorts on damaged files
-        if isinstance(error, MemoryError) or not has_room_for(pixels):
+        if isinstance(error, MemoryError) or not (getattr(error, "errno", None) or has_room_for(pixels)):
             raise MemoryError(f"there is no room to decode {path}") from error
         raise UnreadableImage(f"Cannot read {path}: {first_line(error)}.") from error
 

@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import shutil
@@ -19,6 +20,7 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # the tests are already side by side, a
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
 
+gc.freeze()  # so that each collection need not go through torch's objects
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

@@ -2,6 +2,7 @@ import json
 import shutil
 import sys
 import time
+from copy import deepcopy
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
@@ -58,6 +59,11 @@ def pictures(count, size=32, seed=0):
 
 
 def tiny_model(backbone="test_resnet", classes=4, statistics=True):
+    return deepcopy(_tiny_model(backbone, classes, statistics))
+
+
+@cache
+def _tiny_model(backbone, classes, statistics):
     torch.manual_seed(0)
     model = from_backbone(backbone, [f"c{i}" for i in range(classes)], 32, pretrained=False)
     with torch.no_grad():

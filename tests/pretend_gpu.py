@@ -8,6 +8,7 @@ kernels, of races between streams, or of ONNX Runtime's CUDA provider.
 import gc
 import threading
 from contextlib import ExitStack, contextmanager, nullcontext
+from functools import wraps
 from unittest import mock
 
 import onnxruntime
@@ -15,7 +16,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_map_only
 
 aten = torch.ops.aten
 _ATTRIBUTES = {"device": torch.device("cuda", 0), "is_cuda": True, "is_cpu": False}
@@ -38,7 +39,10 @@ _here = _ThisThread()
 
 
 def _tensors(*things):
-    return [leaf for leaf in tree_leaves(things) if isinstance(leaf, Tensor)]
+    found = []
+    for thing in things:
+        found += _tensors(*thing) if isinstance(thing, list | tuple) else [thing] * isinstance(thing, Tensor)
+    return found
 
 
 def _on_gpu(tensor):
@@ -60,7 +64,7 @@ class _Placement(TorchFunctionMode):
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
         kwargs, name = dict(kwargs or {}), function.__name__
-        given_gpu = any(map(_on_gpu, _tensors(args, kwargs)))
+        given_gpu = any(map(_on_gpu, _tensors(args, *kwargs.values())))
         if name == "__get__" and given_gpu and (attribute := function.__self__.__name__) in _ATTRIBUTES:
             return _ATTRIBUTES[attribute]
         if name in ("to", "cpu", "cuda"):
@@ -102,7 +106,7 @@ class _Rules(TorchDispatchMode):
 
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
         kwargs = kwargs or {}
-        inputs = _tensors(args, kwargs)
+        inputs = _tensors(args, *kwargs.values())
         on_gpu = any(map(_on_gpu, inputs)) if inputs else _here.makes_on_gpu
         if on_gpu:
             self._check(operation, args, inputs)
@@ -193,9 +197,17 @@ def pretend_gpu():
         torch.optim.Optimizer._group_tensors_by_device_and_dtype,
     )
 
+    export = torch.onnx.export
+
     def run_pretending(thread):
         with _Placement(), _Rules():
             run(thread)
+
+    @wraps(export)
+    def export_plainly(*args, **kwargs):
+        """Tracing has modes of its own."""
+        with _disable_current_modes(), torch._C.DisableTorchFunction():
+            return export(*args, **kwargs)
 
     def group_pretending(lists, *args, **kwargs):
         return {(lists[0][0].device, dtype): value for (_, dtype), value in group(lists, *args, **kwargs).items()}
@@ -211,8 +223,11 @@ def pretend_gpu():
         "torch.autocast": lambda device, *args, **kwargs: autocast("cpu", *args, **kwargs),
         "torch.optim.Optimizer._group_tensors_by_device_and_dtype": staticmethod(group_pretending),
         "onnxruntime.InferenceSession": _Session,
+        "torch.onnx.export": export_plainly,
         "threading.Thread.run": run_pretending,
     }
+    if hasattr(torch, "accelerator"):
+        replaced["torch.accelerator.is_available"] = lambda: False
     with ExitStack() as stack:
         for name, value in replaced.items():
             stack.enter_context(mock.patch(name, value))

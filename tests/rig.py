@@ -19,7 +19,8 @@ from itertools import count
 
 import psutil
 import pytest
-from helpers import ROOT, command, wait_for
+from forked import Forked
+from helpers import ROOT, wait_for
 from paho.mqtt.client import CallbackAPIVersion, Client
 from PIL import Image
 
@@ -194,12 +195,11 @@ def get(port, path, **headers):
         return response.status, response.read()
 
 
-class Running(psutil.Popen):
+class Running(Forked):
     """`edgeunidg stream`. Its output is gathered through pipes, which no limit on files affects."""
 
     def __init__(self, *arguments, **environment):
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        super().__init__(command("stream", *arguments), env=os.environ | environment, **pipes)
+        super().__init__("stream", *arguments, **environment)
         self.records, self.log, self.reading = [], [], threading.Event()
         self.reading.set()
         self._readers = [
@@ -233,10 +233,10 @@ class Running(psutil.Popen):
         return get(self.port, path, **headers)
 
     def end(self, signal_number=signal.SIGTERM):
-        with suppress(psutil.NoSuchProcess):
-            if signal_number:
+        if signal_number and self.poll() is None:
+            with suppress(psutil.NoSuchProcess):
                 self.send_signal(signal_number)
-        status = self.wait(60)
+        status = self.wait()
         self.reading.set()
         for reader in self._readers:
             reader.join()

@@ -108,7 +108,7 @@ def main():
     recoveries = [row[2] for row in outages]
     parts = [
         table(["Minute", "Down, s", "Recovery, s", "Server", "Size before", "MB", "Threads", "Handles"], outages),
-        table(["Steps saved", "Steps resumed", "Age of the save, s", "Kill to next label, s"], kills),
+        table(["Steps saved", "Steps resumed", "Age of the save, s", "Kill to next label, less imports, s"], kills),
         f"{frames} frames. Recovery: median {median(recoveries):.1f} s, worst {max(recoveries):.1f} s.",
         f"{describe_machine()}\n",
     ]

@@ -24,11 +24,14 @@ def accuracies(report):
     return [float(figure) for figure in re.search(r"Accuracy: ([\d.]+)%, frozen model ([\d.]+)%", report).groups()]
 
 
-def test_the_default_beats_the_frozen_model_at_dusk(cli, dusk):
-    output = cli(*dusk, "--out", "-", "--device", "cpu")
+@pytest.mark.parametrize(
+    ("frames", "expected", "gain"), [(2000, 76.8, 8), pytest.param(9330, 74.5, 11, marks=pytest.mark.slow)]
+)
+def test_the_default_beats_the_frozen_model_at_dusk(cli, dusk, frames, expected, gain):
+    output = cli(*dusk, "--out", "-", "--device", "cpu", "--max-frames", frames)
     ours, frozen = accuracies(output.err)
-    assert len(records(output.out)) == 9330
-    assert frozen == pytest.approx(74.5, abs=0.3) and ours >= frozen + 11
+    assert len(records(output.out)) == frames
+    assert frozen == pytest.approx(expected, abs=0.3) and ours >= frozen + gain
 
 
 @needs_cuda
@@ -39,7 +42,9 @@ def test_the_graph_path_agrees_with_the_eager_path_at_dusk(cli, dusk):
     assert accuracies(tuned) == pytest.approx(accuracies(eager), abs=0.5)
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
+@pytest.mark.parametrize(
+    "device", [pytest.param("cpu", marks=pytest.mark.slow), pytest.param("cuda", marks=needs_cuda)]
+)
 def test_forty_parking_bays_of_another_site_beat_the_frozen_model(cli, shared, tmp_path, device):
     folder = shared / "data/PKLot"
     bays = csv.DictReader((folder / "bays.csv").read_text().splitlines())

@@ -1,5 +1,7 @@
 """The `edgeunidg` command."""
 
+import atexit
+import gc
 import signal
 import sys
 from importlib.metadata import version
@@ -82,6 +84,7 @@ def _root(
 def main() -> None:
     console.show_logs()
     keep_freed_memory()
+    atexit.register(gc.freeze)  # or Python would spend a second collecting torch's objects on its way out
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as cleanly as on Ctrl-C
     try:
         app(prog_name="edgeunidg")

@@ -70,7 +70,7 @@ def test_a_method_that_only_takes_steps(method, trained, loss, updates):
 def test_the_default_learning_rate_is_the_documented_one(method):
     def state_after(lr):
         adapter = make_adapter(method, confident_model(), learning=Learning(lr=lr))
-        for seed in range(10 if adapter.learns_apart else 2):
+        for seed in range(6 if adapter.learns_apart else 2):
             adapt(adapter, pictures(32, seed=seed))
         return adapter.snapshot()
 

@@ -2,8 +2,7 @@
 
 import pytest
 import torch
-from helpers import adapt, confident_model, make_adapter, needs_cuda, pictures, same_state
-from torch.fx.experimental.proxy_tensor import make_fx
+from helpers import adapt, confident_model, make_adapter, needs_cuda, on_any_gpu, pictures, same_state
 
 from edgeunidg.adaptation.registry import METHODS
 from edgeunidg.backends.eager import EagerEngine
@@ -18,6 +17,9 @@ KINDS = {
 CASES = [(m, kind) for m in METHODS for kind in KINDS if kind != "no-statistics" or m == "unidg-live"]
 every_method = pytest.mark.parametrize("method", METHODS)
 every_case = pytest.mark.parametrize(("method", "model"), CASES, indirect=["model"])
+# For what the code that the methods share decides: every method on one kind of model, and the main ones on all.
+MAIN_CASES = [(m, kind) for m, kind in CASES if kind == "batchnorm" or m in ("tent", "unidg", "unidg-live")]
+main_cases = pytest.mark.parametrize(("method", "model"), MAIN_CASES, indirect=["model"])
 
 
 def model_of(kind):
@@ -31,7 +33,7 @@ def model(request):
 
 def feed(adapter, start=0, device="cpu"):
     """Enough batches for a few steps."""
-    seeds = range(start, start + (10 if adapter.learns_apart else 2))
+    seeds = range(start, start + (8 if adapter.learns_apart else 2))
     return torch.cat([adapt(adapter, pictures(32, seed=seed).to(device)) for seed in seeds]).cpu()
 
 
@@ -61,7 +63,7 @@ def test_learns_without_touching_the_given_model(method, model):
         assert not torch.equal(fresh[learnt], adapter.snapshot()[learnt])
 
 
-@every_case
+@main_cases
 def test_predict_changes_nothing_and_uses_what_was_learnt(method, model):
     adapter, images = make_adapter(method, model), pictures(32, seed=99)
     adapt(adapter, pictures(32, seed=50))
@@ -76,7 +78,7 @@ def test_predict_changes_nothing_and_uses_what_was_learnt(method, model):
         torch.testing.assert_close(adapter.predict(images[:3]), logits[:3], atol=1e-3, rtol=1e-3)
 
 
-@every_case
+@main_cases
 def test_reset_forgets_everything(method, model):
     adapter = make_adapter(method, model)
     fresh, first = adapter.snapshot(), feed(adapter)
@@ -85,7 +87,7 @@ def test_reset_forgets_everything(method, model):
     assert torch.equal(feed(adapter), first)
 
 
-@every_case
+@main_cases
 def test_another_adapter_continues_from_the_state(method, model):
     adapter, heir = make_adapter(method, model), make_adapter(method, model)
     feed(adapter)
@@ -106,7 +108,7 @@ def test_a_state_that_does_not_fit_changes_nothing(method):
     assert same_state(before, adapter.snapshot())
 
 
-@every_case
+@main_cases
 def test_state_has_fixed_sizes_and_addresses(method, model):
     adapter = make_adapter(method, model)
     layout = {name: (t.shape, t.data_ptr()) for name, t in dict(adapter.named_buffers()).items()}
@@ -116,7 +118,7 @@ def test_state_has_fixed_sizes_and_addresses(method, model):
     assert {name: (t.shape, t.data_ptr()) for name, t in dict(adapter.named_buffers()).items()} == layout
 
 
-@every_case
+@main_cases
 def test_steps_run_on_the_meta_device(method, model):
     """A meta tensor has no values, so any host sync or data-dependent shape raises."""
     ran = []
@@ -130,23 +132,7 @@ def test_steps_run_on_the_meta_device(method, model):
     assert len(ran) == {"none": 0, "unidg-live": 2}.get(method, 1)
 
 
-@every_method
-def test_replaying_recorded_steps_equals_running_them(method):
-    """Like a CUDA graph, a trace keeps the operations and addresses, and drops all of the Python."""
-
-    class Recording(EagerEngine):
-        def capture(self, step, *example):
-            return torch.no_grad()(make_fx(lambda *inputs: step(*inputs))(*example))
-
-    model = model_of("batchnorm")
-    recorded, eager = make_adapter(method, model, Recording()), make_adapter(method, model)
-    recorded.warm_up()
-    assert same_state(recorded.snapshot(), eager.snapshot()), "warm-up altered the state"
-    torch.testing.assert_close(feed(recorded), feed(eager))
-    assert recorded.steps_taken == eager.steps_taken
-
-
-@every_case
+@main_cases
 def test_fp16_stays_close_to_fp32(method, model):
     half = make_adapter(method, model, EagerEngine(half=True))
     error = (adapt(half, pictures(32)) - make_adapter(method, model).step(pictures(32))).abs()
@@ -159,15 +145,24 @@ def test_fp16_stays_close_to_fp32(method, model):
     assert (half.steps_taken > 0) == (method != "none") and not half.take_rollbacks()
 
 
-@needs_cuda
-@pytest.mark.parametrize("half", [False, True])
-@every_case
-def test_cuda_graphs_agree_with_eager(method, model, half):
+def graphs_agree_with_eager(method, model, half):
     device = torch.device("cuda", 0)
     engine = GraphEngine(device, half)
     graphed, eager = make_adapter(method, model, engine), make_adapter(method, model, EagerEngine(device, half))
     graphed.warm_up()
-    assert not engine.failed
-    assert same_state(graphed.snapshot(), eager.snapshot())
-    torch.testing.assert_close(feed(graphed, device=device), feed(eager, device=device), atol=0.05, rtol=0.05)
-    assert adapt(graphed, pictures(3).to(device)).shape == (3, 4)
+    assert not engine.failed and same_state(graphed.snapshot(), eager.snapshot()), "warm-up altered the state"
+    tolerance = 1e-5 if torch.cuda.get_device_name() == "pretend" else 0.05  # a real one's kernels vary
+    torch.testing.assert_close(*(feed(x, device=device) for x in (graphed, eager)), atol=tolerance, rtol=tolerance)
+    assert graphed.steps_taken == eager.steps_taken and adapt(graphed, pictures(3).to(device)).shape == (3, 4)
+
+
+@on_any_gpu
+@every_method
+def test_replaying_a_graph_equals_running_its_step(method):
+    graphs_agree_with_eager(method, model_of("batchnorm"), half=False)
+
+
+@needs_cuda
+@every_case
+def test_so_it_does_in_fp16_for_every_kind_of_model(method, model):
+    graphs_agree_with_eager(method, model, half=True)

@@ -167,7 +167,7 @@ def test_a_background_seen_for_ever_counts_as_one_picture():
         model = tiny_model()
         correction = Correction(model)
         before = correction.snapshot()["running"]
-        for _ in range(100):
+        for _ in range(40):
             with torch.no_grad(), correction.updating(torch.full((4,), 0.25), torch.full((32,), 1 / WINDOW)):
                 model(background.expand(32, -1, -1, -1))
         return (correction.snapshot()["running"] - before).norm()

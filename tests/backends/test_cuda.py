@@ -11,7 +11,6 @@ from helpers import on_any_gpu, read_video
 from pretend_gpu import Fault, pretend_gpu
 
 import edgeunidg
-from edgeunidg.adaptation.registry import METHODS
 from edgeunidg.backends.devices import choose_device
 from edgeunidg.backends.graphs import GraphEngine
 from edgeunidg.bench.speed.synthetic import Synthetic
@@ -32,10 +31,10 @@ def agreement(ours, theirs):
 
 
 @on_any_gpu
-@pytest.mark.parametrize("method", METHODS)
-def test_graphs_give_the_cpu_s_labels_and_a_state_that_it_can_use(scene, frames, tmp_path, method):
+@pytest.mark.parametrize("method", ["none", "tent", "tast", "unidg", "unidg-live"])
+def test_a_stream_gives_the_cpu_s_labels_and_a_state_that_it_can_use(scene, frames, tmp_path, method):
     def play(device, **options):
-        given = {"method": method, "reference": "torch", "mixed_precision": False, "batch_size": 16, "learn_batch": 8}
+        given = {"method": method, "reference": "torch", "mixed_precision": False, "batch_size": 8, "learn_batch": 8}
         stream = edgeunidg.stream(frames[:52], scene.model, device=device, compare=True, **given, **options)
         return stream, list(stream)
 

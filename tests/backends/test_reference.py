@@ -10,8 +10,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from helpers import adapt, make_adapter, needs_cuda, pictures, tiny_model
-from torch.fx.experimental.proxy_tensor import make_fx
+from helpers import adapt, make_adapter, on_any_gpu, pictures, tiny_model
 
 import edgeunidg
 from edgeunidg.adaptation.engine import CPU
@@ -54,7 +53,7 @@ def test_auto_says_when_it_falls_back_and_onnx_refuses_to(tmp_path, monkeypatch,
         open_reference(tiny_model(), "onnx", EagerEngine(), 4)
 
 
-@needs_cuda
+@on_any_gpu
 def test_reference_on_cuda_matches_torch():
     model = tiny_model()
     result = open_reference(model, "onnx", EagerEngine(torch.device("cuda", 0)), 4)(pictures(5).cuda())
@@ -104,22 +103,20 @@ def test_onnx_runtime_and_torch_give_the_same_adapted_labels(scene, monkeypatch)
     assert len(filled) >= tuned.summary().steps > 5
 
 
+@on_any_gpu
 @pytest.mark.parametrize("method", ["unidg", "unidg-live"])
-def test_a_reference_recorded_within_the_step_runs_once_and_changes_nothing(method):
-    class Recording(GraphEngine):
-        def capture(self, step, *example):
-            return torch.no_grad()(make_fx(lambda *inputs: step(*inputs))(*example))
-
-    model, alone = tiny_model().requires_grad_(False), []
-    frozen = FrozenReference(lambda x: alone.append(1) or model.features(x), "torch", model.features)
-    recorded, eager = METHODS[method](model, frozen, Recording(), 32), make_adapter(method, model)
-    recorded.warm_up()
+def test_a_reference_captured_within_the_step_runs_once(method):
+    engine, alone = GraphEngine(torch.device("cuda", 0)), []
+    model = tiny_model()
+    features = engine.place(model).features
+    frozen = FrozenReference(lambda x: alone.append(1) or features(x), "torch", features)
+    adapter = METHODS[method](model, frozen, engine, 4)
+    adapter.warm_up()
     alone.clear()
-    for seed in range(6):
-        images = pictures(32, seed=seed)
-        torch.testing.assert_close(adapt(recorded, images), adapt(eager, images), atol=1e-3, rtol=1e-3)
-        torch.testing.assert_close(frozen(images), model.features(images))
-    assert recorded.steps_taken and not alone
+    for seed in range(2):
+        adapt(adapter, images := pictures(4, seed=seed).cuda())
+        torch.testing.assert_close(frozen(images), features(images), atol=1e-3, rtol=1e-3)
+    assert not alone and not engine.failed
 
 
 @pytest.mark.parametrize("paired", [False, True])

@@ -122,7 +122,7 @@ def test_scenarios_have_the_shapes_that_they_claim(scene, data):
 
 def test_each_ablation_changes_the_result(bench):
     names = [f"unidg-live-without-{part}" for part in ("correction", "class-mix", "evidence", "source-statistics")]
-    results = bench("--scenarios", "sorted", "--methods", ",".join(["unidg-live", *names]))["cells"]
+    results = bench("--scenarios", "sorted", "--limit", 300, "--methods", ",".join(["unidg-live", *names]))["cells"]
     assert all(cell["curve"] != results[0]["curve"] for cell in results[1:])
 
 

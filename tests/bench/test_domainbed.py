@@ -208,6 +208,7 @@ def test_a_local_worker_that_dies_costs_one_job(bench):
     assert [cell["accuracy"] is None for cell in cells] == [True, False] and "died with status -9" in bench.err
 
 
+@pytest.mark.slow
 def test_on_ray_a_killed_worker_costs_nothing(bench, here, tmp_path):
     pytest.importorskip("ray")
     with socket.create_server(("127.0.0.1", 0)) as probe:

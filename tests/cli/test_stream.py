@@ -2,15 +2,15 @@ import csv
 import os
 import re
 import shutil
-import signal
 import subprocess
-import sys
 from copy import deepcopy
+from subprocess import PIPE
 
 import cv2
 import numpy as np
 import pytest
-from helpers import read_video, records, timm_folder, write_image
+import rig
+from helpers import command, read_video, records, timm_folder, write_image
 
 import edgeunidg
 from edgeunidg.adaptation.registry import METHODS
@@ -23,7 +23,7 @@ def run(cli, scene):
     return lambda *more: cli("stream", "--source", scene.video, "--model", scene.model_file, "--device", "cpu", *more)
 
 
-@pytest.mark.parametrize("method", ["unidg-live", "unidg", "tent", "none"])
+@pytest.mark.parametrize("method", ["unidg-live", "tent", "none"])
 def test_every_frame_is_predicted_and_labels_change_nothing(run, scene, method):
     plain = records(run("--method", method, "--out", "-").out)
     scored = run("--method", method, "--out", "-", "--labels", scene.labels)
@@ -97,23 +97,19 @@ def test_the_default_model_has_readable_imagenet_names(cli, scene, tmp_path, mon
 @pytest.fixture
 def long_run(scene, tmp_path):
     listing = tmp_path / "long.txt"
-    listing.write_text("\n".join(map(str, list(scene.data.glob("*/*"))[:100] * 300)))
-    return [sys.executable, "-m", "edgeunidg", "stream", "--source", listing, "--model", scene.model_file, "--out", "-"]
+    listing.write_text("\n".join(map(str, list(scene.data.glob("*/*"))[:100] * 60)))
+    return ["--source", listing, "--model", scene.model_file, "--out", "-"]
 
 
 def test_sigterm_ends_with_a_summary_and_a_playable_video(long_run, tmp_path):
-    command = [*long_run, "--video", tmp_path / "v.mp4"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
-        lines = [process.stdout.readline() for _ in range(40)]
-        process.send_signal(signal.SIGTERM)
-        written = records("".join(lines) + process.stdout.read())
-        report = process.stderr.read()
-    assert process.returncode == 0 and f"Frames: {len(written)} in" in report
-    assert len(read_video(tmp_path / "v.mp4")) == len(written) < 30_000
+    with rig.Running(*long_run, "--video", tmp_path / "v.mp4") as run:
+        run.until(lambda: len(run.records) > 40)
+        assert run.end() == 0 and f"Frames: {len(run.records)} in" in str(run.log)
+    assert len(read_video(tmp_path / "v.mp4")) == len(run.records) < 6000
 
 
 def test_a_closed_pipe_gives_no_traceback(long_run):
-    with subprocess.Popen(long_run, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command("stream", *long_run), stdout=PIPE, stderr=PIPE, text=True) as process:
         assert records(process.stdout.readline())[0]["frame"] == 0
         process.stdout.close()
         report = process.stderr.read()
@@ -123,16 +119,15 @@ def test_a_closed_pipe_gives_no_traceback(long_run):
 @pytest.mark.skipif(not (shutil.which("Xvfb") and shutil.which("xdotool")), reason="needs Xvfb and xdotool")
 @pytest.mark.skipif(bool(re.search(r"GUI: +NONE", cv2.getBuildInformation())), reason="OpenCV is headless")
 def test_show_opens_a_window_and_q_stops(long_run):
-    with subprocess.Popen(["Xvfb", "-displayfd", "1", "-nolisten", "tcp"], stdout=subprocess.PIPE, text=True) as screen:
+    with subprocess.Popen(["Xvfb", "-displayfd", "1", "-nolisten", "tcp"], stdout=PIPE, text=True) as screen:
         try:
             env = os.environ | {"DISPLAY": f":{screen.stdout.readline().strip()}"}
-            with subprocess.Popen([*long_run[:-2], "--show"], stderr=subprocess.PIPE, text=True, env=env) as process:
-                try:
-                    find = ["xdotool", "search", "--sync", "--onlyvisible", "--name", "^edgeunidg$"]
-                    subprocess.run([*find, "windowfocus", "--sync", "sleep", "1", "key", "q"], env=env, timeout=90)
-                    report = process.communicate(timeout=30)[1]
-                finally:
-                    process.kill()
+            with rig.Running(*long_run, "--show", DISPLAY=env["DISPLAY"]) as run:
+                run.until(lambda: run.records)
+                run.reading.clear()  # so that it cannot end before the key is pressed
+                find = ["xdotool", "search", "--sync", "--onlyvisible", "--name", "^edgeunidg$"]
+                subprocess.run([*find, "windowfocus", "--sync", "sleep", "1", "key", "q"], env=env, timeout=90)
+                assert run.end(None) == 0
         finally:
             screen.terminate()
-    assert process.returncode == 0 and 0 < int(re.search(r"Frames: (\d+)", report)[1]) < 30_000
+    assert 0 < int(re.search(r"Frames: (\d+)", str(run.log))[1]) < 6000

@@ -3,12 +3,12 @@
 import sys
 import tracemalloc
 from itertools import count, islice
-from subprocess import PIPE
 
 import numpy as np
 import psutil
 import pytest
-from helpers import command, read_video, write_image, write_video
+from forked import Forked
+from helpers import read_video, write_image, write_video
 from PIL import Image
 
 import edgeunidg
@@ -75,13 +75,14 @@ def test_large_pictures_do_not_gather_and_give_the_same_labels(scene, tmp_path, 
 @pytest.mark.parametrize("suffix", ["jpg", "webp"])
 def test_running_out_of_memory_is_not_blamed_on_a_photo(scene, tmp_path, suffix):
     """The first photos fill the pipe, which holds the stream until its memory has been capped."""
-    small, large = write_image(tmp_path / "a.png"), write_image(tmp_path / f"b.{suffix}", size=(8000, 6000))
+    small, large = write_image(tmp_path / "a.png"), write_image(tmp_path / f"b.{suffix}", size=(5000, 5000))
     (tmp_path / "list.txt").write_text(f"{small}\n" * 1500 + str(large))
     arguments = ["--source", tmp_path / "list.txt", "--model", scene.model_file, "--method", "none", "--out", "-"]
-    with psutil.Popen(command("stream", *arguments), stdout=PIPE, stderr=PIPE, text=True) as process:
+    with Forked("stream", *arguments) as process:
         for _ in range(200):
             process.stdout.readline()
-        process.rlimit(psutil.RLIMIT_AS, (process.memory_info().vms + 150_000_000,) * 2)
-        report = process.communicate()[1]
+        process.rlimit(psutil.RLIMIT_AS, (process.memory_info().vms + 120_000_000,) * 2)
+        process.stdout.read()
+        report = process.stderr.read()
         assert process.wait() == 1, report
     assert "Error: Out of memory" in report and "Skipped" not in report and "Traceback" not in report

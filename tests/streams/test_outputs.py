@@ -4,6 +4,8 @@ import re
 import shutil
 import signal
 import socket
+import subprocess
+import time
 from contextlib import ExitStack, closing
 from copy import deepcopy
 from itertools import groupby, pairwise
@@ -11,7 +13,7 @@ from itertools import groupby, pairwise
 import numpy as np
 import pytest
 import rig
-from helpers import read_video, records, wait_for
+from helpers import command, read_video, records, wait_for
 from prometheus_client import CollectorRegistry
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -215,17 +217,23 @@ def test_a_stalled_reader_costs_a_camera_records_and_nothing_else(mjpeg, scene):
     assert any("record(s) are missing from standard output" in line for line in run.log)
 
 
-def test_a_file_waits_for_a_stalled_reader_but_sigterm_does_not(scene):
+def test_a_file_waits_for_a_stalled_reader(scene):
     options = ["--model", scene.model_file, "--method", "none", "--out", "-", "--serve", 0]
-
-    def stalled(run):
+    with rig.Running("--source", scene.video, *options) as run:
         run.reading.clear()
-        run.until(lambda: (status := json.loads(run.get("/status")[1]))["prediction"] and status["frame_age"] > 1)
-
-    with rig.Running("--source", scene.video, *options) as run, rig.Running("--source", scene.video, *options) as other:
-        other.reading.clear()
-        stalled(run)
+        run.until(lambda: (status := json.loads(run.get("/status")[1]))["prediction"] and status["frame_age"] > 4)
         run.reading.set()
-        stalled(other)
-        assert other.end() == 0 and any("are missing from standard output" in line for line in other.log)
         assert run.end(None) == 0 and [record["frame"] for record in run.records] == list(range(1210))
+
+
+def test_sigterm_ends_it_while_its_output_is_stalled(scene):
+    """Not forked, as that skips the interpreter's last flush, which a writer that is stuck can block."""
+    arguments = ["--source", scene.video, "--model", scene.model_file, "--method", "none", "--out", "-"]
+    with subprocess.Popen(command("stream", *arguments), stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        try:
+            process.stdout.readline()
+            time.sleep(2)
+            process.terminate()
+            assert process.wait(60) == 0 and b"are missing from standard output" in process.stderr.read()
+        finally:
+            process.kill()

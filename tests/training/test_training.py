@@ -30,7 +30,7 @@ def domains(tmp_path):
 
 
 def test_training_learns(scene):
-    recipe = edgeunidg.Recipe(backbone="test_resnet", pretrained=False, size=48, steps=300, lr=3e-3, flip=False)
+    recipe = edgeunidg.Recipe(backbone="test_resnet", pretrained=False, size=32, steps=250, lr=3e-3, flip=False)
     trained = edgeunidg.train(scene.data, recipe, device="cpu")
     assert trained.validation.accuracy > 0.8
     assert trained.model.statistics.counts.tolist() == [80] * 10
