@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -75,3 +76,12 @@ def test_an_installed_copy_works_outside_the_checkout(scene, tmp_path, route):
     if route == "wheel":
         arguments = ["--source", scene.video, "--model", scene.model_file, "--max-frames", 40, "--serve", 0]
         assert len(records(call(site / "bin/edgeunidg", "stream", *arguments, "--out", "-", **options).stdout)) == 40
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+def test_the_manual_s_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (name or page.name)
+        assert target.exists(), name
+        headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings], (name, anchor)

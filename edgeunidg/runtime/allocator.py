@@ -3,9 +3,12 @@
 import ctypes
 import os
 import platform
+from typing import Any
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _NEVER = 2**31 - 1
+_LARGE = 32 << 20
+_tuned: Any = None
 
 
 def keep_freed_memory() -> None:
@@ -13,8 +16,15 @@ def keep_freed_memory() -> None:
 
     This affects the whole process, so only the command line does it. glibc's own variables take precedence.
     """
+    global _tuned
     if platform.libc_ver()[0] != "glibc" or {"MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"} & set(os.environ):
         return
-    mallopt = ctypes.CDLL(None).mallopt
-    if mallopt(_M_MMAP_THRESHOLD, _NEVER) or mallopt(_M_MMAP_THRESHOLD, 32 << 20):  # older releases allow no more
-        mallopt(_M_TRIM_THRESHOLD, _NEVER)
+    _tuned = ctypes.CDLL(None)
+    if _tuned.mallopt(_M_MMAP_THRESHOLD, _NEVER) or _tuned.mallopt(_M_MMAP_THRESHOLD, _LARGE):  # an old glibc's most
+        _tuned.mallopt(_M_TRIM_THRESHOLD, _NEVER)
+
+
+def give_back_freed_memory() -> None:
+    """Between large pictures, or what decoding has kept would add to what learning has."""
+    if _tuned:
+        _tuned.malloc_trim(0)

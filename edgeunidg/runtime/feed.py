@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from edgeunidg.config import SourceConfig
 from edgeunidg.errors import UserError
+from edgeunidg.runtime.allocator import give_back_freed_memory
 from edgeunidg.runtime.events import logged
 from edgeunidg.runtime.history import History
 from edgeunidg.runtime.runner import ModelRunner, Result
@@ -18,6 +19,7 @@ from edgeunidg.streams.sources.source import Sample, Source, unchanged
 from edgeunidg.types import NO_PICTURE, Event, Frame, Pixels, Scene
 
 _BATCH_BYTES = 200_000_000  # of pictures at full size: 32 frames of 1080p
+_HUGE_BYTES = 30_000_000  # of one: more than 4K
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +63,7 @@ class Feed:
             for item in self._run():
                 self.tally.count(item)
                 yield logged(item) if isinstance(item, Event) else item
+                del item  # with its picture, before the next is decoded
                 if self._stopping:
                     return
 
@@ -94,7 +97,7 @@ class Feed:
                 raise
             if isinstance(item, Sample):
                 batch.append(self._cut(item))
-                room -= 1
+                room, item = room - 1, None
                 if not room or self._is_large(batch[-1].frame.image):
                     yield from self._predict(batch)
                     room = room or self._batch_frames
@@ -129,6 +132,8 @@ class Feed:
     def _predict(self, batch: list[_Waiting]) -> Iterator[Scene]:
         """This empties the batch."""
         results: dict[Region, list[Result]] = {region: [] for region in self._regions}
+        if huge := any(waiting.spooled or waiting.frame.image.nbytes > _HUGE_BYTES for waiting in batch):
+            give_back_freed_memory()
         for runner, group in self._groups.items():
             for start in range(0, len(batch), step := self._steps[runner]):
                 frames = [[waiting.inputs[region] for region in group] for waiting in batch[start : start + step]]
@@ -139,6 +144,8 @@ class Feed:
         for own in zip(*results.values(), strict=True):
             yield self._scene(batch.pop(0), own, done)
         self._spool.close()
+        if huge:
+            give_back_freed_memory()
 
     def _scene(self, waiting: _Waiting, results: Sequence[Result], done: float) -> Scene:
         frame = replace(waiting.frame, image=waiting.spooled()) if waiting.spooled else waiting.frame

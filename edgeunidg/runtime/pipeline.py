@@ -68,6 +68,7 @@ class Pipeline:
             with closing(iter(feed)) as items:
                 for item in items:
                     self._publish(item, wait=not feed.source.live)
+                    del item
         except BaseException as error:
             if isinstance(error, UserError) and any(x.source.live for x in self._running if x is not feed):
                 self._errors.append(error)

@@ -37,7 +37,7 @@ class Scorer(Sink):
         self.latest: Prediction | None = None
 
     def write(self, item: Scene | Event) -> None:
-        for prediction in item.predictions if isinstance(item, Scene) else ():
+        for prediction in item.without_pictures().predictions if isinstance(item, Scene) else ():
             place, self.latest = (prediction.camera, prediction.region), prediction
             score = self.scores[place]
             score.labels[prediction.label] += 1

@@ -21,6 +21,7 @@ def paced(source: Source, prepare: Prepare, max_fps: float | None) -> Generator[
                 continue
             due = (due if now < due + interval else now) + interval
             yield item
+            del item
             while source.live and (left := due - time.monotonic()) > 0:
                 time.sleep(min(left, TICK_S))
                 yield None

@@ -51,7 +51,7 @@ class Source(ABC):
 
     @abstractmethod
     def read(self, resize: Prepare) -> Generator[Sample, None, None]:
-        """The frames in order, once."""
+        """The frames in order, once. A picture may take 300 MB, so let go of each before decoding the next."""
 
     def items(self, resize: Prepare) -> Generator[Item, None, None]:
         """`read`, with what happens between the frames."""

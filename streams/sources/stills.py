@@ -38,6 +38,7 @@ class Stills(Source):
                     self.skipped += 1
                 else:
                     yield sample
+                del sample
 
     def _load(self, index: int, resize: Prepare) -> Sample | None:
         try:

@@ -16,6 +16,8 @@ from edgeunidg.types import Frame
 
 log = logging.getLogger(__name__)
 
+_DECODING_PIXELS = 40_000_000  # each of the decoder's threads holds a frame
+
 
 class Video(Source):
     fps: float
@@ -25,12 +27,15 @@ class Video(Source):
         self.name, self.files = str(path), [path]
         # Absolute, or FFmpeg would take the start of "12:30.mp4" for a protocol.
         self._capture = cv2.VideoCapture(str(path.absolute()))
-        self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
         width, height = (int(self._capture.get(side)) for side in (cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT))
         if width * height > MAX_PIXELS:
             self.close()
             raise UserError(f"{path} is {width} x {height}, over {MAX_PIXELS // 10**6} megapixels. Scale it down.")
         self._pixels = width * height
+        if self._pixels * self._capture.get(cv2.CAP_PROP_N_THREADS) > _DECODING_PIXELS:
+            threads = max(1, _DECODING_PIXELS // self._pixels)
+            self._capture.open(str(path.absolute()), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, threads])
+        self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
         if not self._capture.grab():
             self._check_room()
             self.close()
@@ -47,6 +52,7 @@ class Video(Source):
             while sample := next(samples):
                 frames, end = frames + 1, sample.frame.time
                 yield sample
+                del sample
         # The count is often an estimate from the duration, so both must fall short.
         if self.length is None:
             self._check_room()

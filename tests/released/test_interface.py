@@ -1,4 +1,7 @@
-"""Every name, option, variable, route, topic and record field that has been documented. Add to it; take nothing out."""
+"""Every name, option, variable, route, topic and record field that has been documented. Add to it; take nothing out.
+
+A site's keys, routes and topics are pinned by tests/cli/test_site.py.
+"""
 
 import inspect
 import json
@@ -52,17 +55,19 @@ CALLS = {
     "stream": "source model",
     "Stream": "source model",
     "train": "data recipe device workers on_step",
+    "Predictor": "model",
     "Recipe": "backbone pretrained size steps lr batch_size flip holdout group seed trainer penalty batch_norm average",
     "import_model": "name data holdout device seed",
     "load_model": "path",
     "save_model": "model path",
     "export": "model folder state",
     "Frame": "image index time source",
-    "Event": "kind detail frame time source",
-    "Prediction": "frame label confidence top_k latency_ms frozen_label shift",
+    "Event": "kind detail frame time source camera",
+    "Prediction": "frame label confidence top_k latency_ms frozen_label shift camera region status",
 }
 RECORD = {"frame", "time", "source", "label", "confidence", "top_k", "latency_ms", "shift", "frozen_label"}
-EVENT = {"event", "detail", "frame", "time", "source"}
+RECORD |= {"camera", "region", "status"}
+EVENT = {"event", "detail", "frame", "time", "source", "camera"}
 COLUMNS = "frame,time,source,label,confidence,latency_ms,shift,frozen_label,event,detail"
 
 
@@ -98,6 +103,17 @@ def test_a_stream_s_keywords_and_attributes(scene):
     assert "label" not in events[0].record() and isinstance(stream.summary(), edgeunidg.Summary)
     assert has(stream.summary(), "frames seconds fps latency_p50_ms latency_p99_ms steps learnt learn_seconds")
     assert has(stream.summary(), "dropped skipped rollbacks shift peak_shift outages resumed_steps frozen")
+
+
+def test_a_predictor_s_keywords_and_attributes(scene):
+    sources = {"max_frames", "crop", "max_fps", "camera_password", "camera_timeout", "decoder"}
+    expected = {name: x for name, x in KEYWORDS.items() if name not in sources} | {"adapt_budget": None}
+    parameters = inspect.signature(edgeunidg.Predictor).parameters
+    assert {name: parameters[name].default for name in expected} == expected
+    with edgeunidg.Predictor(model=scene.model_file, **expected) as predictor:
+        assert has(predictor, "classes device reference close")
+        image = scene.model.blank(1)[0].numpy()
+        assert predictor.predict(image=image).label == predictor.predict_batch(images=[image])[0].label
 
 
 def test_what_training_and_exporting_return(scene, tmp_path):

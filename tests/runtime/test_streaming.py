@@ -2,6 +2,7 @@
 
 import sys
 import tracemalloc
+import weakref
 from itertools import count, islice
 
 import numpy as np
@@ -12,6 +13,7 @@ from helpers import read_video, write_image, write_video
 from PIL import Image
 
 import edgeunidg
+from edgeunidg.images import Resize
 from edgeunidg.runtime import feed
 from edgeunidg.streams.sources import source
 
@@ -69,6 +71,26 @@ def test_large_pictures_do_not_gather_and_give_the_same_labels(scene, tmp_path, 
     monkeypatch.setattr(source, "_AHEAD_BYTES", 5_000_000)
     seen, held = run()
     assert seen == expected and seen[0][1] == (720, 960, 3) and held < 14 and gathered > 32
+
+
+@pytest.mark.parametrize("kind", ["photos", "video"])
+def test_a_huge_picture_is_let_go_before_the_next_is_decoded(cli, scene, tmp_path, monkeypatch, kind):
+    video = write_video(tmp_path / "v.avi", [np.full((48, 64, 3), 40 * n, np.uint8) for n in range(5)])
+    for number in range(5):
+        write_image(tmp_path / f"{number}.png", size=(64, 48))
+    pictures, alive, resize = [], [], Resize.__call__
+
+    def watched(self, image):
+        alive.append(sum(picture() is not None for picture in pictures))
+        pictures.append(weakref.ref(image))
+        return resize(self, image)
+
+    monkeypatch.setattr(Resize, "__call__", watched)
+    monkeypatch.setattr(feed, "_BATCH_BYTES", 1)
+    monkeypatch.setattr(source, "_AHEAD_BYTES", 1)
+    given = video if kind == "video" else tmp_path
+    cli("stream", "--source", given, "--model", scene.model_file, "--out", "-", "--device", "cpu")
+    assert alive == [0] * 5
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs RLIMIT_AS")
