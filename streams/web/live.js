@@ -37,7 +37,7 @@ function box([name, {box: [left, top, width, height], prediction}]) {
 }
 
 function regionItem([name, {prediction}]) {
-  const item = element("li", `${prediction.label} ${percent(prediction.confidence)}`, colourOf(prediction.label));
+  const item = element("li", `${prediction.label} (${percent(prediction.confidence)})`, colourOf(prediction.label));
   item.prepend(element("small", name));
   return item;
 }
