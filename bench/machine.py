@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from edgeunidg.errors import UserError
-from edgeunidg.exporters.session import onnxruntime
+from edgeunidg.exporters.runtime import onnxruntime
 
 
 def describe_machine() -> dict[str, Any]:

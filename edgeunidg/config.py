@@ -56,6 +56,14 @@ def _box(given: Any) -> Box | None:
     return x, y, width, height
 
 
+def gpu_index(device: str) -> int | None:
+    """The GPU that a device's name asks for, or that `auto` would take."""
+    match = re.fullmatch(r"cpu|auto|cuda(?::([0-9]+))?", device)
+    if match is None:
+        raise UserError(f"Unknown device {device!r}. Give auto, cpu, cuda or cuda:N.")
+    return None if device == "cpu" else int(match[1] or 0)
+
+
 def _named(tables: dict[str, Any]) -> dict[str, Any]:
     """A name becomes a folder, a part of a file's name and a level of an MQTT topic."""
     folded = [name.casefold() for name in tables]
@@ -108,6 +116,7 @@ class Config(BaseModel):
 class PredictorConfig(Config):
     method: str = _option("unidg-live", "unidg-live, unidg, tent, none, or another of docs/methods.md.", "NAME")
     smooth: bool = _option(True, "Let consecutive frames support each other.")
+    skip_still: bool = _option(True, "Let unidg-live reuse a picture that has changed only by noise.")
     batch_size: Annotated[
         int | None, _needs(lambda n: 1 <= n <= MAX_BATCH_SIZE, f"The batch size is {{}}. Give 1 to {MAX_BATCH_SIZE}.")
     ] = _option(None, "Images predicted together. [default: 32; one frame's on a camera]", "N")
@@ -164,7 +173,7 @@ class StreamConfig(SourceConfig, PredictorConfig):
 
 
 class RegionConfig(PredictorConfig):
-    model: Path | None = _option(None, "A model file from `train` or `import`. [default: ImageNet MobileNetV3]", "FILE")
+    model: Path | None = _option(None, "A model file, or a folder from `export`, which needs no torch. [default: ImageNet MobileNetV3]", "PATH")
     crop: Crop = SourceConfig.model_fields["crop"]  # type: ignore[assignment]
     changes_only: bool = _option(False, "Write a record only when the label changes.")
     min_confidence: Annotated[

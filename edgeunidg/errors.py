@@ -1,7 +1,8 @@
 """The errors that a user can cause and cure."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -11,6 +12,23 @@ class UserError(Exception):
 
 class UnreadableImage(UserError):
     """One image could not be decoded. Whatever reads many images skips it and goes on."""
+
+
+_NOT_LIGHT = {"torch", "torchvision", "timm", "onnx", "huggingface_hub", "matplotlib", "sklearn", "jinja2", "pyarrow"}
+
+
+@contextmanager
+def full_install(what: str) -> Iterator[None]:
+    """Within this, importing what the light install leaves out says how to get it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if error.name not in _NOT_LIGHT:
+            raise
+        raise UserError(
+            f"{what} needs the full install, with torch, and {error.name} is missing here. Run `make install` or "
+            "`pip install .` in a clone of edgeunidg, with a new environment."
+        ) from error
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -12,6 +12,8 @@ Box = tuple[float, float, float, float]
 """Left, top, width and height."""
 Place = tuple[str | None, str | None]
 """A camera and a region. Those of a single source have no names."""
+NOT_FINITE = "the adapted model gave values that are not finite"
+"""The reason for a rollback."""
 NO_PICTURE: Pixels = np.zeros((0, 0, 3), np.uint8)
 
 

@@ -6,7 +6,7 @@ import json
 import tempfile
 import warnings
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack, redirect_stdout
+from contextlib import redirect_stdout
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -17,19 +17,15 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from edgeunidg.errors import UserError, first_line, out_of_memory
-from edgeunidg.exporters.session import Session, onnxruntime
-from edgeunidg.files import check_writable, replacing
+from edgeunidg.exporters.runtime import ParityError, onnxruntime
+from edgeunidg.exporters.session import Session
 from edgeunidg.models.classifier import Classifier
 
 FORMAT_VERSION = 1
 BATCH_SIZES = (1, 3)
 TOLERANCE = 1e-3
 Output = Literal["features", "probabilities"]
-_FILES: dict[str, Output] = {"reference.onnx": "features", "classifier.onnx": "probabilities"}
-
-
-class ParityError(ValueError):
-    """A graph's output is too far from torch's."""
+FILES: dict[str, Output] = {"reference.onnx": "features", "classifier.onnx": "probabilities"}
 
 
 @dataclass(frozen=True)
@@ -45,20 +41,6 @@ class Adapted:
 
     logits: Callable[[Tensor], Tensor]
     about: dict[str, Any]
-
-
-def write_graphs(model: Classifier, folder: Path, adapted: Adapted | None = None) -> list[ExportedFile]:
-    """Write `reference.onnx` and `classifier.onnx`. Neither is replaced unless both are good."""
-    paths = {folder / name: output for name, output in _FILES.items()}
-    for path in paths:
-        check_writable(path)
-    graphs = {
-        path: convert(model, output, adapted if output == "probabilities" else None) for path, output in paths.items()
-    }
-    with ExitStack() as stack:
-        for path, (graph, _) in graphs.items():
-            stack.enter_context(replacing(path)).write_bytes(graph)
-    return [ExportedFile(path, errors) for path, (_, errors) in graphs.items()]
 
 
 def convert(model: Classifier, output: Output, adapted: Adapted | None = None) -> tuple[bytes, dict[int, float]]:
@@ -97,15 +79,19 @@ def compare(
     generator = torch.Generator().manual_seed(0)
     errors = {}
     for size in sizes:
-        # Patches of colour: white noise is so unlike any photo that some models overflow on it.
-        patches = 255 * torch.rand(size, 3, 8, 8, generator=generator)
-        images = F.interpolate(patches, (model.resize.height, model.resize.width), mode="bilinear")
-        images = images.permute(0, 2, 3, 1).to(torch.uint8)
+        images = patches(model, size, generator)
         expected = _Graph(model, output, adapted)(images)
         errors[size] = float((session(images) - expected).abs().max() / expected.abs().max().clamp(min=1))
         if not errors[size] <= tolerance:
             raise ParityError(f"at batch size {size} it differs from torch by {errors[size]:.2g}")
     return errors
+
+
+def patches(model: Classifier, count: int, generator: torch.Generator) -> Tensor:
+    """Pictures of patches of colour: white noise is so unlike any photo that some models overflow on it."""
+    small = 255 * torch.rand(count, 3, 8, 8, generator=generator)
+    images = F.interpolate(small, (model.resize.height, model.resize.width), mode="bilinear")
+    return images.permute(0, 2, 3, 1).to(torch.uint8).contiguous()
 
 
 class _Graph(nn.Module):

@@ -22,8 +22,8 @@ WITHOUT_STATISTICS = _WITHOUT + "source-statistics"
 
 
 class _EvenMix(Correction):
-    def updating(self, mix: Tensor, weights: Tensor) -> AbstractContextManager[None]:  # type: ignore[override]
-        return super().updating(torch.full_like(mix, 1 / len(mix)), weights)
+    def updating(self, mix: Tensor, *weights: Tensor) -> AbstractContextManager[None]:  # type: ignore[override]
+        return super().updating(torch.full_like(mix, 1 / len(mix)), *weights)
 
 
 class _HalfTrust(Evidence):

@@ -24,7 +24,7 @@ from edgeunidg.bench.speed.synthetic import HOLD, Synthetic
 from edgeunidg.config import RegionConfig, StreamConfig
 from edgeunidg.models.checkpoint import load_model
 from edgeunidg.runtime.allocator import keep_freed_memory
-from edgeunidg.runtime.loading import Loader
+from edgeunidg.runtime.torch_loader import TorchLoader
 from edgeunidg.runtime.wiring import Group, open_feed
 from edgeunidg.streams.sinks.filters import Filter
 from edgeunidg.streams.sinks.records import RecordWriter
@@ -169,7 +169,7 @@ class Trial:
             options |= {"learn_batch": setup.learn_batch, "gradients": setup.gradients}
         size = 1 if contender.case == "camera" else setup.batch_size
         config = StreamConfig(batch_size=size, max_frames=setup.max_frames, device=setup.device, **options)
-        group = Group(Loader(self._model, config, kind), config, {None: RegionConfig()})
+        group = Group(TorchLoader(self._model, config, kind), config, {None: RegionConfig()})
         self._feed = open_feed(None, open_source(source), config, [group], compare=False)
         self._backend = self._feed.runners[0].backend
         self._scenes = (item for item in self._feed if isinstance(item, Scene))

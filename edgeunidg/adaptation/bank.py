@@ -49,18 +49,23 @@ class Bank(Sums):
         """Every slot's feature, and whether it holds one."""
         return self._features.flatten(0, 1), self._entropies.isfinite().flatten()
 
-    def age(self, lifetime: int) -> None:
-        """Count one step, and drop the entries that have been kept for `lifetime` of them."""
-        expired = self._ages.add_(1).clamp_(max=lifetime) == lifetime
-        self._entropies.masked_fill_(expired, math.inf)
-        self.sums.copy_(self._features.masked_fill_(expired[..., None], 0).sum(1))
-
     @torch.no_grad()
     def offer(self, features: Tensor, labels: Tensor, entropies: Tensor) -> None:
+        self._admit(features, labels, entropies)
+        self.sums[labels] = self._features[labels].sum(1)
+
+    @torch.no_grad()
+    def renew(self, features: Tensor, labels: Tensor, entropies: Tensor, lifetime: int) -> None:
+        """`offer`, after dropping the entries that have been kept for `lifetime` calls. Use only one of the two."""
+        self._entropies.masked_fill_(self._ages.add_(1).clamp_(max=lifetime) == lifetime, math.inf)
+        self._admit(features, labels, entropies)
+        self.sums.copy_((self._entropies.isfinite().float()[:, None] @ self._features)[:, 0])
+
+    def _admit(self, features: Tensor, labels: Tensor, entropies: Tensor) -> None:
         entropies = entropies.nan_to_num(math.inf, math.inf)
         # Within a class, the best newcomer challenges the worst entry, the second best the second worst...
         rank = rank_in_class(labels, entropies)
-        held, slots = self._entropies[labels, : self._size].sort(dim=1, descending=True, stable=True)
+        held, slots = self._entropies[labels][:, : self._size].sort(dim=1, descending=True, stable=True)
         rival = rank.clamp(max=self._size - 1)[:, None]
         wins = (rank < self._size) & (entropies < held.gather(1, rival)[:, 0])
         slot = torch.where(wins, slots.gather(1, rival)[:, 0], self._size)
@@ -69,12 +74,11 @@ class Bank(Sums):
         )
         self._entropies[labels, slot] = torch.where(wins, entropies, math.inf)
         self._ages[labels, slot] = torch.zeros_like(slot)
-        self.sums[labels] = self._features[labels].sum(1)
 
 
 def rank_in_class(labels: Tensor, entropies: Tensor) -> Tensor:
     """How many rows of the same class come before each, from the lowest entropy up."""
-    place = entropies.argsort(stable=True).argsort()
+    place = entropies.sort(dim=0, stable=True).indices.argsort()
     return ((labels[:, None] == labels) & (place[:, None] > place)).sum(1)
 
 

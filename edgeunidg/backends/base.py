@@ -48,6 +48,8 @@ class Backend(Protocol):
     """Where it is fastest. It takes any batch up to `MAX_BATCH_SIZE`."""
     per_frame: bool
     """Whether the labels are the same however the frames are batched."""
+    skips_repeats: bool
+    """Whether it adapts, and takes little time over a picture that it was given in the last batch too."""
     device: str
     reference: str
     """Both are descriptions, for people."""

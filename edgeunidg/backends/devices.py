@@ -1,27 +1,24 @@
 """Choosing the device."""
 
 import logging
-import re
 import warnings
 
 import torch
 
+from edgeunidg.config import gpu_index
 from edgeunidg.errors import UserError, first_line
 
 log = logging.getLogger(__name__)
 
 
 def choose_device(name: str) -> torch.device:
-    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+    index = gpu_index(name)
+    if index is None or (name == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
-    match = re.fullmatch(r"auto|cuda(?::([0-9]+))?", name)
-    if match is None:
-        raise UserError(f"Unknown device {name!r}. Give auto, cpu, cuda or cuda:N.")
     if not torch.cuda.is_available():
         cause = "finds no GPU or no driver" if torch.version.cuda else "was built without CUDA"
         raise UserError(f"CUDA is not available: torch {torch.__version__} {cause}. Fix that, or use --device cpu.")
-    index, count = int(match[1] or 0), torch.cuda.device_count()
-    if index >= count:
+    if index >= (count := torch.cuda.device_count()):
         raise UserError(f"There is no {name}: this machine has {count} GPU(s). Count from cuda:0.")
     device = torch.device("cuda", index)
     if _has_kernels(device):

@@ -11,6 +11,7 @@ from torch import Tensor
 from edgeunidg.adaptation.engine import CPU, Encoder
 from edgeunidg.adaptation.replica import encoder_weights
 from edgeunidg.backends.cache import cached_graph
+from edgeunidg.backends.reference import skipping_repeats
 from edgeunidg.errors import first_line, out_of_memory
 from edgeunidg.exporters.session import Session
 from edgeunidg.exporters.template import Template, check_template, make_template
@@ -38,7 +39,7 @@ class OnnxReplica:
         run = self._reference
         if not all(map(torch.equal, self._source, encoder_weights(model))):
             graph = self._template.fill(model.encoder.state_dict())
-            run = self._maker.submit(Session, graph, CPU, self._batch_size).result()
+            run = skipping_repeats(self._maker.submit(Session, graph, CPU, self._batch_size).result())
         return partial(setattr, self, "_run", run)
 
 

@@ -12,9 +12,11 @@ from edgeunidg.adaptation.engine import Encoder, Frozen
 from edgeunidg.backends import tensorrt
 from edgeunidg.backends.cache import cached_graph
 from edgeunidg.backends.eager import EagerEngine
+from edgeunidg.backends.repeats import SkipRepeats
 from edgeunidg.errors import UserError, first_line, out_of_memory
-from edgeunidg.exporters.export import check, convert
-from edgeunidg.exporters.session import CUDA, Session, why_no_cuda
+from edgeunidg.exporters.export import check, compare, convert
+from edgeunidg.exporters.runtime import CUDA
+from edgeunidg.exporters.session import Session, why_no_cuda
 from edgeunidg.files import cache_folder
 from edgeunidg.models.classifier import Classifier
 
@@ -39,15 +41,23 @@ class FrozenReference:
         self._last = (images, features)
 
 
+def skipping_repeats(encoder: Encoder) -> Encoder:
+    run = SkipRepeats(lambda images: encoder(torch.from_numpy(images)).numpy())
+    return lambda images: torch.from_numpy(run(images.numpy()))
+
+
 def check_kind(kind: str, device: torch.device) -> None:
     if kind == "tensorrt" and device.type != "cuda":
         raise UserError("TensorRT needs a CUDA device. Use --reference auto.")
 
 
 def open_reference(
-    model: Classifier, kind: str, engine: EagerEngine, batch_size: int, *, paired: bool = False
+    model: Classifier, kind: str, engine: EagerEngine, batch_size: int, *, paired: bool = False, repeats: bool = False
 ) -> FrozenReference:
-    """On the CPU, `auto` is ONNX Runtime. On CUDA it is the fastest, beside a second encoder if it will be `paired`."""
+    """On the CPU, `auto` is ONNX Runtime. On CUDA it is the fastest, beside a second encoder if it will be `paired`.
+
+    With `repeats`, ONNX Runtime on the CPU skips them.
+    """
     cuda = engine.device.type == "cuda"
     found = []
     for name in ("onnx", "tensorrt")[: 1 + cuda] if kind == "auto" else {kind} - {"torch"}:
@@ -55,7 +65,8 @@ def open_reference(
             if kind == "auto" and name == "tensorrt" and not tensorrt.version():
                 continue
             session = _open_session(model, name, engine, batch_size)
-            found.append(FrozenReference(session, f"ONNX Runtime, {session.provider}"))
+            run = skipping_repeats(session) if repeats and not cuda else session
+            found.append(FrozenReference(run, f"ONNX Runtime, {session.provider}"))
         except Exception as error:
             if not cuda and out_of_memory(error):  # on a GPU, torch alone may still fit
                 raise
@@ -94,9 +105,21 @@ def _open_session(model: Classifier, kind: str, engine: EagerEngine, batch_size:
     verify = partial(check, model=model, output="features")
     graph = cached_graph("reference", model, lambda: convert(model, "features")[0], verify)
     if kind == "tensorrt":
-        return tensorrt.open_session(graph, model, engine.device, batch_size, engine.half, cache_folder())
+        return open_tensorrt(graph, model, engine.device, batch_size, engine.half)
     session = Session(graph, engine.device, batch_size)
     session(model.blank(batch_size).to(engine.device))  # a missing CUDA library may show only now
     if engine.device.type == "cuda" and session.provider != CUDA:
         raise RuntimeError(why_no_cuda())
     return session
+
+
+def open_tensorrt(graph: bytes, model: Classifier, device: torch.device, batch_size: int, half: bool) -> Session:
+    return tensorrt.Engine(graph, model.resize, batch_size, half, _gpu(device)).open(
+        cache_folder(),
+        lambda options: Session(graph, device, batch_size, tensorrt=options),
+        lambda session: compare(session, model, "features", {1, batch_size}, tensorrt.TOLERANCE),
+    )
+
+
+def _gpu(device: torch.device) -> str:
+    return f"{torch.version.cuda} {torch.cuda.get_device_name(device)} {torch.cuda.get_device_capability(device)}"

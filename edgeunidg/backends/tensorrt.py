@@ -5,19 +5,26 @@ import ctypes.util
 import hashlib
 import logging
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
+from typing import Any, Protocol, TypeVar
 
-import torch
-
-from edgeunidg.exporters.export import ParityError, compare
-from edgeunidg.exporters.session import TENSORRT, Session, onnxruntime
-from edgeunidg.models.classifier import Classifier
+from edgeunidg.exporters.runtime import TENSORRT, ParityError, onnxruntime
+from edgeunidg.images import Resize
 
 log = logging.getLogger(__name__)
 
-_TOLERANCE = 0.05  # for fp16
+TOLERANCE = 0.05  # for fp16
+
+
+class _Running(Protocol):
+    provider: str
+
+
+Running = TypeVar("Running", bound=_Running)
 
 
 def version() -> str | None:
@@ -30,47 +37,56 @@ def version() -> str | None:
     return library and str(ctypes.CDLL(library).getInferLibVersion())
 
 
-def open_session(
-    graph: bytes, model: Classifier, device: torch.device, batch_size: int, half: bool, cache: Path
-) -> Session:
-    """A session that has matched torch. A cached engine that does not is built again, but a new one is given up."""
-    if (installed := version()) is None:
-        raise RuntimeError("TensorRT is not installed, or this ONNX Runtime was built without it")
-    key = [installed, onnxruntime().__version__, torch.version.cuda, _gpu(device), half, batch_size]
-    folder = cache / f"tensorrt-{hashlib.sha256(graph + repr(key).encode()).hexdigest()[:32]}"
-    options = {"trt_fp16_enable": half, "trt_engine_cache_enable": True, "trt_engine_cache_path": str(folder)}
-    for bound, count in (("min", 1), ("opt", batch_size), ("max", batch_size)):
-        options[f"trt_profile_{bound}_shapes"] = f"images:{count}x{model.resize.height}x{model.resize.width}x3"
+@dataclass(frozen=True)
+class Engine:
+    """All that decides one, beside the versions of TensorRT and ONNX Runtime."""
 
-    def load() -> Session:
-        session = Session(graph, device, batch_size, tensorrt=options)
-        if session.provider != TENSORRT:
-            raise RuntimeError(f"ONNX Runtime cannot use TensorRT {installed}{_advice(installed)}")
-        compare(session, model, "features", {1, batch_size}, _TOLERANCE)
-        return session
+    graph: bytes
+    resize: Resize
+    batch_size: int
+    half: bool
+    machine: str
 
-    complete, refused = folder / "complete", folder / "refused"  # a build that was cut short has neither
-    if refused.exists():
-        raise RuntimeError(f"TensorRT's engine was refused, as {refused.read_text()}. Delete {folder} to try again")
-    if complete.exists():
-        with suppress(Exception):
-            return load()
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir(parents=True, exist_ok=True)
-    log.info("Building a TensorRT engine, once for this model and GPU. This can take minutes.")
-    try:
-        session = load()
-    except ParityError as error:
-        refused.write_text(str(error))
-        raise RuntimeError(f"TensorRT's engine is refused, as {error}") from error
-    complete.touch()
-    return session
+    def open(
+        self, cache: Path, make: Callable[[dict[str, Any]], Running], check: Callable[[Running], object]
+    ) -> Running:
+        """What `make` gives for the provider's options, once it has passed `check`.
+
+        A cached engine that does not is built again, but a new one is given up.
+        """
+        if (installed := version()) is None:
+            raise RuntimeError("TensorRT is not installed, or this ONNX Runtime was built without it")
+        key = [installed, onnxruntime().__version__, self.machine, self.half, self.batch_size]
+        folder = cache / f"tensorrt-{hashlib.sha256(self.graph + repr(key).encode()).hexdigest()[:32]}"
+        options = {"trt_fp16_enable": self.half, "trt_engine_cache_enable": True, "trt_engine_cache_path": str(folder)}
+        for bound, count in (("min", 1), ("opt", self.batch_size), ("max", self.batch_size)):
+            options[f"trt_profile_{bound}_shapes"] = f"images:{count}x{self.resize.height}x{self.resize.width}x3"
+
+        def load() -> Running:
+            running = make(options)
+            if running.provider != TENSORRT:
+                raise RuntimeError(f"ONNX Runtime cannot use TensorRT {installed}{_advice(installed)}")
+            check(running)
+            return running
+
+        complete, refused = folder / "complete", folder / "refused"  # a build that was cut short has neither
+        if refused.exists():
+            raise RuntimeError(f"TensorRT's engine was refused, as {refused.read_text()}. Delete {folder} to try again")
+        if complete.exists():
+            with suppress(Exception):
+                return load()
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True, exist_ok=True)
+        log.info("Building a TensorRT engine, once for this model and GPU. This can take minutes.")
+        try:
+            running = load()
+        except ParityError as error:
+            refused.write_text(str(error))
+            raise RuntimeError(f"TensorRT's engine is refused, as {error}") from error
+        complete.touch()
+        return running
 
 
 def _advice(installed: str) -> str:
     """ONNX Runtime 1.32 links to libnvinfer.so.10, and `pip install tensorrt` gives a later one."""
     return "" if installed.startswith("10") else ". Its wheels need TensorRT 10: pip install 'tensorrt==10.*'"
-
-
-def _gpu(device: torch.device) -> str:
-    return f"{torch.cuda.get_device_name(device)} {torch.cuda.get_device_capability(device)}"

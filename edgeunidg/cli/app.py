@@ -27,7 +27,7 @@ from edgeunidg.cli import (
     train,
 )
 from edgeunidg.cli.flags import OneSource
-from edgeunidg.errors import UserError, first_line, out_of_memory
+from edgeunidg.errors import UserError, first_line, full_install, out_of_memory
 from edgeunidg.runtime.allocator import keep_freed_memory
 
 _LESS_MEMORY = "Free some, or use smaller pictures, a smaller --batch-size or --learn-batch, or --gradients none."
@@ -87,7 +87,8 @@ def main() -> None:
     atexit.register(gc.freeze)  # or Python would spend a second collecting torch's objects on its way out
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as cleanly as on Ctrl-C
     try:
-        app(prog_name="edgeunidg")
+        with full_install("This command"):
+            app(prog_name="edgeunidg")
     except Exception as error:
         if cause := out_of_memory(error):
             console.say(f"Error: Out of memory ({first_line(cause)}). {_LESS_MEMORY}", "red")

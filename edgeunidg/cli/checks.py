@@ -98,7 +98,8 @@ def _onnx() -> Finding:
 
         from edgeunidg.backends.devices import choose_device
         from edgeunidg.exporters.export import TOLERANCE, compare, convert
-        from edgeunidg.exporters.session import CUDA, Session, onnxruntime, why_no_cuda
+        from edgeunidg.exporters.runtime import CUDA, onnxruntime
+        from edgeunidg.exporters.session import Session, why_no_cuda
         from edgeunidg.models.pretrained import from_backbone
 
         model = from_backbone("test_resnet", "ab", 32, pretrained=False)

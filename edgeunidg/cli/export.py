@@ -10,10 +10,10 @@ from edgeunidg.cli import console
 
 def run(
     model: Annotated[Path, Option(help="A model file from `train` or `import`.")],
-    out: Annotated[Path, Option(metavar="DIR", help="The folder for reference.onnx and classifier.onnx.")],
-    state: Annotated[Path | None, Option(metavar="DIR", help="Export the classifier as this state adapts it.")] = None,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for reference.onnx, classifier.onnx and live/.")],
+    state: Annotated[Path | None, Option(metavar="DIR", help="Start from what this state has learnt.")] = None,
 ) -> None:
-    """Write the frozen encoder and the classifier as ONNX files."""
+    """Write the model as ONNX files, with a form that goes on adapting without torch."""
     from edgeunidg.models.checkpoint import load_model
     from edgeunidg.runtime.exporting import export
 

@@ -40,7 +40,7 @@ def run(
         }
         outputs = Outputs(site, sources, config, handed_over, stack)
 
-        from edgeunidg.runtime.site import plan_groups  # only now, as torch takes seconds to load
+        from edgeunidg.runtime.site import plan_groups
         from edgeunidg.runtime.wiring import open_feed
 
         groups = plan_groups(cameras, site.state)

@@ -5,7 +5,7 @@ import os
 import platform
 from typing import Any
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _NEVER = 2**31 - 1
 _LARGE = 32 << 20
 _tuned: Any = None
@@ -20,6 +20,7 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] != "glibc" or {"MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"} & set(os.environ):
         return
     _tuned = ctypes.CDLL(None)
+    _tuned.mallopt(_M_ARENA_MAX, 1)  # or each thread would keep its own
     if _tuned.mallopt(_M_MMAP_THRESHOLD, _NEVER) or _tuned.mallopt(_M_MMAP_THRESHOLD, _LARGE):  # an old glibc's most
         _tuned.mallopt(_M_TRIM_THRESHOLD, _NEVER)
 

@@ -1,29 +1,78 @@
 """Exporting a model, as it was trained or as a stream has adapted it."""
 
+import logging
 import os
 from pathlib import Path
+from typing import Any
 
-from edgeunidg.adaptation.adapter import Learning
+from edgeunidg.adaptation.adapter import Adapter, Learning
+from edgeunidg.adaptation.live.adapter import UniDGLive
+from edgeunidg.adaptation.live.passes import Passes
 from edgeunidg.adaptation.optimiser import Optimiser
 from edgeunidg.adaptation.registry import find_method
 from edgeunidg.backends.eager import EagerEngine
 from edgeunidg.backends.torch_backend import TorchBackend
-from edgeunidg.errors import UserError
-from edgeunidg.exporters.export import Adapted, ExportedFile, exportable, write_graphs
-from edgeunidg.models.classifier import Classifier
-from edgeunidg.runtime.loading import owner_of
+from edgeunidg.errors import UserError, first_line, out_of_memory
+from edgeunidg.exporters.export import FILES, Adapted, ExportedFile, convert, exportable
+from edgeunidg.exporters.live import CHECKED_STEPS, convert_live
+from edgeunidg.exporters.live_format import FOLDER, GRAPHS
+from edgeunidg.files import check_writable, write_together
+from edgeunidg.models.classifier import Classifier, checksum
+from edgeunidg.runtime.torch_loader import owner_of
 from edgeunidg.state.autosave import restore
 from edgeunidg.state.site import folders_in
+
+log = logging.getLogger(__name__)
 
 
 def export(
     model: Classifier, folder: str | os.PathLike[str], *, state: str | os.PathLike[str] | None = None
 ) -> list[ExportedFile]:
-    """Write `reference.onnx` and `classifier.onnx`. With a `state` folder, the classifier is the adapted predictor."""
-    return write_graphs(model, Path(folder), None if state is None else _adapted(model, Path(state)))
+    """Write `reference.onnx` and `classifier.onnx`, which are returned, and the folder `live`, which goes on adapting.
+
+    With a `state` folder, the classifier is the adapted predictor, and `live` starts from there.
+    Nothing is replaced until everything has matched torch.
+    """
+    paths = {Path(folder, name): output for name, output in FILES.items()}
+    live = {name: Path(folder, FOLDER, f"{name}.onnx") for name in (*GRAPHS, "start")}
+    for path in (*paths, *live.values()):
+        check_writable(path)
+    adapter, about = (None, None) if state is None else _restored(model, Path(state))
+    adapted = Adapted(adapter.predict, about) if adapter and about else None
+    graphs = {
+        path: convert(model, output, adapted if output == "probabilities" else None) for path, output in paths.items()
+    }
+    if about and not isinstance(adapter, UniDGLive):
+        log.warning("%s/ runs unidg-live, so it starts from the model, and not from %s.", FOLDER, about["method"])
+    try:
+        adapting, error = live_graphs(model, *((adapter, about) if isinstance(adapter, UniDGLive) else ()))
+    except Exception as trouble:
+        if out_of_memory(trouble):
+            raise
+        log.warning("There is no %s/, as this model's adaptation cannot be exported: %s.", FOLDER, first_line(trouble))
+        adapting = {}
+    write_together({path: graph for path, (graph, _) in graphs.items()} | {live[k]: x for k, x in adapting.items()})
+    if adapting:
+        message = "Wrote %s, which goes on adapting. Largest error against torch: %.1e over %d learning steps."
+        log.info(message, Path(folder, FOLDER), error, CHECKED_STEPS)
+    else:
+        for path in live.values():  # or an earlier model's would be run in this one's name
+            path.unlink(missing_ok=True)
+    return [ExportedFile(path, errors) for path, (_, errors) in graphs.items()]
 
 
-def _adapted(model: Classifier, path: Path) -> Adapted:
+def live_graphs(
+    model: Classifier, learnt: UniDGLive | None = None, about: dict[str, Any] | None = None
+) -> tuple[dict[str, bytes], float]:
+    """The graphs of `live`, and their error."""
+    passes, owner = Passes(exportable(model), EagerEngine()), owner_of(model, "unidg-live", "none")
+    fingerprint = owner.model
+    if learnt and (weights := passes.take_over(learnt)):
+        fingerprint = checksum({f"{fingerprint}.{name}": x for name, x in weights.items()})
+    return convert_live(model, passes, fingerprint, owner.statistics, about)
+
+
+def _restored(model: Classifier, path: Path) -> tuple[Adapter, dict[str, Any]]:
     folder, *others = folders_in(path)
     if others and folder.path != path:
         raise UserError(f"{path} holds a whole site's state. Give one predictor's folder, such as {folder.path}.")
@@ -43,4 +92,4 @@ def _adapted(model: Classifier, path: Path) -> Adapted:
     for part in backend.adapter.modules():
         if isinstance(part, Optimiser):
             part.detach()
-    return Adapted(backend.adapter.predict, {"method": owner.method, "steps": backend.adapter.steps_taken})
+    return backend.adapter, {"method": owner.method, "steps": backend.adapter.steps_taken}

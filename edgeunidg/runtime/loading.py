@@ -1,81 +1,94 @@
-"""From a model and its settings to a backend."""
+"""From a model and its settings to a backend. Only a model that needs torch imports it."""
 
 import logging
 import os
-from dataclasses import replace
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from torch import nn
-
-from edgeunidg.adaptation.adapter import Adapter, Learning
-from edgeunidg.adaptation.registry import find_method
 from edgeunidg.backends.base import Backend
-from edgeunidg.backends.devices import choose_device
-from edgeunidg.backends.engines import make_engine
-from edgeunidg.backends.torch_backend import TorchBackend
+from edgeunidg.backends.exported.backend import ExportBackend
+from edgeunidg.backends.exported.folder import Export
+from edgeunidg.backends.exported.providers import choose_gpu
 from edgeunidg.config import BATCH_SIZE, MAX_BATCH_SIZE, PredictorConfig
-from edgeunidg.errors import UserError
-from edgeunidg.models.checkpoint import load_model
-from edgeunidg.models.classifier import Classifier, checksum
-from edgeunidg.models.pretrained import DEFAULT_MODEL, from_timm
+from edgeunidg.errors import UserError, full_install
 from edgeunidg.state.format import Owner
+
+if TYPE_CHECKING:
+    from edgeunidg.models.classifier import Classifier
 
 log = logging.getLogger(__name__)
 
-ModelLike = Classifier | str | os.PathLike[str] | None
+ModelLike: TypeAlias = "Classifier | str | os.PathLike[str] | None"
 
 
-def resolve_model(model: ModelLike) -> Classifier:
-    if model is None:
-        return from_timm(DEFAULT_MODEL)[0]
-    if isinstance(model, str | os.PathLike):
-        return load_model(model)
-    if not isinstance(model, Classifier):
-        cure = " A bare nn.Module has no class names or preprocessing." * isinstance(model, nn.Module)
-        raise UserError(
-            f"The model is a {type(model).__name__}.{cure} Pass a model file's path, or the Classifier that "
-            "edgeunidg.train(), import_model() or load_model() gives."
-        )
-    return model
-
-
-def owner_of(model: Classifier, method: str, gradients: str) -> Owner:
-    statistics = checksum(vars(model.statistics)) if model.statistics else None
-    return Owner(model.fingerprint(), statistics, method, gradients if find_method(method).learns_apart else "all")
-
-
-class Loader:
+class Loader(ABC):
     """Checks what is quick to check at once, and leaves the slow part to `load`."""
 
-    def __init__(self, model: ModelLike, config: PredictorConfig, method: type[Adapter] | None = None) -> None:
-        """A benchmark may give a `method` that has no name."""
-        self._config, self._method = config, method or find_method(config.method)
-        self._engine = make_engine(
-            choose_device(config.device),
-            mixed_precision=config.mixed_precision,
-            graphs=config.graphs,
-            compiled=config.compile,
-        )
-        self._model = resolve_model(model)
-        self._learning = Learning(config.lr, config.learn_batch, config.gradients, seed=config.seed)
-        ignored = self._learning != Learning(config.lr, seed=config.seed) or config.adapt_budget not in (None, 0.5)
-        if ignored and not self._method.learns_apart:
-            log.warning(
-                "--adapt-budget, --learn-batch and --gradients are for unidg-live, and %s ignores them.", config.method
-            )
-        self.classes, self.needs_batch = self._model.classes, self._method.needs_batch
+    classes: tuple[str, ...]
+    needs_batch = False
 
-    def owner(self) -> Owner:
-        return owner_of(self._model, self._config.method, self._config.gradients)
+    def __init__(self, config: PredictorConfig) -> None:
+        self._config = config
+
+    @abstractmethod
+    def owner(self) -> Owner: ...
 
     def load(self, *, regions: int, prompt: bool, beside: bool, compare: bool) -> Backend:
         """A batch is whole frames of so many `regions`: one if labels must be `prompt`. It may learn `beside` them."""
         images = self._config.batch_size or (1 if prompt else BATCH_SIZE)
-        return TorchBackend(
-            self._model,
-            self._method,
-            self._engine,
-            batch_size=min(MAX_BATCH_SIZE, max(1, images // regions) * regions),
-            reference=self._config.reference,
-            compare=compare,
-            learning=replace(self._learning, budget=self._config.adapt_budget if beside else None),
-        )
+        batch_size = min(MAX_BATCH_SIZE, max(1, images // regions) * regions)
+        return self._backend(batch_size, self._config.adapt_budget if beside else None, compare)
+
+    @abstractmethod
+    def _backend(self, batch_size: int, budget: float | None, compare: bool) -> Backend: ...
+
+
+class ExportLoader(Loader):
+    def __init__(self, export: Export, config: PredictorConfig) -> None:
+        super().__init__(config)
+        if config.method not in ("unidg-live", "none"):
+            raise UserError(f"An export runs only unidg-live or none. For {config.method}, give the model file.")
+        if config.reference == "torch":
+            raise UserError("An export runs without torch. Use --reference auto, or give the model file.")
+        fixed = {"gradients": "none", "lr": None, "learn_batch": export.about.learn_batch, "compile": False}
+        for name, value in config.given().items():
+            if value != fixed.get(name, value):
+                flag, how = name.replace("_", "-"), f"without gradients, {fixed['learn_batch']} frames at a time"
+                log.warning("An export learns %s, and ignores --%s.", how, flag)
+        choose_gpu(config)
+        self._export, self.classes = export, export.classes
+
+    def owner(self) -> Owner:
+        about, method = self._export.about, self._config.method
+        return Owner(about.fingerprint, about.statistics, method, "all" if method == "none" else "none")
+
+    def _backend(self, batch_size: int, budget: float | None, compare: bool) -> Backend:
+        return ExportBackend(self._export, self._config, batch_size, budget, compare=compare)
+
+
+def make_loader(model: ModelLike, config: PredictorConfig, opened: dict[Any, Any] | None = None) -> Loader:
+    """A folder is an export. Loaders that are given the same `opened` read each model once."""
+    known = {} if opened is None else opened
+
+    def once(read: Callable[[Any], Any]) -> Any:
+        if (key := str(model)) not in known:
+            known[key] = read(model)
+        return known[key]
+
+    if isinstance(model, str | os.PathLike):
+        if os.path.isdir(model):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
+            return ExportLoader(once(lambda path: Export(Path(path))), config)
+        if not os.path.exists(model):  # noqa: PTH110
+            raise UserError(
+                f"The model {model} does not exist. Make a model file with `edgeunidg train` or `edgeunidg import`."
+            )
+        if Path(model).suffix == ".onnx":
+            raise UserError(f"{model} cannot adapt by itself. Give the whole folder that `edgeunidg export` wrote.")
+    with full_install("Any model but a folder from `edgeunidg export`"):
+        from edgeunidg.adaptation.registry import find_method
+        from edgeunidg.runtime.torch_loader import TorchLoader, resolve_model
+
+    method = find_method(config.method)  # before a download
+    return TorchLoader(once(resolve_model), config, method)

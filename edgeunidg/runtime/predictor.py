@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from PIL import Image
 
@@ -12,11 +12,9 @@ from edgeunidg.errors import UserError
 from edgeunidg.pixels import as_pixels, is_one_picture
 from edgeunidg.runtime.events import logged
 from edgeunidg.runtime.history import History
+from edgeunidg.runtime.loading import ModelLike, make_loader
 from edgeunidg.runtime.runner import ModelRunner
 from edgeunidg.types import Event, Frame, Pixels, Prediction
-
-if TYPE_CHECKING:
-    from edgeunidg.runtime.loading import ModelLike
 
 _SOURCE = "predictor"
 
@@ -29,16 +27,14 @@ class Predictor:
 
     def __init__(
         self,
-        model: "ModelLike" = None,
+        model: ModelLike = None,
         *,
         compare: bool = False,
         on_event: Callable[[Event], None] | None = None,
         **options: Any,
     ) -> None:
-        from edgeunidg.runtime.loading import Loader
-
         config = PredictorConfig.of({"adapt_budget": None} | options)
-        loader, beside = Loader(model, config), config.adapt_budget is not None
+        loader, beside = make_loader(model, config), config.adapt_budget is not None
         self._runner = ModelRunner(loader, config, {}, prompt=not loader.needs_batch, beside=beside, compare=compare)
         backend = self._runner.backend
         self.classes, self.device, self.reference = backend.classes, backend.device, backend.reference

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,12 +10,10 @@ from edgeunidg.backends.base import Outputs
 from edgeunidg.config import BATCH_SIZE, MAX_BATCH_SIZE, PredictorConfig
 from edgeunidg.errors import UserError
 from edgeunidg.runtime.history import History
+from edgeunidg.runtime.loading import Loader
 from edgeunidg.state.autosave import Autosave
 from edgeunidg.state.format import Crops
 from edgeunidg.types import Frame, Pixels, Prediction
-
-if TYPE_CHECKING:
-    from edgeunidg.runtime.loading import Loader
 
 _TOP_K = 5
 
@@ -37,7 +35,7 @@ class ModelRunner:
     """Takes frames of one or more regions, at the model's size. Only one thread may use it at a time."""
 
     def __init__(
-        self, loader: "Loader", config: PredictorConfig, crops: Crops, *, prompt: bool, beside: bool, compare: bool
+        self, loader: Loader, config: PredictorConfig, crops: Crops, *, prompt: bool, beside: bool, compare: bool
     ) -> None:
         """`crops` has an entry for each region, or none if they are not known. See `Loader.load` for the rest."""
         if config.freeze and config.state is None:
@@ -52,7 +50,7 @@ class ModelRunner:
                 self._autosave.resume(self.backend)
             self._open = stack.pop_all()
         self.resumed = self.backend.progress()
-        self._beside, self._unlearnt = beside, 0
+        self._beside, self._unlearnt, self._skip_still = beside, 0, config.skip_still and self.backend.skips_repeats
         self._happened: list[tuple[str, str]] = []
 
     @property
@@ -63,6 +61,8 @@ class ModelRunner:
         """Each of these consecutive frames has an image for each region, and gets a result for each."""
         count = len(regions)
         images = [image for frame in frames for image in frame]
+        if self._skip_still and not self.frozen:
+            images = [regions[row % count].steady(image) for row, image in enumerate(images)]
         offered = [regions[row % count].offer(image) for row, image in enumerate(images)] if count > 1 else None
         parts = [
             self._run(images[rows], offered and offered[rows], count)

@@ -3,13 +3,11 @@
 import logging
 from collections import defaultdict
 from collections.abc import Mapping
-from functools import cache
 from pathlib import Path
 
-from edgeunidg.adaptation.registry import find_method
 from edgeunidg.config import CameraConfig, PredictorConfig, RegionConfig
 from edgeunidg.errors import UserError
-from edgeunidg.runtime.loading import Loader, resolve_model
+from edgeunidg.runtime.loading import make_loader
 from edgeunidg.runtime.wiring import Group
 from edgeunidg.state.site import folders_in, predictor_folder
 
@@ -20,12 +18,11 @@ _Regions = dict[str | None, RegionConfig]
 
 def plan_groups(cameras: Mapping[str | None, CameraConfig], root: Path | None) -> dict[str | None, list[Group]]:
     """Each camera's predictors, with their models loaded. `root` is the site's own state folder."""
-    model_at = cache(resolve_model)
+    opened: dict[str, object] = {}
     plan: dict[str | None, list[Group]] = {}
     for name, camera in cameras.items():
         shared: dict[tuple[Path | None, str], _Regions] = defaultdict(dict)
         for key, region in camera.all_regions().items():
-            find_method(region.method)  # before a download
             shared[region.model and region.model.resolve(), region.method][key] = region
         configs = [_agreed(name, regions) for regions in shared.values()]
         plan[name] = []
@@ -33,7 +30,7 @@ def plan_groups(cameras: Mapping[str | None, CameraConfig], root: Path | None) -
             if name and root and config.state == root:
                 folder = predictor_folder(root, name, _folder_name(config, configs))
                 config = config.model_copy(update={"state": folder})
-            plan[name].append(Group(Loader(model_at(config.model), config), config, regions))
+            plan[name].append(Group(make_loader(config.model, config, opened), config, regions))
     _check_folders([group.config.state for groups in plan.values() for group in groups if group.config.state], root)
     return plan
 

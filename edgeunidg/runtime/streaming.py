@@ -9,7 +9,7 @@ from PIL import Image
 
 from edgeunidg.config import RegionConfig, StreamConfig
 from edgeunidg.errors import UserError
-from edgeunidg.runtime.loading import Loader, ModelLike
+from edgeunidg.runtime.loading import ModelLike, make_loader
 from edgeunidg.runtime.wiring import Group, open_feed
 from edgeunidg.streams.sources.opening import open_source
 from edgeunidg.streams.sources.source import Source
@@ -34,7 +34,7 @@ class Stream:
         config = StreamConfig.of(options)
         frames = open_source(source, config)
         try:
-            group = Group(Loader(model, config), config, {None: RegionConfig().under(config)})
+            group = Group(make_loader(model, config), config, {None: RegionConfig().under(config)})
             self._feed = open_feed(None, frames, config, [group], compare=compare)
         except BaseException:
             frames.close()

@@ -86,7 +86,7 @@ def test_reset_during_a_step_still_forgets_everything(held):
 def test_the_budget_is_a_share_of_the_time(monkeypatch):
     clock = [100.0]
     monkeypatch.setattr(time, "perf_counter", lambda: clock[0])
-    schedule = Schedule(CPU, 0.25)
+    schedule = Schedule(0.25)
     schedule.start(lambda: clock.__setitem__(0, 102.0))
     schedule.collect(wait=True)
     schedule.close()
@@ -96,7 +96,7 @@ def test_the_budget_is_a_share_of_the_time(monkeypatch):
 
 
 def test_a_failure_in_the_learning_thread_reaches_the_caller():
-    schedule = Schedule(CPU, 1)
+    schedule = Schedule(1)
     schedule.start(lambda: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         schedule.collect(wait=True)

@@ -22,7 +22,8 @@ from edgeunidg.backends.onnx_replica import OnnxReplica, open_replica
 from edgeunidg.backends.reference import FrozenReference, fastest, open_reference
 from edgeunidg.exporters import export as exporter
 from edgeunidg.exporters import template
-from edgeunidg.exporters.session import TENSORRT, Session
+from edgeunidg.exporters.runtime import TENSORRT
+from edgeunidg.exporters.session import Session
 
 
 def test_reference_is_exported_once_a_model_and_again_if_damaged(tmp_path, monkeypatch):
@@ -146,13 +147,14 @@ def test_the_tensorrt_cache_is_keyed_checked_and_rebuilt(tmp_path, monkeypatch):
             self.provider = TENSORRT
 
     def builds(model, batch_size=2, half=True, gpu="Orin", version="10.3"):
-        monkeypatch.setattr(tensorrt, "_gpu", lambda _: gpu)
+        monkeypatch.setattr(reference, "_gpu", lambda _: gpu)
         monkeypatch.setattr(tensorrt, "version", lambda: version)
         before = len(built)
-        tensorrt.open_session(graphs[model], model, CPU, batch_size, half, tmp_path)
+        reference.open_tensorrt(graphs[model], model, CPU, batch_size, half)
         return len(built) > before
 
-    monkeypatch.setattr(tensorrt, "Session", Caching)
+    monkeypatch.setattr(reference, "Session", Caching)
+    monkeypatch.setenv("EDGEUNIDG_CACHE", str(tmp_path))
     model, other = tiny_model(), tiny_model()
     other.encoder.conv1[0].weight.data *= -1
     graphs = {each: exporter.convert(each, "features")[0] for each in (model, other)}

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -20,10 +20,20 @@ from edgeunidg.adaptation.live.schedule import Schedule
 from edgeunidg.adaptation.replica import TorchReplica, copy_all
 from edgeunidg.adaptation.shift import Shift, source_prototypes
 from edgeunidg.config import MAX_BATCH_SIZE
+from edgeunidg.types import NOT_FINITE
 
 log = logging.getLogger(__name__)
 
 _FULL_SHIFT = 0.1  # from here on, the bank is trusted in full
+
+
+class Verdict(NamedTuple):
+    """On each of some frames: its logits, whether to learn from it, and with what pseudo-label and weight."""
+
+    logits: Tensor
+    admitted: Tensor
+    beliefs: Tensor
+    new: Tensor
 
 
 class _Outcome(NamedTuple):
@@ -62,7 +72,8 @@ class UniDGLive(Adapter):
         self._at_source = self._filled("at_source", (), 1, CPU, torch.bool)
         self._faulty = self._filled("faulty", (), 0, device, torch.bool, persistent=False)
         self._offered = torch.ones(MAX_BATCH_SIZE, dtype=torch.bool, device=device)  # an input of the captured step
-        self._schedule: Schedule[_Outcome] = Schedule(device, learning.budget)
+        self._schedule: Schedule[_Outcome] = Schedule(learning.budget)
+        self._stream: Any = torch.cuda.Stream(device) if self._schedule.beside and device.type == "cuda" else None
         self._run_step, self._run_learn = pair(self._step, self._reference), self._learner.step
 
     def step(self, images: Tensor, offered: Tensor | None = None) -> Tensor:
@@ -86,12 +97,8 @@ class UniDGLive(Adapter):
 
     @torch.no_grad()
     def predict(self, images: Tensor) -> Tensor:
-        frozen_logits = self._frozen_head(frozen := self._reference(images))
-        if not self._adapts:
-            return frozen_logits
-        z = self._encoder(images)
-        logits = self._blend(z, frozen_logits, self._evidence.alone(frozen, z), self._shift.latest)
-        return torch.where(logits.isfinite().all(1, keepdim=True), logits, frozen_logits)
+        frozen = self._reference(images)
+        return self._alone(frozen, self._encoder(images)) if self._adapts else self._frozen_head(frozen)
 
     @property
     def busy(self) -> bool:
@@ -130,27 +137,44 @@ class UniDGLive(Adapter):
     @torch.no_grad()
     def _step(self, images: Tensor, reference: Frozen) -> Tensor:
         z, frozen = self._encoder(images), reference()
+        logits, admitted, beliefs, new = self._judge(images, frozen, z, self._offered[: len(images)])
+        self._queue.push(admitted, Minibatch(images, frozen, z, beliefs, new))
+        return logits
+
+    def _judge(self, images: Tensor, frozen: Tensor, z: Tensor, offered: Tensor) -> Verdict:
         frozen_logits = self._frozen_head(frozen)
         logits = self._blend(z, frozen_logits, self._evidence(frozen, z), self._shift(frozen))
         finite = logits.isfinite().all(1)
         logits = torch.where(finite[:, None], logits, frozen_logits)
         self._faulty.logical_or_((~finite & frozen_logits.isfinite().all(1)).any())
-        admitted, new = self._novelty.admit(images, frozen, finite & self._offered[: len(images)])
-        self._queue.push(admitted, Minibatch(images, frozen, z, self._pseudo_labels(logits, new), new.float()))
-        return logits
+        admitted, new = self._novelty.admit(images, frozen, finite & offered)
+        return Verdict(logits, admitted, self._pseudo_labels(logits, new), new.float())
+
+    def _alone(self, frozen: Tensor, z: Tensor) -> Tensor:
+        frozen_logits = self._frozen_head(frozen)
+        logits = self._blend(z, frozen_logits, self._evidence.alone(frozen, z), self._shift.latest)
+        return torch.where(logits.isfinite().all(1, keepdim=True), logits, frozen_logits)
 
     def _blend(self, z: Tensor, frozen_logits: Tensor, weight: Tensor, shift: Tensor) -> Tensor:
         logits = frozen_logits.lerp(self._head(z), weight)
         return self._scores.blend(logits, z, weight * (shift[:, None] / _FULL_SHIFT).clamp(max=1))
 
     def _start(self, minibatch: Minibatch | None) -> None:
-        self._schedule.start(partial(self._learn, minibatch))
+        if self._stream is not None:  # the minibatch may still be on its way
+            self._stream.wait_stream(torch.cuda.current_stream(self._engine.device))
+        self._schedule.start(partial(self._learn if self._stream is None else self._learn_on_stream, minibatch))
         if not self._schedule.beside:
             self._collect()
 
+    def _learn_on_stream(self, minibatch: Minibatch | None) -> _Outcome:
+        with torch.cuda.device(self._engine.device), torch.cuda.stream(self._stream):
+            outcome = self._learn(minibatch)
+        self._stream.synchronize()
+        return outcome
+
     def _learn(self, minibatch: Minibatch | None) -> _Outcome:
         """Without a minibatch, only roll back. This may be in another thread, so it touches nothing that predicts."""
-        trouble = guard.trouble(*self._run_learn(*minibatch).tolist()) if minibatch else guard.NOT_FINITE
+        trouble = guard.trouble(*self._run_learn(*minibatch).tolist()) if minibatch else NOT_FINITE
         if trouble:
             self._learner.roll_back()
         return _Outcome(len(minibatch.images) if minibatch else 0, trouble, self._encoder.prepare(self._model))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from edgeunidg.adaptation.live.renormalisation import Renormalise
 from edgeunidg.adaptation.stateful import Stateful
@@ -61,28 +62,37 @@ class Correction(Stateful):
         self._moments = self._buffer("moments", self._by_class.mean(0))
         self._running = self._buffer("running", self._source.clone())
         depth = len(layers) * (1.0 if source else _EARLY)
-        self._layers = [
-            _CorrectedBatchNorm(layers[index], running, strength * (index < depth))
-            for index, running in enumerate(self._running.split(self._widths, dim=1))
-        ]
+        self._layers = [_CorrectedBatchNorm(layer, strength * (index < depth)) for index, layer in enumerate(layers)]
         swap_modules(model, dict(zip(layers, self._layers, strict=True)))
+        self.share_out()
+
+    def share_out(self) -> None:
+        """Give each layer a view of its own statistics. A trace must see this, or it takes them for constants."""
+        columns = (row.split(self._widths) for row in self._running.unbind())
+        for layer, mean, variance in zip(self._layers, *columns, strict=True):
+            layer.running_mean, layer.running_var = mean, variance
 
     @contextmanager
-    def updating(self, mix: Tensor, weights: Tensor) -> Iterator[None]:
+    def updating(self, mix: Tensor, weights: Tensor, among: Tensor) -> Iterator[None]:
         """Within this, a forward pass updates the statistics.
 
-        `weights` is how much of a picture each frame counts for, and `mix` their weighted share of each class.
+        `weights` is how much of a picture each of its frames counts for, and `mix` their weighted share of each class.
+        They stand for all the step's frames, whose weights are `among`.
         """
-        self._count.mul_(1 - len(weights) / WINDOW).add_(weights.sum())
-        shares, rate = weights / weights.sum(), weights.sum() / self._count
+        self._count.mul_(1 - len(among) / WINDOW).add_(among.sum())
+        shares, rate = weights / weights.sum(), among.sum() / self._count
         self._mix.lerp_(mix, rate)
-        expected = torch.tensordot(self._mix, self._by_class, dims=1)
-        wholes = (self._moments, expected, self._noise / self._count.clamp(min=1), self._source, self._running)
+        expected = (self._mix @ self._by_class.flatten(1)).reshape(2, -1)
+        measured = self._count.clamp(min=1) * (weights.sum() / among.sum())
+        wholes = (self._moments, expected, self._noise / measured, self._source, self._running)
         columns = (whole.split(self._widths, dim=-1) for whole in wholes)
         for layer, *own in zip(self._layers, *columns, strict=True):
             layer.update = _Update(shares, rate, *own)
         try:
             yield
+            updates = [layer.update for layer in self._layers if layer.update]
+            self._moments.copy_(torch.cat([update.moments for update in updates], dim=1))
+            self._running.copy_(torch.cat([update.running for update in updates], dim=1))
         finally:
             for layer in self._layers:
                 layer.update = None
@@ -99,12 +109,11 @@ class Correction(Stateful):
 
 
 class _CorrectedBatchNorm(nn.BatchNorm2d):
-    """Has the weights and the names of the layer that it replaces, and `running` for its (mean, variance)."""
+    """Has the weights and the names of the layer that it replaces."""
 
-    def __init__(self, layer: Any, running: Tensor, strength: float) -> None:
-        super().__init__(layer.num_features, layer.eps, affine=layer.affine, device=running.device)
+    def __init__(self, layer: Any, strength: float) -> None:
+        super().__init__(layer.num_features, layer.eps, affine=layer.affine, device=layer.running_mean.device)
         self.weight, self.bias, self.training = layer.weight, layer.bias, False
-        self.running_mean, self.running_var = running
         self.act = getattr(layer, "act", nn.Identity())  # timm folds the activation into the layer
         self._strength = strength
         self.update: _Update | None = None
@@ -112,14 +121,17 @@ class _CorrectedBatchNorm(nn.BatchNorm2d):
     def forward(self, x: Tensor) -> Tensor:
         if self.update is None:
             return self.act(super().forward(x))
-        shares, rate, moments, expected, noise, source, running = self.update
+        shares, rate, moments, expected, noise, source, _ = self.update
         with torch.no_grad():
             each = _moments(x.float())
-            batch = each.mean(1)
-            weighted = torch.matmul(shares, each, out=torch.empty_like(batch))  # `out` keeps it from being autocast
-            moments.copy_(torch.where(weighted.isfinite(), moments.lerp(weighted, rate), moments))
+            weighted = (each * shares[:, None]).sum(1)  # a matrix product would be autocast
+            moments = torch.where(weighted.isfinite(), moments.lerp(weighted, rate), moments)
             strength = self._strength * significance(moments, expected, noise, self.eps)
-            running.copy_(source.lerp(shifted(source, moments, expected, self.eps), strength))
+            running = source.lerp(shifted(source, moments, expected, self.eps), strength)
+        self.update = self.update._replace(moments=moments, running=running)
+        if not torch.is_grad_enabled():
+            return self.act(F.batch_norm(x, running[0], running[1], self.weight, self.bias, eps=self.eps))
+        batch = each.mean(1)
         weight, bias = (
             (self.weight, self.bias) if self.affine else (torch.ones_like(running[0]), torch.zeros_like(running[0]))
         )
@@ -144,6 +156,8 @@ def significance(seen: Tensor, expected: Tensor, noise: Tensor, eps: float) -> T
 
 def _moments(x: Tensor) -> Tensor:
     """Each image's mean and mean square, [2, batch, channels]."""
+    if torch.jit.is_tracing():  # ONNX Runtime pools several times faster than it reduces
+        return torch.stack([F.adaptive_avg_pool2d(power, 1).flatten(1) for power in (x, x * x)])
     pieces = x.split(max(1, 2**18 // x[0].numel()) if x.is_cpu else len(x))  # squares that fit the CPU's cache
     return torch.cat([torch.stack([piece.mean((2, 3)), piece.square().mean((2, 3))]) for piece in pieces], dim=1)
 

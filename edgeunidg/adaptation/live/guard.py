@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from edgeunidg.types import NOT_FINITE
+
 MAX_DRIFT = 0.15
 MAX_DISAGREEMENT = 0.5
-NOT_FINITE = "the adapted model gave values that are not finite"
 
 
 def compare(features: Tensor, logits: Tensor, frozen_features: Tensor, frozen_logits: Tensor) -> Tensor:

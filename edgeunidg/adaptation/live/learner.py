@@ -14,9 +14,12 @@ from edgeunidg.adaptation.losses import entropy
 from edgeunidg.adaptation.optimiser import Optimiser
 from edgeunidg.adaptation.shift import source_prototypes
 from edgeunidg.adaptation.stateful import Stateful
+from edgeunidg.config import MAX_BATCH_SIZE
 from edgeunidg.models.classifier import Classifier
 
 _CHECKED = 8  # of a step's frames, by the guard
+_MEASURED_PIXELS = 8 * 224 * 224  # in a step without gradients, unless that is fewer than `_MEASURED` frames
+_MEASURED = 8
 
 
 class Learner(Stateful):
@@ -28,17 +31,22 @@ class Learner(Stateful):
         self._frozen_head = engine.place(model.head)
         trained = parts.trained(model, gradients)
         self._optimiser = self._part("optimiser", Optimiser(trained, lr, engine)) if trained else None
-        self._correction = self._part("correction", parts.correction(model)) if model.batch_norms() else None
+        self.correction = self._part("correction", parts.correction(model)) if model.batch_norms() else None
+        pixels = model.resize.height * model.resize.width
+        self._measured = max(_MEASURED, _MEASURED_PIXELS // pixels) if gradients == "none" else MAX_BATCH_SIZE
         self.prototypes = self._part("prototypes", parts.prototypes(source_prototypes(model)))
 
     def step(self, *columns: Tensor) -> Tensor:
         """Learn from a `Minibatch`, and return the guard's figures."""
         images, frozen, adapted, beliefs, new = Minibatch(*columns)
         self.prototypes.update(adapted, beliefs)
-        weights = new.clamp(min=1 / WINDOW)  # all the repeats in a window count as one picture
+        weights = among = new.clamp(min=1 / WINDOW)  # all the repeats in a window count as one picture
+        if self._measured < len(images):
+            chosen = _sample(weights, self._measured)
+            images, beliefs, weights = images[chosen], beliefs[chosen], weights[chosen]
         mix = weights / weights.sum() @ beliefs
         with torch.set_grad_enabled(self._optimiser is not None):
-            with self._correction.updating(mix, weights) if self._correction else nullcontext():
+            with self.correction.updating(mix, weights, among) if self.correction else nullcontext():
                 z = self._engine.encode(self._model, images)
             if self._optimiser is None:
                 return z.new_zeros(2)
@@ -51,12 +59,18 @@ class Learner(Stateful):
     def roll_back(self) -> None:
         if self._optimiser:
             self._optimiser.back_off()
-        for part in filter(None, (self._correction, self.prototypes)):
+        for part in filter(None, (self.correction, self.prototypes)):
             part.reset()
 
     @torch.no_grad()
     def _check(self, images: Tensor, frozen: Tensor) -> Tensor:
         """Judge the new weights alone. Corrected statistics rightly overrule the reference in bad weather."""
-        with self._correction.suspended() if self._correction else nullcontext():
+        with self.correction.suspended() if self.correction else nullcontext():
             z = self._engine.encode(self._model, images)
         return guard.compare(z, self._model.head(z), frozen, self._frozen_head(frozen))
+
+
+def _sample(weights: Tensor, count: int) -> Tensor:
+    """The rows of the heaviest frames. Among equals they are spread evenly, by multiples of the golden ratio."""
+    order = torch.arange(len(weights), device=weights.device) * 0.618034 % 1
+    return (weights - order / WINDOW).topk(count).indices

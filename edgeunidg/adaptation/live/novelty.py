@@ -22,10 +22,11 @@ class Novelty(Stateful):
     also counts as new if its thumbnail's pattern is.
     """
 
-    def __init__(self, centre: Tensor, patience: int = 4) -> None:
+    def __init__(self, centre: Tensor, patience: int = 4, headroom: int = HEADROOM) -> None:
+        """At most `headroom` frames may come between two calls of `forget`."""
         super().__init__()
         filled = partial(self._filled, value=0, device=centre.device, persistent=False)
-        rows, size = _RECENT + HEADROOM, 3 * THUMBNAIL**2
+        rows, size = _RECENT + headroom, 3 * THUMBNAIL**2
         self._centre, self._patience, self._slots = centre, patience, torch.arange(rows, device=centre.device)
         self._recent, self._patterns = filled("recent", (rows, len(centre))), filled("patterns", (rows, size))
         self._cursor, self._mark, self._waited = (

@@ -49,8 +49,7 @@ class Prototypes(Stateful):
         )
 
     def update(self, features: Tensor, beliefs: Tensor) -> None:
-        self._bank.age(_LIFETIME // len(features))
-        self._bank.offer(features, beliefs.argmax(1), torch.special.entr(beliefs).sum(1))
+        self._bank.renew(features, beliefs.argmax(1), torch.special.entr(beliefs).sum(1), _LIFETIME // len(features))
         counts = self._bank.counts()[:, None].float()
         moved = (self._bank.sums - counts * self._source) / (counts + _ANCHOR)
         offset = moved.sum(0) / (counts / (counts + _ANCHOR)).sum().clamp(min=1)

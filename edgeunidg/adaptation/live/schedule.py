@@ -7,9 +7,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, Generic, TypeVar
-
-import torch
+from typing import Generic, TypeVar
 
 Result = TypeVar("Result")
 
@@ -18,16 +16,15 @@ class Schedule(Generic[Result]):
     """Runs one job at a time, and holds its result until that is collected.
 
     Without a budget, a job runs at once, so results do not depend on timing. With one, it runs in
-    another thread and on its own CUDA stream, and rests afterwards so as to take only that share of the time.
+    another thread, and rests afterwards so as to take only that share of the time.
     """
 
-    def __init__(self, device: torch.device, budget: float | None) -> None:
+    def __init__(self, budget: float | None) -> None:
         self.beside = budget is not None
         self.seconds = 0.0
-        self._device, self._budget, self._rested_at = device, budget, 0.0
+        self._budget, self._rested_at = budget, 0.0
         self._job: Future[Result] | None = None
         self._thread: ThreadPoolExecutor | None = None
-        self._stream: Any = torch.cuda.Stream(device) if self.beside and device.type == "cuda" else None
 
     @property
     def busy(self) -> bool:
@@ -45,8 +42,6 @@ class Schedule(Generic[Result]):
             done.set_result(self._run(job))
             self._job = done
             return
-        if self._stream is not None:  # the job's inputs may still be on their way
-            self._stream.wait_stream(torch.cuda.current_stream(self._device))
         self._thread = self._thread or ThreadPoolExecutor(1, "edgeunidg-learn", _give_way)
         self._job = self._thread.submit(self._run, job)
 
@@ -65,12 +60,7 @@ class Schedule(Generic[Result]):
 
     def _run(self, job: Callable[[], Result]) -> Result:
         started = time.perf_counter()
-        if self._stream is None:
-            result = job()
-        else:
-            with torch.cuda.device(self._device), torch.cuda.stream(self._stream):
-                result = job()
-            self._stream.synchronize()
+        result = job()
         took = time.perf_counter() - started
         self.seconds += took
         if self._budget is not None:

@@ -1,0 +1,1 @@
+"""Running the self-adapting export, with numpy and ONNX Runtime alone."""

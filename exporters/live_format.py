@@ -1,0 +1,28 @@
+"""The self-adapting export, as its writer and its runner both know it. docs/formats.md describes it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+FORMAT_VERSION = 1
+FOLDER = "live"
+NEXT = "next."
+"""Begins the name of an output that replaces a part of the state."""
+GRAPHS = ("reference", "encoder", "predict", "hold", "learn")
+"""Beside `start`, which gives the first state and describes the rest."""
+
+
+@dataclass(frozen=True)
+class Description:
+    """The metadata of `start.onnx`."""
+
+    format_version: int
+    classes: list[str]
+    resize: dict[str, Any]
+    fingerprint: str
+    statistics: str | None
+    """These two say whose saved state it can use."""
+    learn_batch: int
+    saved: list[str]
+    """The parts of the state that outlast a restart."""
+    adapted: dict[str, Any] | None
+    sha256: dict[str, str]
