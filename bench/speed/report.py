@@ -41,12 +41,13 @@ def tables(results: Sequence[Result]) -> list[Table]:
 
 
 def caption(results: Sequence[Result], machine: dict[str, Any]) -> list[str]:
-    first, last = results[0], results[-1]
+    first, last = results[0], [r for r in results if r.engine != "runner"][-1]
     references = ", ".join(dict.fromkeys(r.reference for r in results if r.reference != "not used")) or "not used"
     return [
         f"{first.backbone}, {first.size[1]} x {first.size[0]} px, batch {first.batch_size}. "
         f"Tuned: {last.device}. Reference: {references}.",
-        f"p50 and p99 are a frame's latency in ms. MB is the peak {'on the GPU' if last.peak_gpu_mb else 'resident'}.",
+        "p50 and p99 are a frame's latency in ms. MB is the peak "
+        + ("on the GPU, but the runner's is resident." if last.peak_gpu_mb else "resident."),
         ", ".join(f"{name} {value}" for name, value in machine.items()),
     ]
 
@@ -69,7 +70,7 @@ def write_report(
 
 
 def _name(result: Result) -> str:
-    engine = f" {result.engine}" if result.method in ("none", "tent") else ""
+    engine = f" {result.engine}" if result.method in ("none", "tent") or result.engine == "runner" else ""
     return result.method + engine + _CASES.get(result.case, "")
 
 

@@ -2,7 +2,6 @@
 
 import logging
 import multiprocessing
-import signal
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +9,6 @@ from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass
 from itertools import islice
-from logging.handlers import BufferingHandler
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -22,11 +20,15 @@ from edgeunidg.adaptation.norms import norm_parameters
 from edgeunidg.adaptation.registry import find_method
 from edgeunidg.backends.eager import EagerEngine
 from edgeunidg.backends.torch_backend import TorchBackend
-from edgeunidg.bench.speed.trials import CONTENDERS, Contender, Round, Setup, Trial
+from edgeunidg.bench.speed import worker
+from edgeunidg.bench.speed.runner_trial import RunnerTrial
+from edgeunidg.bench.speed.torch_trial import TorchTrial
+from edgeunidg.bench.speed.trials import CONTENDERS, Contender, Round, Setup
 from edgeunidg.errors import UserError
 from edgeunidg.images import Resize
 from edgeunidg.models.checkpoint import save_model
 from edgeunidg.models.classifier import Classifier
+from edgeunidg.runtime.exporting import export_live
 from edgeunidg.streams.sources.opening import open_source
 from edgeunidg.streams.sources.source import Sample, unchanged
 
@@ -75,12 +77,17 @@ def run(
     reading = _time_reading(setup.source, model.resize, setup.max_frames) if setup.source else None
     if setup.reference != "torch":
         TorchBackend(model, UniDGLive, EagerEngine())  # fills the cache of exports, so that no start-up pays for them
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([__name__])
+    with_torch, without = multiprocessing.get_context("forkserver"), multiprocessing.get_context("spawn")
+    with_torch.set_forkserver_preload([__name__])
     with ExitStack() as stack:
-        file = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "model.safetensors"
-        save_model(model, file)
-        pools = {c: stack.enter_context(ProcessPoolExecutor(1, context)) for c in contenders}
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        save_model(model, file := folder / "model.safetensors")
+        runners = [c for c in contenders if c.engine == "runner"]
+        if runners and not export_live(model, folder):
+            contenders = [c for c in contenders if c not in runners]
+        pools = {
+            c: stack.enter_context(ProcessPoolExecutor(1, without if c in runners else with_torch)) for c in contenders
+        }
         turns = 0
 
         def ask(contender: Contender, job: Callable[..., Any], *arguments: Any) -> Any:
@@ -96,10 +103,11 @@ def run(
                 ) from error
 
         for contender in contenders:
-            for warning in ask(contender, _start, contender, file, setup):
+            kind, path = (RunnerTrial, folder) if contender in runners else (TorchTrial, file)
+            for warning in ask(contender, worker.start, kind, contender, path, setup):
                 log.warning("%s: %s", contender.method, warning)
-        played = [[ask(contender, _round) for contender in contenders] for _ in range(rounds)]
-        facts = [pools[contender].submit(_facts).result() for contender in contenders]
+        played = [[ask(contender, worker.play) for contender in contenders] for _ in range(rounds)]
+        facts = [pools[contender].submit(worker.facts).result() for contender in contenders]
     about: dict[str, Any] = {
         "backbone": model.blueprint.architecture,
         "size": [model.resize.height, model.resize.width],
@@ -151,27 +159,3 @@ def _time_reading(name: str, resize: Resize, limit: int | None) -> dict[str, flo
         resize(sample.pixels)
         preprocess += time.thread_time() - started
     return {"decode": 1000 * decode / frames, "preprocess": 1000 * preprocess / frames}
-
-
-# The rest runs in a contender's process.
-_trial: Trial
-
-
-def _start(contender: Contender, model: Path, setup: Setup) -> list[str]:
-    """Set up and warm up. Returns the warnings."""
-    global _trial
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends the run
-    kept = BufferingHandler(100)
-    logging.getLogger("edgeunidg").addHandler(kept)
-    _trial = Trial(contender, model, setup)
-    if not setup.source:
-        _trial.round()
-    return [record.getMessage() for record in kept.buffer]
-
-
-def _round() -> Round:
-    return _trial.round()
-
-
-def _facts() -> dict[str, Any]:
-    return _trial.facts()

@@ -2,29 +2,22 @@
 
 import gc
 import logging
+import re
 import resource
 import sys
 import tempfile
 import time
+from abc import ABC, abstractmethod
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import torch
-
-from edgeunidg.adaptation.adapter import Adapter
-from edgeunidg.adaptation.live.adapter import UniDGLive
-from edgeunidg.adaptation.registry import find_method
-from edgeunidg.backends.devices import choose_device
-from edgeunidg.bench.scenarios.ablations import find_variant
-from edgeunidg.bench.speed.plain import PlainFrozen, PlainTent
 from edgeunidg.bench.speed.synthetic import HOLD, Synthetic
 from edgeunidg.config import RegionConfig, StreamConfig
-from edgeunidg.models.checkpoint import load_model
 from edgeunidg.runtime.allocator import keep_freed_memory
-from edgeunidg.runtime.torch_loader import TorchLoader
+from edgeunidg.runtime.loading import Loader
 from edgeunidg.runtime.wiring import Group, open_feed
 from edgeunidg.streams.sinks.filters import Filter
 from edgeunidg.streams.sinks.records import RecordWriter
@@ -40,6 +33,7 @@ _IDLE = 2  # a camera's next frame comes after this many times the last one's la
 class Contender:
     method: str
     engine: str
+    """`plain` or `tuned` torch, or the `runner` of an export."""
     case: str = "batch"
     """`batch`; `all-new`, where unidg-live learns from every frame; or `camera`, one frame at a time."""
 
@@ -52,9 +46,12 @@ CONTENDERS = (
     Contender("unidg", "tuned"),
     Contender("unidg-live", "tuned"),
     Contender("unidg-live", "tuned", "all-new"),
+    Contender("unidg-live", "runner"),
+    Contender("unidg-live", "runner", "all-new"),
     Contender("none", "plain", "camera"),
     Contender("none", "tuned", "camera"),
     Contender("unidg-live", "tuned", "camera"),
+    Contender("unidg-live", "runner", "camera"),
 )
 
 
@@ -81,17 +78,17 @@ class Round:
     latencies_ms: list[float] = field(default_factory=list)
 
 
-class Trial:
+class Trial(ABC):
     """Runs the same `Feed` as the command does."""
 
     def __init__(self, contender: Contender, model: Path, setup: Setup) -> None:
         self._contender, self._setup = contender, setup
-        if contender.engine == "tuned":
+        if contender.engine != "plain":
             keep_freed_memory()
         for name in ("events", "wiring"):  # their warnings are about accuracy
             logging.getLogger(f"edgeunidg.runtime.{name}").setLevel(logging.ERROR)
         started = time.perf_counter()
-        self._model = load_model(model)
+        self._load(model)
         camera = contender.case == "camera"
         self._open(setup.source or Synthetic(hold=HOLD if contender.case == "batch" else 1, live=camera))
         next(self._scenes)
@@ -125,18 +122,24 @@ class Trial:
         return result
 
     def facts(self) -> dict[str, Any]:
-        device, summary = choose_device(self._setup.device), self._feed.tally.summary()
-        resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        summary = self._feed.tally.summary()
         return {
             "batch_size": self._size,
             "frames": summary.frames,
             "learnt": summary.learnt,
             "startup_s": self._startup,
-            "peak_resident_mb": resident / 1e6,
-            "peak_gpu_mb": torch.cuda.max_memory_allocated(device) / 1e6 if device.type == "cuda" else None,
+            "peak_resident_mb": _peak_resident() / 1e6,
+            "peak_gpu_mb": None,
             "device": self._backend.device,
             "reference": self._backend.reference,
         }
+
+    @abstractmethod
+    def _load(self, model: Path) -> None: ...
+
+    @abstractmethod
+    def _loader(self, settings: dict[str, Any]) -> tuple[Loader, StreamConfig]:
+        """With these settings, and the contender's own."""
 
     def _whole_source(self, source: str) -> Round:
         result = Round()
@@ -158,18 +161,16 @@ class Trial:
         return result
 
     def _open(self, source: Source | str) -> None:
-        contender, setup = self._contender, self._setup
-        kind: type[Adapter] = find_method(contender.method)
-        options: dict[str, Any] = {"reference": setup.reference, "compile": setup.compile}
-        if contender.engine == "plain":
-            kind = PlainTent if contender.method == "tent" else PlainFrozen
-            options = {"mixed_precision": False, "graphs": False}
-        elif kind is UniDGLive:
-            kind = kind if contender.case == "batch" else find_variant("unidg-live-without-novelty")
-            options |= {"learn_batch": setup.learn_batch, "gradients": setup.gradients}
-        size = 1 if contender.case == "camera" else setup.batch_size
-        config = StreamConfig(batch_size=size, max_frames=setup.max_frames, device=setup.device, **options)
-        group = Group(TorchLoader(self._model, config, kind), config, {None: RegionConfig()})
+        case, setup = self._contender.case, self._setup
+        settings = {"batch_size": 1 if case == "camera" else setup.batch_size, "skip_still": case == "batch"}
+        loader, config = self._loader(settings | {"max_frames": setup.max_frames, "device": setup.device})
+        group = Group(loader, config, {None: RegionConfig()})
         self._feed = open_feed(None, open_source(source), config, [group], compare=False)
         self._backend = self._feed.runners[0].backend
         self._scenes = (item for item in self._feed if isinstance(item, Scene))
+
+
+def _peak_resident() -> int:
+    if sys.platform == "linux":  # where `getrusage` also counts the process that started this one
+        return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

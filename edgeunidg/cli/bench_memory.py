@@ -18,7 +18,8 @@ def run(
 ) -> None:
     """Check that resident memory stays level over a long run. Needs no data."""
     from edgeunidg.bench.speed.memory import watch
-    from edgeunidg.bench.speed.synthetic import Synthetic, timed_model
+    from edgeunidg.bench.speed.models import timed_model
+    from edgeunidg.bench.speed.synthetic import Synthetic
     from edgeunidg.runtime.streaming import Stream
 
     classifier = timed_model(model, backbone, size)

@@ -38,7 +38,7 @@ def run(
     from edgeunidg.bench.machine import describe_machine
     from edgeunidg.bench.speed import report
     from edgeunidg.bench.speed import rounds as speed
-    from edgeunidg.bench.speed.synthetic import timed_model
+    from edgeunidg.bench.speed.models import timed_model
     from edgeunidg.bench.speed.trials import Setup
     from edgeunidg.streams.sources.opening import open_source
 

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -60,6 +61,8 @@ def _system() -> Finding:
 
 
 def _torch() -> Finding:
+    if not find_spec("torch"):
+        return Finding("note", "is not installed, so only exports can run", "To train or export, run `make install`.")
     try:
         import torch
         import torchvision
@@ -93,6 +96,8 @@ def _onnx() -> Finding:
     if {"onnxruntime", "onnxruntime-gpu"} <= {str(name).replace("_", "-") for name in installed}:
         cure = "Uninstall both, and install only onnxruntime-gpu."
         return Finding("failed", "onnxruntime and onnxruntime-gpu overwrite each other's files", cure)
+    if not (find_spec("torch") and find_spec("timm")):
+        return _onnx_alone()
     try:
         import torch
 
@@ -112,6 +117,21 @@ def _onnx() -> Finding:
         cure = f"{_reinstall('onnxruntime-gpu')} It must be for torch's CUDA, {torch.version.cuda}."
         return Finding("failed", f"{about}, but {why_no_cuda()}", cure)
     return Finding("ok", about)
+
+
+def _onnx_alone() -> Finding:
+    from edgeunidg.backends.exported.providers import choose_gpu
+    from edgeunidg.config import PredictorConfig
+    from edgeunidg.exporters.runtime import onnxruntime
+
+    about = f"{onnxruntime().__version__} loads"
+    if not _has_gpu():
+        return Finding("ok", f"{about}, and there is no GPU")
+    try:
+        choose_gpu(PredictorConfig(device="cuda"))
+    except UserError as error:
+        return Finding("note", f"{about}, for the CPU only", str(error))
+    return Finding("ok", f"{about}, and has a CUDA provider, which a stream checks against the CPU as it starts")
 
 
 def _opencv() -> Finding:

@@ -33,8 +33,7 @@ def export(
     With a `state` folder, the classifier is the adapted predictor, and `live` starts from there.
     Nothing is replaced until everything has matched torch.
     """
-    paths = {Path(folder, name): output for name, output in FILES.items()}
-    live = {name: Path(folder, FOLDER, f"{name}.onnx") for name in (*GRAPHS, "start")}
+    paths, live = {Path(folder, name): output for name, output in FILES.items()}, _live_paths(folder)
     for path in (*paths, *live.values()):
         check_writable(path)
     adapter, about = (None, None) if state is None else _restored(model, Path(state))
@@ -44,13 +43,7 @@ def export(
     }
     if about and not isinstance(adapter, UniDGLive):
         log.warning("%s/ runs unidg-live, so it starts from the model, and not from %s.", FOLDER, about["method"])
-    try:
-        adapting, error = live_graphs(model, *((adapter, about) if isinstance(adapter, UniDGLive) else ()))
-    except Exception as trouble:
-        if out_of_memory(trouble):
-            raise
-        log.warning("There is no %s/, as this model's adaptation cannot be exported: %s.", FOLDER, first_line(trouble))
-        adapting = {}
+    adapting, error = _live_graphs(model, *((adapter, about) if isinstance(adapter, UniDGLive) else ()))
     write_together({path: graph for path, (graph, _) in graphs.items()} | {live[k]: x for k, x in adapting.items()})
     if adapting:
         message = "Wrote %s, which goes on adapting. Largest error against torch: %.1e over %d learning steps."
@@ -61,15 +54,32 @@ def export(
     return [ExportedFile(path, errors) for path, (_, errors) in graphs.items()]
 
 
-def live_graphs(
+def export_live(model: Classifier, folder: Path) -> bool:
+    """Write only what the runner needs. Returns whether the model allowed it."""
+    graphs, _ = _live_graphs(model)
+    write_together({_live_paths(folder)[name]: graph for name, graph in graphs.items()})
+    return bool(graphs)
+
+
+def _live_paths(folder: str | os.PathLike[str]) -> dict[str, Path]:
+    return {name: Path(folder, FOLDER, f"{name}.onnx") for name in (*GRAPHS, "start")}
+
+
+def _live_graphs(
     model: Classifier, learnt: UniDGLive | None = None, about: dict[str, Any] | None = None
 ) -> tuple[dict[str, bytes], float]:
-    """The graphs of `live`, and their error."""
+    """The graphs by name and their error, or after a warning none."""
     passes, owner = Passes(exportable(model), EagerEngine()), owner_of(model, "unidg-live", "none")
     fingerprint = owner.model
     if learnt and (weights := passes.take_over(learnt)):
         fingerprint = checksum({f"{fingerprint}.{name}": x for name, x in weights.items()})
-    return convert_live(model, passes, fingerprint, owner.statistics, about)
+    try:
+        return convert_live(model, passes, fingerprint, owner.statistics, about)
+    except Exception as trouble:
+        if out_of_memory(trouble):
+            raise
+        log.warning("There is no %s/, as this model's adaptation cannot be exported: %s.", FOLDER, first_line(trouble))
+        return {}, 0.0
 
 
 def _restored(model: Classifier, path: Path) -> tuple[Adapter, dict[str, Any]]:

@@ -46,7 +46,7 @@ class Loader(ABC):
 
 
 class ExportLoader(Loader):
-    def __init__(self, export: Export, config: PredictorConfig) -> None:
+    def __init__(self, export: Export, config: PredictorConfig, kind: type[ExportBackend] = ExportBackend) -> None:
         super().__init__(config)
         if config.method not in ("unidg-live", "none"):
             raise UserError(f"An export runs only unidg-live or none. For {config.method}, give the model file.")
@@ -58,14 +58,14 @@ class ExportLoader(Loader):
                 flag, how = name.replace("_", "-"), f"without gradients, {fixed['learn_batch']} frames at a time"
                 log.warning("An export learns %s, and ignores --%s.", how, flag)
         choose_gpu(config)
-        self._export, self.classes = export, export.classes
+        self._export, self._kind, self.classes = export, kind, export.classes
 
     def owner(self) -> Owner:
         about, method = self._export.about, self._config.method
         return Owner(about.fingerprint, about.statistics, method, "all" if method == "none" else "none")
 
     def _backend(self, batch_size: int, budget: float | None, compare: bool) -> Backend:
-        return ExportBackend(self._export, self._config, batch_size, budget, compare=compare)
+        return self._kind(self._export, self._config, batch_size, budget, compare=compare)
 
 
 def make_loader(model: ModelLike, config: PredictorConfig, opened: dict[Any, Any] | None = None) -> Loader:

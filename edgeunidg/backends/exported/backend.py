@@ -101,7 +101,7 @@ class ExportBackend:
             frame = {name: column[row : row + 1] for name, column in columns.items()}
             results, changed = graph(self._state, **frame)
             self._state |= changed
-            if results.get("admitted"):
+            if self._admits(results):
                 self._queue.append({name: x.copy() for name, x in (frame | results).items()})
             found.append(results)
 
@@ -111,6 +111,9 @@ class ExportBackend:
         logits = joined("logits" if self._adapts else "frozen_logits")
         self.seconds += time.perf_counter() - started
         return Outputs(logits, joined("frozen_logits") if self._compare else None, joined("shift"))
+
+    def _admits(self, verdict: Values) -> bool:
+        return bool(verdict.get("admitted"))
 
     def _study(self, state: Values, rows: list[Values]) -> Values:
         minibatch = {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}

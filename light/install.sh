@@ -1,0 +1,33 @@
+#!/bin/sh
+# Usage: light/install.sh [FOLDER]. Makes a virtual environment that runs exports, without torch. See docs/light.md.
+set -eu
+target=${1:-.venv-light}
+if [ -n "$(ls -A "$target" 2>/dev/null)" ] && [ ! -e "$target/.light" ]; then
+    echo "Error: $target exists, and is not a light install. Name a new folder." >&2
+    exit 2
+fi
+source=$(mktemp -d)
+trap 'rm -rf "$source"' EXIT
+cp -RL "$(dirname "$0")/." "$source"
+
+mkdir -p "$target"
+touch "$target/.light"
+case $(uname -r) in
+*tegra*) # A Jetson's OpenCV and ONNX Runtime are NVIDIA's builds, installed system-wide. JetPack 6's need numpy 1.
+    "${PYTHON:-python3}" -m venv --system-site-packages "$target"
+    "$target/bin/python" -m pip install --quiet --no-compile "$source" "numpy<2; python_version<'3.11'"
+    ;;
+*)
+    "${PYTHON:-python3}" -m venv "$target"
+    "$target/bin/python" -m pip install --quiet --no-compile "$source"
+    "$target/bin/python" -m pip uninstall --quiet --quiet --yes setuptools
+    ;;
+esac
+
+# Nothing here uses ONNX Runtime's library for C programs, numpy's tests, or most of the byte code.
+rm -rf "$target"/lib/python*/site-packages/onnxruntime/capi/libonnxruntime.so*
+find "$target"/lib/python*/site-packages -type d \( -name __pycache__ -o -path '*/numpy/*' -name tests \) -prune -exec rm -rf {} +
+# This compiles what a stream does use, for a service that cannot write here.
+env -u PYTHONDONTWRITEBYTECODE "$target/bin/python" -I -c \
+    'import av, cv2, onnxruntime, edgeunidg.cli.app, edgeunidg.cli.outputs, edgeunidg.cli.settings, edgeunidg.runtime.site'
+echo "Installed. Run $target/bin/edgeunidg stream --model EXPORT --source SOURCE" >&2
