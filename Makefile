@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
-ESLINT := .ci/node_modules/.bin/eslint
+NODE := .ci/node_modules/.installed
 FLOOR := .tools/floor
 # Three even on two cores, as many tests wait for a camera.
 PYTEST := pytest --numprocesses 3 --dist worksteal
@@ -15,7 +15,8 @@ install: $(READY)
 demo: $(READY)
 	$(BIN)/edgeunidg demo
 
-test: $(READY)
+# With npm, it also runs an export from JavaScript.
+test: $(READY) $(if $(shell command -v npm),$(NODE))
 	$(BIN)/$(PYTEST)
 
 # A Ray cluster, and the headline figures at full length, which need the research data.
@@ -35,14 +36,14 @@ soak: $(READY)
 	$(BIN)/python tests/soak.py $(SOAK)
 
 # The page's script needs npm.
-lint: $(READY) $(ESLINT)
+lint: $(READY) $(NODE)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(ESLINT) --config .ci/eslint.config.mjs streams/web
+	.ci/node_modules/.bin/eslint --config .ci/eslint.config.mjs streams/web tests/exporters
 
-$(ESLINT): .ci/package.json
+$(NODE): .ci/package.json
 	npm install --prefix .ci --no-package-lock --no-audit --no-fund --silent
 	touch $@
 

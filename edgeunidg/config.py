@@ -173,7 +173,9 @@ class StreamConfig(SourceConfig, PredictorConfig):
 
 
 class RegionConfig(PredictorConfig):
-    model: Path | None = _option(None, "A model file, or a folder from `export`, which needs no torch. [default: ImageNet MobileNetV3]", "PATH")
+    model: Path | None = _option(
+        None, "A model file, or a folder from `export`, which needs no torch. [default: ImageNet MobileNetV3]", "PATH"
+    )
     crop: Crop = SourceConfig.model_fields["crop"]  # type: ignore[assignment]
     changes_only: bool = _option(False, "Write a record only when the label changes.")
     min_confidence: Annotated[

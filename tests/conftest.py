@@ -14,6 +14,7 @@ from hypothesis import settings
 from playwright.sync_api import sync_playwright
 from pretend_gpu import pretend_gpu
 
+import edgeunidg
 from edgeunidg.cli.app import main
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # the tests are already side by side, and their models are tiny
@@ -62,6 +63,13 @@ def shared():
 @pytest.fixture(scope="session")
 def scene(tmp_path_factory):
     return make_scene(tmp_path_factory.mktemp("scene"))
+
+
+@pytest.fixture(scope="session")
+def exported(scene, tmp_path_factory):
+    """The scene's model, as `export` writes it."""
+    edgeunidg.export(scene.model, folder := tmp_path_factory.mktemp("exported"))
+    return folder
 
 
 @pytest.fixture

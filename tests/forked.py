@@ -26,7 +26,9 @@ class Forked(psutil.Process):
     """As much of `Popen` as the tests use, with text pipes. What libraries read on import cannot be set for it."""
 
     def __init__(self, *arguments, **environment):
-        _context.set_forkserver_preload(["edgeunidg.cli.app", "edgeunidg.runtime.site"])
+        _context.set_forkserver_preload(
+            ["edgeunidg.cli.app", "edgeunidg.runtime.site", "edgeunidg.runtime.torch_loader"]
+        )
         ours, theirs = zip(_context.Pipe(duplex=False), _context.Pipe(duplex=False), strict=True)
         given = (list(map(str, arguments)), os.environ | environment, *theirs)
         self._child = _context.Process(target=_main, args=given)

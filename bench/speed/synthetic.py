@@ -32,4 +32,6 @@ class Synthetic(Source):
 
 def pictures(number: int, size: Resize) -> Pixels:
     enlarge = Resize(size.height, size.width, interpolation="nearest")
-    return np.stack([enlarge(x) for x in np.random.default_rng(number).integers(256, size=(number, 6, 6, 3), dtype=np.uint8)])
+    return np.stack(
+        [enlarge(x) for x in np.random.default_rng(number).integers(256, size=(number, 6, 6, 3), dtype=np.uint8)]
+    )

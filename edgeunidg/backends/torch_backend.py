@@ -43,7 +43,9 @@ class TorchBackend:
         self._reference, replica = FrozenReference(_unused, "not used"), None
         if self._referring:
             paired = method.uses_reference and method is not NoAdaptation
-            self._reference = open_reference(model, reference, engine, batch_size, paired=paired, repeats=method.learns_apart)
+            self._reference = open_reference(
+                model, reference, engine, batch_size, paired=paired, repeats=method.learns_apart
+            )
         if method.learns_apart and engine.device == CPU and self._reference.eager is None:
             replica = open_replica(model, self._reference, batch_size)
         self.skips_repeats = replica is not None

@@ -38,7 +38,9 @@ class Owner:
             raise UserError(f"The state in {folder} is from another model. Give that --model, {cure}.")
         if self != other:
             options = f"--method {self.method}" + f" --gradients {self.gradients}" * (self.method == other.method)
-            raise UserError(f"The state in {folder} was learnt with {options}. Use that, {cure}.")
+            exporting = " An export can start from it: see `edgeunidg export --state`."
+            hint = exporting * (self.method == other.method and other.gradients == "none")
+            raise UserError(f"The state in {folder} was learnt with {options}. Use that, {cure}.{hint}")
 
 
 @dataclass(frozen=True)

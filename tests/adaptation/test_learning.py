@@ -10,7 +10,6 @@ from helpers import adapt, make_adapter, pictures, same_state, tiny_model
 
 import edgeunidg
 from edgeunidg.adaptation.adapter import Learning
-from edgeunidg.adaptation.engine import CPU
 from edgeunidg.adaptation.live.adapter import UniDGLive
 from edgeunidg.adaptation.live.parts import Parts
 from edgeunidg.adaptation.live.schedule import Schedule

@@ -25,7 +25,7 @@ def test_bench_alone_is_bench_speed_and_needs_no_data(cli, tmp_path, monkeypatch
         assert (r["backbone"], r["batch_size"]) == ("test_resnet", 1 if case == "camera" else 8)
         assert min(r["step_ms"], r["fps"], r["startup_s"], r["peak_resident_mb"]) > 0
         assert 0 < r["latency_p50_ms"] <= r["latency_p99_ms"]
-        assert ("ONNX Runtime" in r["reference"]) == (engine == "tuned" and method != "tent")
+        assert ("ONNX Runtime" in r["reference"]) == (engine != "plain" and method != "tent")
         if case != "camera":
             share = 0 if method == "none" else 0.25 if (method, case) == ("unidg-live", "batch") else 1
             assert r["learnt"] / r["frames"] == pytest.approx(share, abs=0.1)
@@ -37,10 +37,12 @@ def test_bench_alone_is_bench_speed_and_needs_no_data(cli, tmp_path, monkeypatch
 def test_a_source_is_timed_stage_by_stage(cli, scene, tmp_path):
     given = ["--model", scene.model_file, "--source", scene.video, "--max-frames", 300, "--rounds", 1]
     cli("bench", "speed", *given, "--methods", "unidg-live", "--out", tmp_path, "--device", "cpu")
-    usual, all_new = json.loads((tmp_path / "results.json").read_text())["results"]
-    assert usual["frames"] == 300 and 0 < usual["learnt"] < all_new["learnt"] == 288
-    assert list(usual["stages_ms"]) == ["decode", "preprocess", "predict", "learn", "write"]
-    assert all(value > 0 for value in usual["stages_ms"].values())
+    results = json.loads((tmp_path / "results.json").read_text())["results"]
+    assert [r["engine"] for r in results] == ["tuned", "tuned", "runner", "runner"]
+    for usual, all_new in (results[:2], results[2:]):
+        assert usual["frames"] == 300 and 0 < usual["learnt"] < all_new["learnt"] == 288
+        assert list(usual["stages_ms"]) == ["decode", "preprocess", "predict", "learn", "write"]
+        assert all(value > 0 for value in usual["stages_ms"].values())
 
 
 @pytest.mark.parametrize(("plain", "method"), [(PlainTent, "tent"), (PlainFrozen, "none")])

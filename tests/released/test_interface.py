@@ -30,7 +30,7 @@ COMMANDS = {
         --max-frames --batch-size --lr --adapt-budget=0.5 --reference=auto --mixed-precision --no-mixed-precision
         --graphs --no-graphs --compile --device=auto --seed=0 --state --save-every=600.0 --freeze --no-freeze
         --changes-only --no-changes-only --min-confidence=0.0 --rotate=100.0 --keep=5 --serve --token --max-frame-age
-        --mqtt --mqtt-topic --mqtt-password --config""",
+        --mqtt --mqtt-topic --mqtt-password --config --skip-still --no-skip-still""",
     "export": "--model --out --state",
     "capture": f"{CAMERA} --out --count=200 --difference=12",
     "doctor": "--source --camera-password",
@@ -50,6 +50,7 @@ KEYWORDS = {
     **{"adapt_budget": 0.5, "learn_batch": 32, "gradients": "all", "seed": 0, "device": "auto", "reference": "auto"},
     **{"mixed_precision": True, "graphs": True, "compile": False, "on_event": None, "state": None, "save_every": 600},
     **{"freeze": False, "crop": None, "max_fps": None, "camera_password": None, "camera_timeout": 5, "decoder": "auto"},
+    **{"skip_still": True},
 }
 CALLS = {
     "stream": "source model",

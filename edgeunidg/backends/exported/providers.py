@@ -93,7 +93,9 @@ class Placement:
     def _on_cuda(self, name: str) -> Graph:
         graph = Graph(open_graph(self._export.graph(name), self.threads, self.gpu))
         if graph.provider != CUDA:
-            raise RuntimeError("ONNX Runtime's CUDA provider does not load. It needs CUDA and cuDNN of its own versions")
+            raise RuntimeError(
+                "ONNX Runtime's CUDA provider does not load. It needs CUDA and cuDNN of its own versions"
+            )
         self._compare(name, graph)  # a missing library may show only now
         return graph
 

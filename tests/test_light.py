@@ -1,0 +1,68 @@
+"""What each kind of install gets."""
+
+import subprocess
+import sys
+
+import pytest
+from helpers import ROOT, records
+from packaging.requirements import Requirement
+
+tomllib = pytest.importorskip("tomllib" if sys.version_info >= (3, 11) else "tomli")
+FULL, LIGHT = (tomllib.loads((ROOT / x / "pyproject.toml").read_text())["project"] for x in (".", "light"))
+
+
+def test_the_light_install_is_small_and_adapts_without_torch(scene, exported, tmp_path):
+    folder = tmp_path / "a new place"
+    subprocess.run([ROOT / "light/install.sh", folder], check=True, cwd=tmp_path)
+    assert int(subprocess.check_output(["du", "-sk", folder]).split()[0]) * 1024 < 500e6
+
+    def run(*arguments, status=0):
+        line = [folder / "bin/edgeunidg", *map(str, arguments)]
+        result = subprocess.run(line, capture_output=True, text=True, cwd=tmp_path)
+        assert result.returncode == status, result.stderr
+        return result.stdout, " ".join(result.stderr.split())
+
+    source = ["--source", scene.video]
+    outputs = ["--labels", scene.labels, "--state", "state", "--serve", 0, "--video", "v.mp4", "--out", "-"]
+    found, report = run("stream", *source, "--model", exported, *outputs)
+    pairs = zip(records(found), scene.truth, strict=True)
+    assert sum((r["label"] == x) - (r["frozen_label"] == x) for r, x in pairs) > 60 and "CPUExecutionProvider" in report
+    assert "unidg-live" in "".join(run("state", "show", "state"))
+    assert "only exports can run" in "".join(run("doctor", *source))
+    run("capture", *source, "--out", "images", "--count", 1)
+    for arguments in [
+        ["stream", *source, "--model", scene.model_file],
+        ["export", "--model", scene.model_file, "--out", "onnx"],
+        ["train", "--data", scene.data, "--out", "m.safetensors"],
+        ["import", "resnet18", "--out", "m.safetensors"],
+        *[["bench"], ["bench", "memory"], ["demo"]],
+    ]:
+        assert "needs the full install" in run(*arguments, status=2)[1]
+
+
+def test_the_light_install_leaves_a_folder_of_the_user_s_alone(tmp_path):
+    (tmp_path / "notes").write_text("mine")
+    result = subprocess.run([ROOT / "light/install.sh", tmp_path], capture_output=True, text=True)
+    assert result.returncode == 2 and "Name a new folder" in result.stderr and len(list(tmp_path.iterdir())) == 1
+
+
+def test_the_light_package_is_the_full_one_with_fewer_dependencies():
+    assert all(LIGHT[key] == FULL[key] for key in ("name", "version", "requires-python", "scripts"))
+    own = {Requirement(line).name for line in set(LIGHT["dependencies"]) - set(FULL["dependencies"])}
+    assert own == {"onnxruntime", "opencv-python-headless"}
+
+
+@pytest.mark.parametrize(
+    ("system", "machine", "release", "expected"),
+    [
+        ("linux", "x86_64", "6.8.0-generic", ["onnxruntime-gpu"]),
+        ("linux", "aarch64", "6.6.31+rpt-rpi-2712", ["onnxruntime"]),
+        ("linux", "aarch64", "5.15.148-tegra", []),
+        ("darwin", "arm64", "24.1.0", ["onnxruntime"]),
+        ("darwin", "x86_64", "23.6.0", ["onnxruntime"]),
+    ],
+)
+def test_each_system_gets_an_onnx_runtime_that_exists_for_it(system, machine, release, expected):
+    platform = {"sys_platform": system, "platform_machine": machine, "platform_release": release}
+    builds = [Requirement(line) for line in FULL["dependencies"] if line.startswith("onnxruntime")]
+    assert [build.name for build in builds if build.marker.evaluate(platform)] == expected
