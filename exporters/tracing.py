@@ -25,7 +25,7 @@ Named = Mapping[str, Tensor]
 def trace_stateful(
     function: Callable[..., Named], example: Named, state: Named, *, any_batch: bool = False
 ) -> onnx.ModelProto:
-    """Its inputs are the arguments and the state that it reads. Its outputs are the results and the state it changes."""
+    """The graph takes the arguments and the state that it reads, and gives the results and the state it changes."""
     before, versions = [x.clone() for x in state.values()], [x._version for x in state.values()]
     results = list(function(**example))
     changed = [name for (name, x), version in zip(state.items(), versions, strict=True) if x._version != version]
@@ -77,7 +77,7 @@ def constants(values: Named, ir_version: int, names: Collection[str]) -> onnx.Mo
     for name in names:
         array, output = values[name].numpy(), NEXT + name
         if array.size > 1 and (array == array.flat[0]).all():
-            shape, first = (onnx.numpy_helper.from_array(x) for x in (np.int64(array.shape), array.ravel()[:1]))
+            shape, first = (onnx.numpy_helper.from_array(x) for x in (np.array(array.shape, np.int64), array.ravel()[:1]))
             nodes.append(make.make_node("Constant", [], [f"{name}.shape"], value=shape))
             nodes.append(make.make_node("ConstantOfShape", [f"{name}.shape"], [output], value=first))
         else:

@@ -140,10 +140,10 @@ def test_one_class_from_the_source_moves_no_statistic_but_fog_does(backbone, mon
     with torch.no_grad():
         before, uncorrected = model(bright), model(foggy)
         correction = Correction(model, strength=1, doubt=0)
-        with correction.updating(torch.tensor([0.0, 1.0]), torch.ones(32)):
+        with correction.updating(torch.tensor([0.0, 1.0]), torch.ones(32), torch.ones(32)):
             model(dim)
         torch.testing.assert_close(model(bright), before, atol=2e-3, rtol=0)
-        with correction.updating(torch.tensor([1.0, 0.0]), torch.ones(32)):
+        with correction.updating(torch.tensor([1.0, 0.0]), torch.ones(32), torch.ones(32)):
             during = model(foggy)
         torch.testing.assert_close(during, model(foggy), atol=2e-3, rtol=0)
         assert (during - before).norm() < (uncorrected - before).norm() / 20
@@ -166,9 +166,9 @@ def test_a_background_seen_for_ever_counts_as_one_picture():
     def moved(background):
         model = tiny_model()
         correction = Correction(model)
-        before = correction.snapshot()["running"]
+        before, weights = correction.snapshot()["running"], torch.full((32,), 1 / WINDOW)
         for _ in range(40):
-            with torch.no_grad(), correction.updating(torch.full((4,), 0.25), torch.full((32,), 1 / WINDOW)):
+            with torch.no_grad(), correction.updating(torch.full((4,), 0.25), weights, weights):
                 model(background.expand(32, -1, -1, -1))
         return (correction.snapshot()["running"] - before).norm()
 

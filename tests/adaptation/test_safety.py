@@ -69,8 +69,7 @@ def test_bank_entries_expire_however_confident():
     bank.offer(torch.tensor([[1.0, 0.0]] * 2), label.repeat(2), torch.zeros(2))
     history = []
     for _ in range(4):
-        bank.age(3)
-        bank.offer(torch.tensor([[0.0, 1.0]]), label, torch.ones(1))
+        bank.renew(torch.tensor([[0.0, 1.0]]), label, torch.ones(1), lifetime=3)
         history.append(bank.sums[0].tolist())
     assert history == [[2, 0], [2, 0], [0, 1], [0, 2]]
 

@@ -101,7 +101,7 @@ def test_a_wrong_image_is_told_what_to_pass(frozen, image, cure):
 
 def test_other_mistakes_are_named(scene, frozen):
     for call, message in [
-        (lambda: edgeunidg.Predictor(torch.nn.Linear(2, 2)), "bare nn.Module.*Pass a model file's path"),
+        (lambda: edgeunidg.Predictor(torch.nn.Linear(2, 2)), "bare nn.Module.*Pass a model's path"),
         (lambda: edgeunidg.Predictor(scene.model, metod="tent"), "Did you mean 'method'"),
         (lambda: edgeunidg.Predictor(scene.model, crop="0,0,1,1"), "'crop' is no option"),
         (lambda: frozen.predict_batch(IMAGE), "call predict"),

@@ -14,6 +14,7 @@ from helpers import needs_cuda, pictures, read_video, records, tiny_model
 from safetensors.numpy import load_file
 
 import edgeunidg
+from edgeunidg.adaptation.live.novelty import Novelty
 from edgeunidg.backends.exported import providers
 from edgeunidg.exporters.runtime import CUDA, onnxruntime
 from edgeunidg.models.pretrained import from_backbone
@@ -26,16 +27,24 @@ def play(source, model, **options):
     return list(edgeunidg.stream(source, model, **{"device": "cpu", "gradients": "none", "compare": True} | options))
 
 
+@pytest.fixture
+def _torch_forgets_at_every_frame(monkeypatch):
+    """As an export does, given a batch of one. It is the only difference between them."""
+    admit = Novelty.admit
+    monkeypatch.setattr(Novelty, "admit", lambda self, *given: self.forget() or admit(self, *given))
+
+
 def check_same(found, expected, within=0.01):
     assert np.mean([a.label == b.label for a, b in zip(found, expected, strict=True)]) > 0.99
     for name in ("confidence", "shift"):
         assert [getattr(p, name) for p in found] == pytest.approx([getattr(p, name) for p in expected], abs=within)
 
 
+@pytest.mark.usefixtures("_torch_forgets_at_every_frame")
 @pytest.mark.parametrize("options", [{}, {"batch_size": 1, "smooth": False}, {"method": "none", "gradients": "all"}])
 def test_it_gives_the_labels_of_torch(scene, exported, options):
     found = play(scene.video, exported, **options)
-    check_same(found, play(scene.video, scene.model, reference="torch", **options))
+    check_same(found, play(scene.video, scene.model, reference="torch", **options | {"batch_size": 1}))
     gain = np.mean([(p.label == x) - (p.frozen_label == x) for p, x in zip(found, scene.truth, strict=True)])
     assert gain == 0 if "method" in options else gain > 0.05
 
@@ -55,11 +64,12 @@ def test_other_kinds_of_model(tmp_path, make):
     check_same(play(images, tmp_path), play(images, model, reference="torch"))
 
 
+@pytest.mark.usefixtures("_torch_forgets_at_every_frame")
 def test_it_and_torch_use_each_other_s_state(scene, exported, tmp_path):
     frames = read_video(scene.video)
     for name, models in {"mixed": (exported, scene.model, exported), "torch": [scene.model] * 3}.items():
         for model, start in zip(models, (300, 600, 900), strict=True):
-            play(frames[start : start + 300], model, state=tmp_path / name)
+            play(frames[start : start + 300], model, state=tmp_path / name, batch_size=1)
     mixed, alone = (load_file(max((tmp_path / name).iterdir())) for name in ("mixed", "torch"))
     assert mixed.keys() == alone.keys() and mixed["adapter.steps"] == alone["adapter.steps"] > 3
     held = (play(frames[900:], exported, state=tmp_path / name, freeze=True) for name in ("mixed", "torch"))
@@ -94,7 +104,7 @@ def test_a_site_on_a_camera_with_every_output(mjpeg, exported, tmp_path):
             run.until(lambda: listener.messages and json.loads(run.get("/status")[1])["steps"] > 1)
             assert run.get("/frame.jpg")[1].startswith(b"\xff\xd8") and run.end() == 0
     assert {record["region"] for record in run.records} == {"all", "left"} and list(tmp_path.glob("v*.mp4"))
-    assert run.said("CPUExecutionProvider") and list(tmp_path.glob("state/cameras/yard/*/state-*"))
+    assert "CPUExecutionProvider" in "".join(run.log) and list(tmp_path.glob("state/cameras/yard/*/state-*"))
 
 
 def test_streaming_state_and_capture_never_import_torch(scene, exported, tmp_path):

@@ -96,7 +96,7 @@ class ExportBackend:
         features = self._reference(batch)
         adapted = self._adapted(batch) if self._adapted else features
         wanted = np.ones(len(batch), bool) if offered is None else np.array(offered)
-        columns = {"images": batch, "features": features, "adapted": adapted, "offered": wanted}
+        columns: Values = {"images": batch, "features": features, "adapted": adapted, "offered": wanted}
         for row in range(len(batch)):
             frame = {name: column[row : row + 1] for name, column in columns.items()}
             results, changed = graph(self._state, **frame)
