@@ -70,8 +70,8 @@ def write_report(
 
 
 def _name(result: Result) -> str:
-    engine = f" {result.engine}" if result.method in ("none", "tent") or result.engine == "runner" else ""
-    return result.method + engine + _CASES.get(result.case, "")
+    engine = f" {result.engine}" if result.method in ("none", "tent") else ""
+    return ("runner" if result.engine == "runner" else result.method + engine) + _CASES.get(result.case, "")
 
 
 def _number(value: float | None) -> str:

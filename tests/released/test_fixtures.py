@@ -66,3 +66,15 @@ def test_an_export_can_take_the_place_of_a_released_one(model, tmp_path, stored,
     assert new.get_modelmeta().custom_metadata_map == old.get_modelmeta().custom_metadata_map
     assert [(x.name, x.shape) for x in new.get_outputs()] == [(x.name, x.shape) for x in old.get_outputs()]
     np.testing.assert_allclose(*(each.run(None, {"images": FRAMES})[0] for each in (new, old)), atol=1e-3)
+
+
+def test_a_self_adapting_export(images, tmp_path):
+    """It was made from the model above, by the first release that had the runner."""
+    export = V1.with_name("live-v1")
+    stream = edgeunidg.stream(images, export, device="cpu")
+    check(list(stream), json.loads((export / "expected.json").read_text()))
+    assert stream.summary().steps
+
+    state = shutil.copytree(V1 / "state/unidg-live-none", tmp_path / "state")
+    frozen = edgeunidg.stream(images, export, device="cpu", state=state, freeze=True, smooth=False)
+    check(list(frozen), EXPECTED["unidg-live-none"]["frozen"])
