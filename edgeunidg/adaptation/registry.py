@@ -5,6 +5,8 @@ from edgeunidg.adaptation.frozen import NoAdaptation
 from edgeunidg.adaptation.live.adapter import UniDGLive
 from edgeunidg.adaptation.published.batch_norm import BatchNorm
 from edgeunidg.adaptation.published.pl import PseudoLabel, PseudoLabelClf
+from edgeunidg.adaptation.published.roid import Roid
+from edgeunidg.adaptation.published.rotta import Rotta
 from edgeunidg.adaptation.published.shot import Shot, ShotIM
 from edgeunidg.adaptation.published.t3a import T3A
 from edgeunidg.adaptation.published.tast import Tast, TastBN
@@ -25,6 +27,8 @@ METHODS: dict[str, type[Adapter]] = {
     "t3a": T3A,
     "tast": Tast,
     "tast-bn": TastBN,
+    "roid": Roid,
+    "rotta": Rotta,
     "unidg": UniDG,
     "unidg-norm": UniDGNorm,
     "unidg-released": UniDGReleased,

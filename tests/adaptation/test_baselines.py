@@ -1,5 +1,7 @@
 """Each published method against a plain statement of its definition, with growing lists and torch's own Adam."""
 
+import math
+from collections import Counter
 from copy import deepcopy
 
 import pytest
@@ -9,7 +11,11 @@ from torch import nn
 from torch.nn import functional as F
 
 from edgeunidg.adaptation.adapter import Learning
+from edgeunidg.adaptation.engine import CPU
 from edgeunidg.adaptation.norms import norm_parameters
+from edgeunidg.adaptation.published.augmentation import Augmentation
+from edgeunidg.adaptation.published.roid import _only
+from edgeunidg.adaptation.published.rotta import _ImageBank
 from edgeunidg.adaptation.registry import METHODS
 
 BATCHES = [pictures(16, seed=seed) for seed in range(4)]
@@ -74,7 +80,7 @@ def test_the_default_learning_rate_is_the_documented_one(method):
             adapt(adapter, pictures(32, seed=seed))
         return adapter.snapshot()
 
-    documented, default = 1e-3 if method in ("tent", "tast", "tast-bn") else 5e-5, state_after(None)
+    documented, default = 1e-3 if method in ("tent", "tast", "tast-bn", "roid", "rotta") else 5e-5, state_after(None)
     assert same_state(default, state_after(documented))
     assert not same_state(default, state_after(2 * documented))
 
@@ -187,3 +193,90 @@ def test_tast_bn():
         adam.step()
         expected.append(logits)
     agree("tast-bn", expected, bank=2)
+
+
+def test_the_augmentation_follows_its_seed_and_changes_with_each_call():
+    first, same, other = (Augmentation(seed, "border", CPU) for seed in (0, 0, 1))
+    images = BATCHES[0][:, :24]
+    changed = first(images)
+    assert (changed.shape, changed.dtype) == (images.shape, images.dtype) and torch.equal(changed, same(images))
+    assert not any(torch.equal(changed, x) for x in (images, first(images), other(images)))
+    first._draws.zero_()
+    assert torch.equal(first(images), images)
+
+
+def test_roid():
+    model, augment = deepcopy(confident_model()).train(), Augmentation(0, "reflection", CPU)
+    trained, source = norm_parameters(model), norm_parameters(confident_model())
+    adam, tendency, expected = torch.optim.Adam(trained, 1e-2), torch.full((4,), 0.25), []
+    for images in BATCHES:
+        logits = model(images)
+        p = logits.softmax(1)
+        with torch.no_grad():
+            both = (1 - F.normalize(p) @ F.normalize(tendency, dim=0), -entropy(logits))
+            diversity, certainty = ((x - x.min()) / (x.max() - x.min()) for x in both)
+            kept, mix = diversity >= diversity.mean(), p.mean(0)
+            tendency, smoothing = 0.9 * tendency + 0.1 * mix, max(1 / 16, 1 / 4) / mix.max()
+            expected.append(logits * 4 * (mix + smoothing) / (1 + 4 * smoothing))
+        assert 0 < kept.sum() < 16 and torch.equal(kept[_only(kept)], torch.ones_like(kept))
+        q, capped = model(augment(images[_only(kept)])).softmax(1), p.clamp(max=0.99)
+        losses = -(capped * (capped / (1 - capped) + 1e-5).log() + (p * q.log() + q * p.log()) / 2).sum(1)
+        adam.zero_grad()
+        ((3 * diversity * certainty).exp() * losses)[kept].sum().div(16).backward()
+        adam.step()
+        for ours, theirs in zip(trained, source, strict=True):
+            ours.data = 0.99 * ours.data + 0.01 * theirs.data
+    agree("roid", expected, lr=1e-2)
+
+
+@pytest.mark.parametrize("method", ["roid", "rotta"])
+def test_a_still_picture_leaves_the_state_finite(method):
+    adapter = make_adapter(method, confident_model())
+    for _ in range(2):
+        adapt(adapter, torch.zeros_like(pictures(32)))
+    assert all(x.isfinite().all() for x in adapter.state_dict().values())
+
+
+@pytest.mark.parametrize("classes", [3, 4, 100])
+def test_rotta_s_bank_balances_the_classes_and_prefers_the_new_and_certain(classes):
+    bank, rows = _ImageBank(confident_model()), []
+    images, logits = pictures(320), 3 * torch.randn(320, classes, generator=torch.Generator().manual_seed(0))
+    logits[:100, 0] += 5
+    for now, (label, doubt) in enumerate(zip(logits.argmax(1).tolist(), entropy(logits).tolist(), strict=True)):
+        sizes, doubt = Counter(row[1] for row in rows), doubt / math.log(classes)
+        full = sizes[label] >= 64 / classes
+        if full or len(rows) == 64:
+            rivals = [row for row in rows if (row[1] == label if full else sizes[row[1]] == max(sizes.values()))]
+            score, worst = max((1 / (1 + math.exp((row[0] - now) / 64)) + row[2], row) for row in rivals)
+            if score <= 0.5 + doubt:
+                continue
+            rows.remove(worst)
+        rows.append((now, label, doubt))
+    for part in zip(images.split(50), logits.split(50), strict=True):
+        bank.offer(*part)
+    held = bank.labels >= 0
+    arrivals = 320 - bank.ages[held].long()
+    assert sorted(arrivals.tolist()) == [row[0] for row in rows] and torch.equal(bank.images[held], images[arrivals])
+
+
+def test_rotta_steps_every_64_images_on_its_bank_alone():
+    model = confident_model()
+    adapter, images = make_adapter("rotta", model), pictures(64)
+    before = deepcopy(adapter.state_dict())
+    torch.testing.assert_close(adapt(adapter, images[:63]), model(images[:63]), atol=1e-4, rtol=1e-4)
+    assert same_state(before, adapter.state_dict())
+    adapt(adapter, images[63:])
+    after, held = adapter.state_dict(), adapter._bank.labels >= 0
+    assert adapter.steps_taken == 1 and not held.all()
+    moved = {name: after[name] - before[name] for name in ("followed", "optimiser.weights")}
+    torch.testing.assert_close(1000 * moved["followed"], moved["optimiser.weights"], atol=1e-4, rtol=0)
+
+    plain, seen = deepcopy(model), []
+    plain.batch_norms()[0].register_forward_pre_hook(lambda _, x: seen.append(x[0]))
+    plain(adapter._bank.images[held])
+    measured = torch.stack([seen[0].mean((0, 2, 3)), seen[0].var((0, 2, 3), correction=0)])
+    torch.testing.assert_close(after["teacher.0"], 0.95 * before["teacher.0"] + 0.05 * measured)
+
+    heir = make_adapter("rotta", model)
+    heir.restore(after)
+    assert torch.equal(heir.predict(images), adapter.predict(images))

@@ -78,3 +78,16 @@ def test_a_self_adapting_export(images, tmp_path):
     state = shutil.copytree(V1 / "state/unidg-live-none", tmp_path / "state")
     frozen = edgeunidg.stream(images, export, device="cpu", state=state, freeze=True, smooth=False)
     check(list(frozen), EXPECTED["unidg-live-none"]["frozen"])
+
+
+@pytest.mark.parametrize("method", ["roid", "rotta"])
+def test_the_state_of_a_later_method(images, model, tmp_path, method):
+    """It was learnt from the frames above, by the first release that had the method."""
+    stored = V1.with_name("roid-rotta-v1")
+    options = {"device": "cpu", "method": method, "state": shutil.copytree(stored / method, tmp_path / "state")}
+    frozen = edgeunidg.stream(images, model, freeze=True, smooth=False, **options)
+    check(list(frozen), json.loads((stored / "expected.json").read_text())[method])
+    list(edgeunidg.stream(images, model, **options))
+    saves = sorted(options["state"].iterdir())
+    old, new = ({k: (x.shape, x.dtype) for k, x in load_file(path).items()} for path in saves)
+    assert new == old

@@ -95,7 +95,7 @@ def test_freezing_keeps_the_gain_and_changes_nothing(cli, scene, state):
     assert play(scene, state, 1)[0].summary().resumed_steps == 0
 
 
-@pytest.mark.parametrize("method", ["unidg-live", "t3a", "tast", "shot", "tent-clf"])
+@pytest.mark.parametrize("method", ["unidg-live", "t3a", "tast", "shot", "tent-clf", "rotta"])
 def test_the_export_matches_a_frozen_stream(cli, scene, state, tmp_path, method):
     if method != "unidg-live":
         play(scene, state := tmp_path / "other", 96, method=method, lr=1e-3)

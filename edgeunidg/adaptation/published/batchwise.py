@@ -11,9 +11,8 @@ from torch import Tensor, nn
 from edgeunidg.adaptation.adapter import Adapter, Grid
 from edgeunidg.adaptation.engine import Frozen, pair
 from edgeunidg.adaptation.losses import entropy
-from edgeunidg.adaptation.norms import norm_parameters, use_batch_statistics
+from edgeunidg.adaptation.norms import required_norm_parameters, use_batch_statistics
 from edgeunidg.adaptation.optimiser import Optimiser
-from edgeunidg.errors import UserError
 
 
 class Batchwise(Adapter):
@@ -75,10 +74,7 @@ class Batchwise(Adapter):
         return self._encoder(images)
 
     def _norm_parameters(self) -> list[nn.Parameter]:
-        if parameters := norm_parameters(self._model):
-            return parameters
-        architecture = self._model.blueprint.architecture
-        raise UserError(f"This method trains norm layers, and {architecture} has none. Try unidg-live.")
+        return required_norm_parameters(self._model)
 
 
 class HeadOnly(Batchwise):
