@@ -11,14 +11,22 @@ from edgeunidg.backends.devices import choose_device
 from edgeunidg.bench import digits as scene
 from edgeunidg.bench.plots import Panel, accuracy_over_time
 from edgeunidg.bench.tables import markdown
+from edgeunidg.bench.teaching.person import Person
+from edgeunidg.bench.teaching.recordings import Recording
 from edgeunidg.files import check_writable, replacing, write_whole
 from edgeunidg.models.checkpoint import save_model
+from edgeunidg.runtime.predictor import Predictor
 from edgeunidg.runtime.streaming import Stream
 from edgeunidg.streams.sinks.video import AnnotatedVideo
 from edgeunidg.training.fitting import Recipe, train
 from edgeunidg.types import Scene
 
-NOTICE = "The camera is simulated: real handwritten digits, unseen in training, pass by as the picture fades and fogs."
+_LABELS = 50
+_TAUGHT = "unidg-live, taught"
+NOTICE = (
+    "The camera is simulated: real handwritten digits, unseen in training, pass by as the picture fades and fogs. "
+    f"In the last row, a simulated person answers up to {_LABELS} of its questions on the way."
+)
 HEADER = ("Method", "Accuracy", "While clear", "In full fog", "Steps", "Frames/s")
 _FILES = ("model.safetensors", "camera.mp4", "labels.csv", "annotated.mp4", "accuracy.png", "results.md")
 
@@ -56,8 +64,14 @@ def run(folder: Path, progress: Progress, *, steps: int, digits: int, device: st
                 update(len(correct), f"streaming with {method}")
                 if shown:
                     video.write(Scene(None, prediction.frame, (prediction,)))
-        parts = (correct, correct[: len(correct) // 5], correct[-(len(correct) // 3) :])
-        rows.append([method, *map(_percent, parts), str(stream.summary().steps), f"{stream.fps:.0f}"])
+        rows.append([method, *_percents(correct), str(stream.summary().steps), f"{stream.fps:.0f}"])
+
+    with progress(1) as update, Predictor(trained.model, ask=True, device=device, seed=seed) as predictor:
+        update(0, f"streaming with {_TAUGHT}")
+        moments = Recording("camera", camera, labels_file).load(predictor.classes, {None: None}, None, seed)
+        guesses = Person("asked", 0, predictor.classes, seed).attend(predictor, moments, _LABELS)
+    curves[_TAUGHT] = [guess == label for guess, label in zip(guesses, labels, strict=True)]
+    rows.append([_TAUGHT, *_percents(curves[_TAUGHT]), "", ""])
 
     window = max(1, len(labels) // 15)
     means = {
@@ -70,5 +84,6 @@ def run(folder: Path, progress: Progress, *, steps: int, digits: int, device: st
     return rows
 
 
-def _percent(correct: Sequence[bool]) -> str:
-    return f"{sum(correct) / len(correct):.1%}"
+def _percents(correct: Sequence[bool]) -> list[str]:
+    parts = (correct, correct[: len(correct) // 5], correct[-(len(correct) // 3) :])
+    return [f"{sum(part) / len(part):.1%}" for part in parts]

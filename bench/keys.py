@@ -11,7 +11,7 @@ import edgeunidg
 
 PREDICTING = (
     *("adaptation/**/*.py", "backends/**/*.py", "exporters/*.py", "models/*.py"),
-    *("classes.py", "config.py", "images.py", "runtime/history.py"),
+    *("classes.py", "config.py", "images.py", "runtime/*.py", "teaching/*.py"),
 )
 
 

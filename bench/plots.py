@@ -37,6 +37,25 @@ def accuracy_over_time(panels: Sequence[Panel], path: Path) -> None:
     _save(figure, path)
 
 
+def accuracy_by_labels(panels: Mapping[str, Mapping[str, Sequence[tuple[int, float]]]], path: Path) -> None:
+    """A panel for each title, with a line of (labels, accuracy) for each name. One without labels is a level."""
+    columns = min(3, len(panels))
+    rows = -(-len(panels) // columns)
+    figure = Figure(figsize=(2 + 3.2 * columns, 3 * rows), layout="constrained")
+    for index, (title, lines) in enumerate(panels.items(), 1):
+        axes = figure.add_subplot(rows, columns, index)
+        for number, (name, points) in enumerate(lines.items()):
+            if any(labels for labels, _ in points):
+                axes.plot(*zip(*points, strict=True), "o-", label=name, color=f"C{number}", markersize=4)
+            else:
+                axes.axhline(points[0][1], linestyle="--", label=name, color=f"C{number}")
+        axes.set_title(title.encode(errors="replace").decode(), parse_math=False)
+        axes.set(xlabel="Labels", ylabel="Accuracy (%)", xlim=(0, None))
+        axes.grid(alpha=0.3)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside right center", frameon=False)
+    _save(figure, path)
+
+
 def bars(panels: Mapping[str, Sequence[tuple[str, str, float]]], title: str, path: Path) -> None:
     """A panel for each axis label, with a bar for each (name, method, value)."""
     heights = [len(rows) + 2 for rows in panels.values()]

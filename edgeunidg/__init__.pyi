@@ -9,7 +9,12 @@ from .runtime.streaming import stream as stream
 from .training.fitting import train as train
 from .training.importing import import_model as import_model
 from .training.recipe import Recipe as Recipe
+from .types import Accuracy as Accuracy
 from .types import Event as Event
+from .types import Example as Example
 from .types import Frame as Frame
+from .types import Origin as Origin
 from .types import Prediction as Prediction
+from .types import Question as Question
+from .types import Retrained as Retrained
 from .types import Summary as Summary

@@ -122,7 +122,7 @@ class PredictorConfig(Config):
     ] = _option(None, "Images predicted together. [default: 32; one frame's on a camera]", "N")
     lr: Annotated[
         float | None, _needs(lambda x: 0 <= x < math.inf, "The learning rate is {}. Give 0 or more, such as 5e-5.")
-    ] = _option(None, "Adam's learning rate. [default: 5e-5; tent and tast 1e-3]", "RATE")
+    ] = _option(None, "Adam's learning rate. [default: 5e-5; tent, tast, roid and rotta 1e-3]", "RATE")
     adapt_budget: Annotated[
         float | None, _needs(lambda x: 0 < x <= 1, "The adaptation budget is {}. Give a share above 0 and up to 1.")
     ] = _option(0.5, "On a camera, the share of the time that unidg-live may learn.", "SHARE")
@@ -147,6 +147,15 @@ class PredictorConfig(Config):
         600.0, "Between saves. It also saves as it ends.", "SECONDS"
     )
     freeze: bool = _option(False, "Predict with --state as it is, and learn nothing.")
+    ask: bool = _option(False, "Keep the pictures most worth a label, in --state's questions/.")
+    remote_teaching: bool = _option(False, "Take labels and commands from --serve and --mqtt.")
+    examples_room: Annotated[float, _above_zero("The room for examples", "500")] = _option(
+        500.0, "Refuse new examples beyond this.", "MB"
+    )
+    retrain_after: Annotated[int | None, _needs(lambda n: n >= 3, "--retrain-after is {}. Give 3 or more.")] = _option(
+        None, "Retrain by itself after this many new labels.", "N"
+    )
+    retrain_data: Path | None = _option(None, "The model's training images, for retraining to mix in.", "DIR")
 
 
 class SourceConfig(Config):
@@ -180,7 +189,7 @@ class RegionConfig(PredictorConfig):
     changes_only: bool = _option(False, "Write a record only when the label changes.")
     min_confidence: Annotated[
         float, _needs(lambda x: 0 <= x <= 1, "The least confidence is {}. Give a share from 0 to 1, such as 0.8.")
-    ] = _option(0.0, "Leave less confident predictions out of records and MQTT.", "SHARE")
+    ] = _option(0.0, "Leave less confident labels out of records and MQTT.", "SHARE")
 
 
 class CameraConfig(SourceConfig, RegionConfig):

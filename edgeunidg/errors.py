@@ -31,6 +31,11 @@ def full_install(what: str) -> Iterator[None]:
         ) from error
 
 
+def check_format(path: object, found: int, newest: int) -> None:
+    if found > newest:
+        raise UserError(f"{path} has format version {found}, and this release reads up to {newest}. Upgrade edgeunidg.")
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A " Did you mean ...?" to append to a message, or nothing if no choice is close."""
     close = get_close_matches(word, list(choices), n=3, cutoff=0.7)

@@ -94,6 +94,25 @@ def is_still_at(path: Path, opened: os.stat_result) -> bool:
         return False
 
 
+def lock_folder(path: Path, busy: str) -> int:
+    """Make it, and lock it until the descriptor is closed or the process ends. `busy` is the error if it is locked."""
+    try:
+        import fcntl
+    except ImportError as error:
+        raise UserError("--state needs Linux or macOS.") from error
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as stack:
+            stack.callback(os.close, descriptor := os.open(path, os.O_RDONLY))
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            stack.pop_all()
+    except BlockingIOError as error:
+        raise UserError(busy) from error
+    except OSError as error:
+        raise cannot_write(path, error) from error
+    return descriptor
+
+
 def cache_folder() -> Path:
     return Path(os.environ.get("EDGEUNIDG_CACHE") or platformdirs.user_cache_dir("edgeunidg"))
 

@@ -1,6 +1,7 @@
 """What flows through a stream."""
 
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,14 @@ from numpy.typing import NDArray
 
 Pixels = NDArray[np.uint8]
 """RGB, [height, width, 3]."""
+Floats = NDArray[np.float32]
 Box = tuple[float, float, float, float]
 """Left, top, width and height."""
 Place = tuple[str | None, str | None]
 """A camera and a region. Those of a single source have no names."""
 NOT_FINITE = "the adapted model gave values that are not finite"
 """The reason for a rollback."""
+STATUSES = ("ok", "unsure", "unfamiliar", "blank", "stuck", "not-finite")
 NO_PICTURE: Pixels = np.zeros((0, 0, 3), np.uint8)
 
 
@@ -77,11 +80,77 @@ class Event:
     time: float
     source: str
     camera: str | None = None
+    region: str | None = None
+    status: str | None = None
+    """A `status` event has these two: whose status has changed, and to what."""
 
     def record(self) -> dict[str, Any]:
         """The event as it is written to JSONL. It has no `label`."""
         where = {"frame": self.frame, "time": round(self.time, 4), "source": self.source, "camera": self.camera}
-        return {"event": self.kind, "detail": self.detail, **where}
+        return {"event": self.kind, "detail": self.detail, **where, "region": self.region, "status": self.status}
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a picture came from. What is not known is None."""
+
+    time: float
+    """When it was seen, in seconds since the Unix epoch."""
+    source: str | None = None
+    frame: int | None = None
+    camera: str | None = None
+    region: str | None = None
+    predicted: str | None = None
+    """The label that it got then."""
+    audit: bool = False
+    """Whether it was drawn at random, to measure the accuracy."""
+    who: str | None = None
+    taught: float | None = None
+    """Who gave it its label, and when."""
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """A picture that is worth a label."""
+
+    id: str
+    image: Pixels = field(repr=False)
+    origin: Origin
+
+
+@dataclass(frozen=True)
+class Example:
+    """A picture that has been given a label."""
+
+    id: str
+    label: str
+    path: Path
+    origin: Origin
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """The share of the audits that were labelled rightly, with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+    audits: int
+
+
+@dataclass(frozen=True)
+class Retrained:
+    """How a retraining ended."""
+
+    accepted: bool
+    version: int
+    """The one that is now current. The model as it was given is 0."""
+    examples: int
+    tested: int
+    before: int
+    after: int
+    """Of the `tested` examples, those that were right without retraining and with it. None was trained on."""
+    detail: str
 
 
 @dataclass(frozen=True)
@@ -123,3 +192,8 @@ class Summary:
     resumed_steps: int = 0
     """Those of the saved state that it started from. `steps` and `learnt` are this run's."""
     frozen: bool = False
+    examples: int = 0
+    questions: int = 0
+    accuracy: Accuracy | None = None
+    version: int = 0
+    """Of the model. Where regions have several models, the highest."""

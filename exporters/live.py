@@ -13,7 +13,7 @@ from torch import Tensor
 
 from edgeunidg.adaptation.live.passes import Named, Passes
 from edgeunidg.exporters.export import TOLERANCE, patches
-from edgeunidg.exporters.live_format import FORMAT_VERSION, NEXT, Description
+from edgeunidg.exporters.live_format import CENTRE, FORMAT_VERSION, NEXT, PROTOTYPES, Description
 from edgeunidg.exporters.runtime import ParityError, open_graph
 from edgeunidg.exporters.tracing import constants, trace_stateful
 from edgeunidg.models.classifier import Classifier
@@ -53,7 +53,10 @@ def convert_live(
     }
     graphs = {name: graph.SerializeToString() for name, graph in traced.items()}
     read = {value.name for graph in traced.values() for value in graph.graph.input}
-    start = constants(passes.state, traced["hold"].ir_version, [x for x in passes.state if x in {*read, *passes.saved}])
+    first = {name: x for name, x in passes.state.items() if name in {*read, *passes.saved}}
+    if source := model.statistics:
+        first |= {PROTOTYPES: source.prototypes, CENTRE: source.centre}
+    start = constants(first, traced["hold"].ir_version)
     hashes = {name: hashlib.sha256(graph).hexdigest() for name, graph in graphs.items()}
     about = (list(model.classes), asdict(model.resize), fingerprint, statistics, count, passes.saved, adapted, hashes)
     metadata = asdict(Description(FORMAT_VERSION, *about))

@@ -7,6 +7,10 @@ FORMAT_VERSION = 1
 FOLDER = "live"
 NEXT = "next."
 """Begins the name of an output that replaces a part of the state."""
+PROTOTYPES, CENTRE = "source.prototypes", "source.centre"
+"""Constants beside the state, if the model has source statistics. No graph reads them."""
+MODEL = "model.safetensors"
+"""What was exported, for retraining."""
 GRAPHS = ("reference", "encoder", "predict", "hold", "learn")
 """Beside `start`, which gives the first state and describes the rest."""
 

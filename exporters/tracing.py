@@ -4,7 +4,7 @@ import inspect
 import io
 import tempfile
 import warnings
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -71,13 +71,15 @@ def simplified(graph: onnx.ModelProto) -> onnx.ModelProto:
     return simple
 
 
-def constants(values: Named, ir_version: int, names: Collection[str]) -> onnx.ModelProto:
-    """A graph without inputs, which gives the values of these names. One that is the same throughout takes no room."""
+def constants(values: Named, ir_version: int) -> onnx.ModelProto:
+    """A graph without inputs, which gives these values. One that is the same throughout takes no room."""
     make, nodes, outputs = onnx.helper, [], []
-    for name in names:
-        array, output = values[name].numpy(), NEXT + name
+    for name, value in values.items():
+        array, output = value.numpy(), NEXT + name
         if array.size > 1 and (array == array.flat[0]).all():
-            shape, first = (onnx.numpy_helper.from_array(x) for x in (np.array(array.shape, np.int64), array.ravel()[:1]))
+            shape, first = (
+                onnx.numpy_helper.from_array(x) for x in (np.array(array.shape, np.int64), array.ravel()[:1])
+            )
             nodes.append(make.make_node("Constant", [], [f"{name}.shape"], value=shape))
             nodes.append(make.make_node("ConstantOfShape", [f"{name}.shape"], [output], value=first))
         else:

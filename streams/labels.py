@@ -19,7 +19,11 @@ Regions = Mapping[str | None, Sequence[str]]
 
 def read_labels(path: Path, source: Source, classes: Sequence[str]) -> dict[int, str]:
     """The class of each labelled frame, by the frame's index."""
-    return _read(path, source, None, {None: {None: classes}})[None]
+    return read_region_labels(path, source, {None: classes})[None]
+
+
+def read_region_labels(path: Path, source: Source, regions: Regions) -> dict[str | None, dict[int, str]]:
+    return _read(path, source, None, {None: regions})
 
 
 def read_site_labels(

@@ -171,5 +171,9 @@ def wait_for(condition, seconds=60):
     return value
 
 
+def labelled(text):
+    return [record for record in records(text) if "event" not in record]
+
+
 def records(text):
     return [json.loads(line) for line in text.splitlines()]

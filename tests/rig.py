@@ -180,6 +180,10 @@ class Listener:
         self._client.connect_async("127.0.0.1", broker.port)
         self._client.loop_start()
 
+    def publish(self, topic, text, retain=False):
+        """Returns whether it was connected."""
+        return self._client.publish(topic, text, retain=retain).rc == 0
+
     def heard(self, wanted):
         return [text for topic, text in self.messages if topic == wanted]
 

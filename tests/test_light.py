@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from helpers import ROOT, records
+from helpers import ROOT, labelled
 from packaging.requirements import Requirement
 
 tomllib = pytest.importorskip("tomllib" if sys.version_info >= (3, 11) else "tomli")
@@ -25,7 +25,7 @@ def test_the_light_install_is_small_and_adapts_without_torch(scene, exported, tm
     source = ["--source", scene.video]
     outputs = ["--labels", scene.labels, "--state", "state", "--serve", 0, "--video", "v.mp4", "--out", "-"]
     found, report = run("stream", *source, "--model", exported, *outputs)
-    pairs = zip(records(found), scene.truth, strict=True)
+    pairs = zip(labelled(found), scene.truth, strict=True)
     assert sum((r["label"] == x) - (r["frozen_label"] == x) for r, x in pairs) > 60 and "CPUExecutionProvider" in report
     assert "unidg-live" in "".join(run("state", "show", "state"))
     assert "only exports can run" in "".join(run("doctor", *source))

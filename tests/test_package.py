@@ -6,7 +6,7 @@ import sys
 import zipfile
 
 import pytest
-from helpers import ROOT, read_video, records
+from helpers import ROOT, labelled, read_video
 from PIL import Image
 
 import edgeunidg
@@ -75,7 +75,7 @@ def test_an_installed_copy_works_outside_the_checkout(scene, tmp_path, route):
         assert files and not [path for path in files if not (installed / path.relative_to(ROOT / name)).exists()]
     if route == "wheel":
         arguments = ["--source", scene.video, "--model", scene.model_file, "--max-frames", 40, "--serve", 0]
-        assert len(records(call(site / "bin/edgeunidg", "stream", *arguments, "--out", "-", **options).stdout)) == 40
+        assert len(labelled(call(site / "bin/edgeunidg", "stream", *arguments, "--out", "-", **options).stdout)) == 40
 
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)

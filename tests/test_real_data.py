@@ -6,7 +6,7 @@ import re
 import cv2
 import numpy as np
 import pytest
-from helpers import needs_cuda, records
+from helpers import labelled, needs_cuda
 
 import edgeunidg
 from edgeunidg.images import read_image
@@ -30,7 +30,7 @@ def accuracies(report):
 def test_the_default_beats_the_frozen_model_at_dusk(cli, dusk, frames, expected, gain):
     output = cli(*dusk, "--out", "-", "--device", "cpu", "--max-frames", frames)
     ours, frozen = accuracies(output.err)
-    assert len(records(output.out)) == frames
+    assert len(labelled(output.out)) == frames
     assert frozen == pytest.approx(expected, abs=0.3) and ours >= frozen + gain
 
 
@@ -53,7 +53,7 @@ def test_forty_parking_bays_of_another_site_beat_the_frozen_model(cli, shared, t
     files = ["--source", folder / "monday.mp4", "--labels", folder / "monday.csv", "--config", tmp_path / "site.toml"]
     output = cli("stream", *files, "--model", shared / "models/parking.safetensors", "--device", device, "--out", "-")
     ours, frozen = accuracies(output.err)
-    assert len({record.get("region") for record in records(output.out)} - {None}) == 40
+    assert len({record.get("region") for record in labelled(output.out)} - {None}) == 40
     assert frozen == pytest.approx(88.1, abs=0.5) and ours > frozen
 
 

@@ -2,18 +2,20 @@
 
 import json
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from copy import copy
 from dataclasses import asdict, dataclass, replace
 from itertools import islice
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from edgeunidg.adaptation.adapter import Learning
+from edgeunidg.adaptation.frozen import NoAdaptation
 from edgeunidg.backends.base import Backend
 from edgeunidg.backends.eager import EagerEngine
 from edgeunidg.backends.torch_backend import TorchBackend
@@ -21,11 +23,17 @@ from edgeunidg.bench.keys import PREDICTING, code_version, digest
 from edgeunidg.bench.scenarios.ablations import WITHOUT_STATISTICS, find_variant
 from edgeunidg.bench.scenarios.domains import Domain
 from edgeunidg.bench.scenarios.scripts import Script
+from edgeunidg.config import PredictorConfig
 from edgeunidg.errors import UserError
 from edgeunidg.files import write_whole
-from edgeunidg.runtime.history import Probabilities
+from edgeunidg.models.classifier import Classifier
+from edgeunidg.runtime.history import History, Probabilities
+from edgeunidg.runtime.runner import ModelRunner, Result
+from edgeunidg.runtime.torch_loader import TorchLoader
+from edgeunidg.types import Floats
 
 _CURVE_POINTS = 48
+_CONFIG = PredictorConfig(skip_still=False, device="cpu")
 
 
 @dataclass(frozen=True)
@@ -59,6 +67,8 @@ class Cell:
     curve: list[float]
     frozen_curve: list[float]
     shift_curve: list[float]
+    flagged: float
+    """Frames called unfamiliar or blank: of a bad stretch, if there is one."""
 
 
 def run_cell(
@@ -93,25 +103,50 @@ def run_cell(
     return cell
 
 
+class _Loader(TorchLoader):
+    """For a backend that has been made already, with parts that no setting can choose."""
+
+    def __init__(self, model: Classifier, backend: Backend) -> None:
+        super().__init__(model, _CONFIG, NoAdaptation)
+        self._ready = backend
+
+    def _backend(self, batch_size: int, budget: float | None, compare: bool) -> Backend:
+        return self._ready
+
+
+class _Noting(Probabilities):
+    """Keeps each frame's label, without smoothing and with it."""
+
+    def __init__(self) -> None:
+        super().__init__(smooth=True)
+        self.labels: list[NDArray[np.int64]] = []
+
+    def __call__(self, logits: Floats, cuts: Sequence[bool] = (), revision: int = 0) -> Floats:
+        smoothed = super().__call__(logits, cuts, revision)
+        self.labels.append(np.stack([logits.argmax(1), smoothed.argmax(1)]))
+        return smoothed
+
+
 def _play(script: Script, backend: Backend, names: tuple[str, str, str], on_frames: Callable[[int], None]) -> Cell:
-    views = [Probabilities(len(script.model.classes), smooth=smooth) for smooth in (False, False, True, True)]
+    region = History(smooth=True)
+    region.adapted, region.frozen = views = _Noting(), _Noting()
     labels: list[int] = []
-    shift: list[float] = []
-    guesses, rollbacks, started = [], 0, time.perf_counter()
-    while batch := list(islice(script.shots, backend.batch_size)):
-        outputs = backend.step([pixels for pixels, _ in batch])
-        assert outputs.frozen is not None and outputs.shift is not None
-        logits = [outputs.logits, outputs.frozen] * 2
-        guesses.append(np.stack([view(x).argmax(1) for view, x in zip(views, logits, strict=True)]))
-        labels += [-1 if label is None else label for _, label in batch]
-        shift += outputs.shift.tolist()
-        rollbacks += len(backend.learn())
-        on_frames(len(labels))
+    results: list[Result] = []
+    started = time.perf_counter()
+    loader = _Loader(script.model, backend)
+    with closing(ModelRunner(loader, _CONFIG, {}, prompt=False, beside=False, compare=True)) as runner:
+        while batch := list(islice(script.shots, backend.batch_size)):
+            results += [result for (result,) in runner([[pixels] for pixels, _ in batch], [region])]
+            labels += [-1 if label is None else label for _, label in batch]
+            on_frames(len(labels))
+        runner.learn()
+        rollbacks = sum(kind == "rollback" for kind, _ in runner.take_events())
+    guesses = np.stack([np.hstack(view.labels) for view in views], 1).reshape(4, -1)
     truth = np.array(labels)
     scored = np.flatnonzero(truth >= 0)
     if not len(scored):
         raise UserError(f"No frame of {names[0]} has a label. Frames are counted from 0.")
-    right = 100.0 * (np.hstack(guesses) == truth)
+    right = 100.0 * (guesses == truth)
     groups = [np.flatnonzero(truth == label) for label in np.unique(truth[scored])] if script.by_class else [scored]
     score, frozen, smoothed, frozen_smoothed = np.mean([right[:, group].mean(1) for group in groups], axis=0).tolist()
     spans = np.array_split(scored, min(_CURVE_POINTS, len(scored)))
@@ -132,5 +167,6 @@ def _play(script: Script, backend: Backend, names: tuple[str, str, str], on_fram
         curve_frames=curve(np.arange(len(truth))),
         curve=curve(right[0]),
         frozen_curve=curve(right[1]),
-        shift_curve=curve(np.array(shift)),
+        shift_curve=curve(np.array([result.shift for result in results])),
+        flagged=100 * fmean(x.status in ("unfamiliar", "blank") for x in results[slice(*script.stretch)]),
     )

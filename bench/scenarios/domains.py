@@ -5,10 +5,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, cycle, islice, repeat
 from pathlib import Path
 
+import numpy as np
+
+from edgeunidg.bench.scenarios import effects
 from edgeunidg.bench.scenarios.scripts import ON_SOURCE_IMAGES, SCENARIOS, Labelled, Script, Shot, Stage
 from edgeunidg.errors import UserError, suggest
+from edgeunidg.images import find_images, read_image
 from edgeunidg.models.checkpoint import load_model
 from edgeunidg.models.classifier import Classifier, checksum
 from edgeunidg.streams.labels import read_labels
@@ -18,6 +23,7 @@ from edgeunidg.training.dataset import Example, read_folder, readable
 from edgeunidg.training.importing import match_classes
 
 VIDEO_PASSES = {"video": 1, "video-fifth-pass": 5}
+_STRETCH, _AFTER = 900, 300  # frames
 
 
 @dataclass
@@ -28,17 +34,35 @@ class Domain:
     source_images: Sequence[Labelled] = ()
     """From the model's own domains, but not trained on."""
     video: tuple[Path, dict[int, int]] | None = None
+    foreign: Sequence[Path] = ()
+    """Images of none of the model's classes."""
 
     def scenarios(self) -> list[str]:
         if self.video:
-            return list(VIDEO_PASSES)
+            return [*VIDEO_PASSES, "after-black", "after-blotches", *["after-foreign"] * bool(self.foreign)]
         return [name for name in SCENARIOS if self.source_images or name != "no-shift"]
 
     def script(self, scenario: str, limit: int | None, seed: int) -> Script:
+        if self.video and scenario not in VIDEO_PASSES:
+            return self._interrupted(*self.video, scenario, np.random.default_rng(seed))
         if self.video:
             return Script(self.model, self._play(*self.video, VIDEO_PASSES[scenario]))
         images = (scenario in ON_SOURCE_IMAGES and self.source_images) or self.images
         return SCENARIOS[scenario](Stage(self.model, images, limit, seed))
+
+    def _interrupted(self, path: Path, labels: dict[int, int], scenario: str, rng: np.random.Generator) -> Script:
+        """A bad stretch, somewhere in the middle third of the video. The frames just after it are scored."""
+        start, resize = round(max(labels) * rng.uniform(1 / 3, 2 / 3)), self.model.resize
+        order = cycle(rng.permutation(len(self.foreign)))
+        stretch = {
+            "after-black": repeat(np.zeros((resize.height, resize.width, 3), np.uint8)),
+            "after-blotches": effects.blotches(resize.height, resize.width, rng),
+            "after-foreign": (resize(read_image(self.foreign[index])) for index in order),
+        }[scenario]
+        video = self._play(path, labels, 1)
+        unscored = chain((pixels for pixels, _ in islice(video, start)), islice(stretch, _STRETCH))
+        shots = chain(zip(unscored, repeat(None)), islice(video, _AFTER))
+        return Script(self.model, shots, stretch=(start, start + _STRETCH))
 
     def _play(self, path: Path, labels: dict[int, int], passes: int) -> Iterator[Shot]:
         for number in range(1, passes + 1):
@@ -50,17 +74,23 @@ class Domain:
     def fingerprint(self) -> str:
         """Changes with the model, the labels, or any file's name, size or time."""
         statistics = self.model.statistics and checksum(vars(self.model.statistics))
-        groups = (self.images, self.source_images, [self.video] if self.video else [])
+        groups = (self.images, self.source_images, [self.video] if self.video else [], [(p, 0) for p in self.foreign])
         files = [[(p.name, p.stat().st_size, p.stat().st_mtime_ns, label) for p, label in group] for group in groups]
         return hashlib.sha256(repr([self.model.fingerprint(), statistics, files]).encode()).hexdigest()
 
 
 def find_domains(
-    model: str, data: Path, *, labels: Path | None = None, held_out: Path | None = None, only: Sequence[str] = ()
+    model: str,
+    data: Path,
+    *,
+    labels: Path | None = None,
+    held_out: Path | None = None,
+    foreign: Path | None = None,
+    only: Sequence[str] = (),
 ) -> list[Domain]:
     """`{domain}` in the model's path stands for each domain's name."""
     if data.is_file():
-        return [_video_domain(load_model(model), data, labels)]
+        return [_video_domain(load_model(model), data, labels, foreign)]
     if labels is not None:
         raise UserError("--labels is for a video. A folder's labels are its class folders.")
     examples = read_folder(data)
@@ -100,9 +130,13 @@ def _labelled(examples: Sequence[Example], model: Classifier) -> list[Labelled]:
     return images
 
 
-def _video_domain(model: Classifier, video: Path, labels: Path | None) -> Domain:
+def _video_domain(model: Classifier, video: Path, labels: Path | None, foreign: Path | None) -> Domain:
     if labels is None:
         raise UserError(f"{video} needs labels to be scored. Give --labels a CSV with the columns frame,label.")
     with closing(open_source(video)) as source:
         truth = read_labels(labels, source, model.classes)
-    return Domain(video.stem, model, video=(video, {frame: model.classes.index(name) for frame, name in truth.items()}))
+    others = [x.path for x in readable([Example(path, "", "") for path in find_images(foreign)])] if foreign else []
+    if foreign and not others:
+        raise UserError(f"--foreign {foreign} has no images. Give a folder of pictures of other things.")
+    indices = {frame: model.classes.index(name) for frame, name in truth.items()}
+    return Domain(video.stem, model, video=(video, indices), foreign=others)

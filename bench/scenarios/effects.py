@@ -1,5 +1,7 @@
 """What cameras and weather do to a picture."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from edgeunidg.streams.opencv import opencv
@@ -41,3 +43,12 @@ def in_front(image: Pixels, background: Pixels, rng: np.random.Generator) -> Pix
     scene = background.copy()
     scene[top : top + height, left : left + width] = opencv().resize(image, (width, height))
     return scene
+
+
+def blotches(height: int, width: int, rng: np.random.Generator) -> Iterator[Pixels]:
+    """Dark patches of colour that drift, like something that moves over the lens."""
+    patches = np.zeros((6, 6, 3))
+    while True:
+        patches = 0.9 * patches + rng.normal(0, 0.12, patches.shape)
+        smooth = opencv().resize((patches + 0.5).clip(0, 1), (width, height), interpolation=opencv().INTER_CUBIC)
+        yield expose(smooth, 40, rng)

@@ -13,7 +13,7 @@ from edgeunidg.bench.tables import escape, grouped, markdown
 from edgeunidg.files import write_whole
 
 FORMAT_VERSION = 1
-HEADER = ("Scenario", "Domain", "Frozen", "Gain", "Smoothed", "Gain", "Steps", "Rollbacks")
+HEADER = ("Scenario", "Domain", "Frozen", "Gain", "Smoothed", "Gain", "Steps", "Rollbacks", "Flagged")
 
 
 def tables(cells: Sequence[Cell]) -> list[tuple[str, list[list[str]], str]]:
@@ -73,6 +73,7 @@ def _row(scenario: str, domain: str, cells: Sequence[Cell]) -> list[str]:
         *scores,
         f"{fmean(c.steps for c in cells):.0f}",
         f"{fmean(c.rollbacks for c in cells):.2g}",
+        f"{fmean(c.flagged for c in cells):.1f}%",
     ]
 
 

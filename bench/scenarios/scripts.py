@@ -27,6 +27,8 @@ class Script:
     shots: Iterator[Shot]
     by_class: bool = False
     """Score by mean recall per class, not by accuracy."""
+    stretch: tuple[int, int | None] = (0, None)
+    """The frames whose status is counted."""
 
 
 class Stage:

@@ -122,6 +122,9 @@ class Adapter(Stateful, ABC):
     def finish_learning(self) -> None:
         """Wait for that step, and predict with its result."""
 
+    def drop_waiting(self) -> None:
+        """Forget the frames that wait to be learnt from."""
+
     def close(self) -> None:
         """Finish it, and end its thread."""
 

@@ -31,8 +31,11 @@ class Smoother(Generic[Array]):
         )
         self._agreement, self._seen = filled("agreement", (2,), self._uniform), filled("seen", (), 0)
 
-    def __call__(self, logits: Array, counted: Array | None = None) -> Array:
-        """The smoothed probabilities of consecutive frames. One that is not `counted` leaves no trace."""
+    def __call__(self, logits: Array, counted: Array | None = None, cuts: Array | None = None) -> Array:
+        """The smoothed probabilities of consecutive frames. One that is not `counted` leaves no trace.
+
+        At each of the `cuts`, the frames before are forgotten.
+        """
         xp = self._xp
         q = softmax(xp, logits / 2)  # so that one confident mistake cannot outvote its neighbours; squared below
         ones = xp.ones_like(q[:, 0]) if counted is None else counted * xp.ones_like(q[:, 0])
@@ -41,8 +44,9 @@ class Smoother(Generic[Array]):
         products = xp.stack([(q * previous).sum(1), (q * q).sum(1)], 1)
         same, own = advance(xp, self._agreement, products, ones * (1 / (number + 10)).clip(min=0.01))[1:].T
         chance = (advance(xp, self._mean, q, 0.005 * ones)[1:] ** 2).sum(1)
-        recent = advance(xp, self._recent, q, 0.5 * ones)[:-1]
+        recent = advance(xp, self._recent, q, 0.5 * ones if cuts is None else 0.5 * ones + 0.5 * ones * cuts)[:-1]
         trust = (2 * (same - chance) / (own - chance).clip(min=1e-6)).clip(0, 0.95)[:, None]
+        trust = trust if cuts is None else trust * ~cuts[:, None]
         self._seen[...] = (number[-1] + 1).clip(max=100)
         belief = (q * ((1 - trust) * self._uniform + trust * recent)) ** 2
         return belief / belief.sum(1)[:, None]

@@ -1,6 +1,6 @@
 """What the runtime asks of a backend, in numpy."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -8,17 +8,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgeunidg.images import Resize
-from edgeunidg.types import Pixels
+from edgeunidg.types import Floats, Pixels
 
-Floats = NDArray[np.float32]
+Gate = Callable[[Floats], Sequence[bool]]
+"""From a batch's frozen features, which of its images may be learnt from."""
+
+
+class Source(NamedTuple):
+    """Of the source statistics: each class's mean unit feature, and the mean feature."""
+
+    prototypes: Floats
+    centre: Floats
 
 
 class Outputs(NamedTuple):
-    """For one batch. `frozen` is there if asked for, and `shift` if a reference runs."""
+    """For one batch. `frozen` is there if asked for, and the rest if a reference runs."""
 
     logits: Floats
     frozen: Floats | None
     shift: Floats | None
+    features: Floats | None
 
     def rows(self, rows: slice) -> "Outputs":
         return Outputs._make(None if column is None else column[rows] for column in self)
@@ -38,12 +47,17 @@ class Progress:
     busy: bool
     """Whether one is under way beside prediction."""
 
+    def plus(self, other: "Progress", times: int = 1) -> "Progress":
+        seconds = None if self.seconds is None else self.seconds + times * (other.seconds or 0)
+        return Progress(self.steps + times * other.steps, self.learnt + times * other.learnt, seconds, self.busy)
+
 
 class Backend(Protocol):
     """A model and its adaptation, ready to run."""
 
     classes: tuple[str, ...]
     resize: Resize
+    source: Source | None
     batch_size: int
     """Where it is fastest. It takes any batch up to `MAX_BATCH_SIZE`."""
     per_frame: bool
@@ -56,8 +70,8 @@ class Backend(Protocol):
     seconds: float
     """Spent predicting, with any learning that was done in line."""
 
-    def step(self, images: Sequence[Pixels], offered: Sequence[bool] | None = None) -> Outputs:
-        """Predict consecutive images at the model's size, and adapt to those `offered`, which are all by default."""
+    def step(self, images: Sequence[Pixels], gate: Gate | None = None) -> Outputs:
+        """Predict consecutive images at the model's size, and adapt. A method that can choose asks the gate, once."""
 
     def learn(self) -> list[str]:
         """Learn from what `step` has gathered. Returns the reason for each rollback since the last call."""
@@ -65,12 +79,18 @@ class Backend(Protocol):
     def predict(self, images: Sequence[Pixels]) -> Outputs:
         """`step`, without adapting."""
 
+    def examine(self, images: Sequence[Pixels]) -> tuple[Floats, Floats]:
+        """The frozen features and the logits of images from outside the stream. Nothing that is saved changes."""
+
+    def open_reference(self) -> None:
+        """From now on, give the frozen features even if the method has no use for them."""
+
     def progress(self) -> Progress: ...
 
     def state(self) -> dict[str, NDArray[Any]]:
         """A copy of what has been learnt, once any step under way has ended."""
 
     def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
-        """Raises ValueError if it does not fit."""
+        """Frames that wait to be learnt from are dropped. Raises ValueError if it does not fit."""
 
     def close(self) -> None: ...

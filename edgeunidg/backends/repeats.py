@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from edgeunidg.backends.base import Floats
-from edgeunidg.types import Pixels
+from edgeunidg.types import Floats, Pixels
 
 Encode = Callable[[Pixels], Floats]
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,14 @@ from torch import Tensor
 
 from edgeunidg.adaptation.adapter import Adapter, Learning
 from edgeunidg.adaptation.engine import CPU
-from edgeunidg.adaptation.frozen import NoAdaptation
 from edgeunidg.adaptation.shift import Shift
-from edgeunidg.backends.base import Outputs, Progress
+from edgeunidg.backends.base import Gate, Outputs, Progress, Source
 from edgeunidg.backends.eager import EagerEngine
 from edgeunidg.backends.onnx_replica import open_replica
 from edgeunidg.backends.reference import FrozenReference, check_kind, open_reference
 from edgeunidg.config import BATCH_SIZE
 from edgeunidg.models.classifier import Classifier
-from edgeunidg.types import Pixels
+from edgeunidg.types import Floats, Pixels
 
 
 class TorchBackend:
@@ -39,13 +39,15 @@ class TorchBackend:
         check_kind(reference, engine.device)
         self.classes, self.resize, self.batch_size = model.classes, model.resize, batch_size
         self.engine, self._compare, self.per_frame, self.seconds = engine, compare, method.per_frame, 0.0
-        self._referring = method.uses_reference or compare
-        self._reference, replica = FrozenReference(_unused, "not used"), None
-        if self._referring:
-            paired = method.uses_reference and method is not NoAdaptation
-            self._reference = open_reference(
-                model, reference, engine, batch_size, paired=paired, repeats=method.learns_apart
-            )
+        known = model.statistics
+        self.source = Source(known.prototypes.cpu().numpy(), known.centre.cpu().numpy()) if known else None
+        paired = method.uses_reference and not method.per_frame
+        self._open = partial(
+            open_reference, model, reference, engine, batch_size, paired=paired, repeats=method.learns_apart
+        )
+        self._reference, self._referring, replica = FrozenReference(_unused, "not used"), False, None
+        if method.uses_reference or compare:
+            self.open_reference()
         if method.learns_apart and engine.device == CPU and self._reference.eager is None:
             replica = open_replica(model, self._reference, batch_size)
         self.skips_repeats = replica is not None
@@ -55,10 +57,11 @@ class TorchBackend:
         self.device, self.reference = engine.describe(), self._reference.description
         self._saved = {"adapter.": self.adapter, "shift.": self._shift}
 
-    def step(self, images: Sequence[Pixels], offered: Sequence[bool] | None = None) -> Outputs:
-        started, batch = time.perf_counter(), self._upload(np.stack(images))
-        logits = self.adapter.step(batch, None if offered is None else self._upload(np.array(offered)))
-        return self._outputs(batch, logits, started)
+    def step(self, images: Sequence[Pixels], gate: Gate | None = None) -> Outputs:
+        started, batch, offered = time.perf_counter(), self._upload(np.stack(images)), None
+        if gate and self.adapter.learns_apart:
+            offered = self._upload(np.array(gate(self._reference(batch).cpu().numpy())))
+        return self._outputs(batch, self.adapter.step(batch, offered), started)
 
     def learn(self) -> list[str]:
         started = time.perf_counter()
@@ -69,6 +72,15 @@ class TorchBackend:
     def predict(self, images: Sequence[Pixels]) -> Outputs:
         started, batch = time.perf_counter(), self._upload(np.stack(images))
         return self._outputs(batch, self.adapter.predict(batch), started)
+
+    def examine(self, images: Sequence[Pixels]) -> tuple[Floats, Floats]:
+        self.open_reference()
+        batch = self._upload(np.stack(images))
+        return self._reference(batch).cpu().numpy(), self.adapter.predict(batch).cpu().numpy()
+
+    def open_reference(self) -> None:
+        if not self._referring:
+            self._reference, self._referring = self._open(), True
 
     def progress(self) -> Progress:
         adapter = self.adapter
@@ -82,6 +94,7 @@ class TorchBackend:
     def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
         for prefix, part in self._saved.items():
             part.restore({k.removeprefix(prefix): torch.tensor(x) for k, x in state.items() if k.startswith(prefix)})
+        self.adapter.drop_waiting()
 
     def close(self) -> None:
         self.adapter.close()
@@ -92,13 +105,14 @@ class TorchBackend:
 
     @torch.inference_mode()
     def _outputs(self, batch: Tensor, logits: Tensor, started: float) -> Outputs:
-        ours, frozen, shift = logits.cpu().numpy(), None, None
+        ours, frozen, shift, on_host = logits.cpu().numpy(), None, None, None
         if self._referring:
             features = self._reference(batch)
             frozen = self._frozen_head(features).cpu().numpy() if self._compare else None
-            shift = self._shift(features.cpu()).numpy()
+            shift = self._shift(copy := features.cpu()).numpy()
+            on_host = copy.numpy()
         self.seconds += time.perf_counter() - started
-        return Outputs(ours, frozen, shift)
+        return Outputs(ours, frozen, shift, on_host)
 
 
 def _unused(images: Tensor) -> Tensor:

@@ -24,6 +24,7 @@ from edgeunidg.cli import (
     import_,
     state,
     stream,
+    teach,
     train,
 )
 from edgeunidg.cli.flags import OneSource
@@ -53,6 +54,9 @@ app.command("demo")(demo.run)
 app.command("train")(train.run)
 app.command("import")(import_.run)
 app.command("stream", cls=_ServeOnTheUsualPort)(stream.run)
+app.command("teach")(teach.teach)
+app.command("withdraw")(teach.withdraw)
+app.command("retrain")(teach.retrain)
 app.command("export")(export.run)
 app.command("capture", cls=OneSource)(capture.run)
 app.command("doctor", cls=OneSource)(doctor.run)

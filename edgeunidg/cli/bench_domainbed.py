@@ -36,7 +36,7 @@ def run(
     data: Annotated[
         list[Path], Option(metavar="DIR", help="domain/class/image, or a folder of DomainBed's datasets. Repeatable.")
     ],
-    methods: Annotated[str, Option(metavar="A,B", help="Methods, or all.")] = "all",
+    methods: Annotated[str, Option(metavar="A,B", help="Methods, or all but roid and rotta.")] = "all",
     targets: Annotated[
         str, Option(metavar="A,B", help="Domains to leave out. [default: each]", show_default=False)
     ] = "",
@@ -92,7 +92,8 @@ def run(
     from edgeunidg.models.backbones import BACKBONES
     from edgeunidg.training.recipe import Recipe
 
-    rows = sweep.rows(list(METHODS) if methods == "all" else comma_list(methods), selection, comma_list(analyses))
+    of_the_paper = [name for name in METHODS if name not in ("roid", "rotta")]
+    rows = sweep.rows(of_the_paper if methods == "all" else comma_list(methods), selection, comma_list(analyses))
     training: dict[str, Any] = {name: context.params[name] for name in _TRAINING[2:]}
     recipes = [
         Recipe(backbone=backbone, trainer=trainer, **training)

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from edgeunidg.cli import console
-from edgeunidg.cli.flags import flag
+from edgeunidg.cli.flags import described, flag
 from edgeunidg.cli.options import Device, Gradients, LearnBatch, LearningRate, Seed, comma_list
 from edgeunidg.config import PredictorConfig
 from edgeunidg.errors import UserError
@@ -22,9 +22,22 @@ def run(
         Path | None,
         Option(metavar="DIR|LIST", help="Source images that were not trained on: a folder, or paths within --data."),
     ] = None,
+    foreign: Annotated[
+        Path | None, Option(metavar="DIR", help="Pictures of other things, to interrupt the video with.")
+    ] = None,
     domains: Annotated[str, Option(metavar="A,B", help="[default: all]", show_default=False)] = "",
     scenarios: Annotated[str, Option(metavar="A,B", help="[default: all that fit the data]", show_default=False)] = "",
     methods: Annotated[str, Option(metavar="A,B", help="Methods, or unidg-live-without-PART.")] = "unidg-live",
+    budgets: Annotated[
+        str,
+        Option(metavar="N,M", help="Measure teaching with so many labels, and not the scenarios.", show_default=False),
+    ] = "",
+    plans: Annotated[
+        str, Option(metavar="A,B", help="Ways to teach. [default: all that fit]", show_default=False)
+    ] = "",
+    retrain_data: Annotated[Path | None, described("retrain_data")] = None,
+    trunk: Annotated[str | None, Option(metavar="NAME", help="For Frigate's recipe. [default: mobilenet-v3]")] = None,
+    regions: Annotated[Path | None, Option(metavar="TOML", help="With --budgets: a site file, for its crops.")] = None,
     limit: Annotated[int | None, Option(min=10, help="Use at most this many images of a domain.")] = None,
     lr: LearningRate = None,
     learn_batch: LearnBatch = 32,
@@ -38,6 +51,17 @@ def run(
 ) -> None:
     """Score methods against the frozen model on streams like a real camera's."""
     check_writable(out / "results.json")
+    PredictorConfig.of(learning := {"lr": lr, "learn_batch": learn_batch, "gradients": gradients}, flag)
+    if budgets:
+        from edgeunidg.bench.teaching.recordings import find_recordings
+        from edgeunidg.bench.teaching.trials import Setup
+        from edgeunidg.cli.bench_teaching import measure
+
+        how = Setup(retrain_data, held_out, trunk or "mobilenet-v3", learning | {"device": device, "seed": seed})
+        recordings = find_recordings(data, labels, comma_list(domains))
+        return measure(model, recordings, regions, limit, comma_list(budgets), comma_list(plans), how, out)
+    if plans or retrain_data or trunk or regions:
+        raise UserError("--plans, --retrain-data, --trunk and --regions are for teaching. Give --budgets too.")
 
     from edgeunidg.backends.devices import choose_device
     from edgeunidg.backends.engines import make_engine, with_precision
@@ -48,10 +72,9 @@ def run(
 
     engine = with_precision(make_engine(choose_device(device)), precision)
     settings = Settings(limit, seed, lr, learn_batch, gradients)
-    PredictorConfig.of({"lr": lr, "learn_batch": learn_batch, "gradients": gradients}, flag)
     for method in comma_list(methods) or [methods]:
         find_variant(method)
-    found = find_domains(model, data, labels=labels, held_out=held_out, only=comma_list(domains))
+    found = find_domains(model, data, labels=labels, held_out=held_out, foreign=foreign, only=comma_list(domains))
     possible = [name for name in found[0].scenarios() if all(name in domain.scenarios() for domain in found)]
     for name in comma_list(scenarios):
         if name not in possible:

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from edgeunidg.cli import console
 from edgeunidg.config import SiteConfig
+from edgeunidg.errors import UserError
 from edgeunidg.files import check_writable
 from edgeunidg.runtime.feed import Feed
 from edgeunidg.streams.sinks.filters import Filter
@@ -37,6 +38,9 @@ class Outputs:
         named = (config, *(x.model for x in regions.values()), *(x.labels for x in self._cameras.values()))
         self._taken = [*(file for source in sources.values() for file in source.files), *filter(None, named)]
         self._live, rotation = any(source.live for source in sources.values()), Rotation(site.rotate, site.keep)
+        self._teachable = any(region.remote_teaching for region in regions.values())
+        if self._teachable and not (site.serve or site.mqtt):
+            raise UserError("--remote-teaching takes labels over HTTP or MQTT. Give --serve or --mqtt too.")
         self.sinks: list[Sink] = []
         if site.out:
             path = site.out if site.out == STDOUT else self._claim(site.out)
@@ -55,13 +59,21 @@ class Outputs:
             from edgeunidg.streams.web.server import Server
 
             self._server = server.enter_context(closing(Server(site.serve, site.token)))
+        self._publisher = None
         if site.mqtt:
             from edgeunidg.streams.sinks.mqtt import Publisher
 
-            self._add(Publisher(site.mqtt, site.mqtt_topic, site.mqtt_password, regions))
+            self._publisher = self._add(Publisher(site.mqtt, site.mqtt_topic, site.mqtt_password, regions))
 
     def serve(self, feeds: Sequence[Feed], lost: Callable[[], Mapping[str, int]]) -> list[Sink]:
-        """Start the live page, if there is to be one. Returns the sinks that feed it."""
+        """Take commands, and start the live page, if the settings ask for them. Returns the sinks that feed it."""
+        remote = None
+        if self._teachable:
+            from edgeunidg.runtime.commands import Commands
+
+            remote = Commands(feeds)
+            if self._publisher:
+                self._publisher.listen(remote)
         if self._server is None:
             return []
         from edgeunidg.streams.sinks.metrics import Metrics
@@ -71,7 +83,7 @@ class Outputs:
         ages = {name: x.max_frame_age or max(10.0, 3 / (x.max_fps or 1)) for name, x in self._cameras.items()}
         cameras = {feed.name: CameraStatus(ages[feed.name], feed.tally.summary) for feed in feeds}
         monitor, metrics = Monitor(cameras), Metrics(cameras, lost)
-        self._server.serve(make_app(monitor, metrics.registry))
+        self._server.serve(make_app(monitor, metrics.registry, remote))
         console.say(f"Serving on {self._server.url}")
         return [monitor, metrics]
 

@@ -36,7 +36,7 @@ def load(flags: Mapping[str, Any], path: Path | None) -> SiteConfig:
     variables = EnvSettingsSource(_Variables)
     site = SiteConfig.of(flags, flag).under(SiteConfig.of(variables(), lambda name: _PREFIX + name.upper()))
     if path is not None:
-        site = site.under(_read(path))
+        site = site.under(read(path))
     site, passwords = _with_passwords(site)
     known = [*(_PREFIX + name.upper() for name in SiteConfig.model_fields), *passwords, *_OTHER_VARIABLES]
     for name in os.environ:
@@ -50,7 +50,7 @@ def load(flags: Mapping[str, Any], path: Path | None) -> SiteConfig:
     return site
 
 
-def _read(path: Path) -> SiteConfig:
+def read(path: Path) -> SiteConfig:
     try:
         table = tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:

@@ -1,6 +1,7 @@
 """`edgeunidg state`"""
 
 import time
+from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,22 +14,24 @@ from edgeunidg.errors import UserError
 if TYPE_CHECKING:
     from edgeunidg.state.folder import StateFolder
 
-app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Inspect, freeze or reset what a stream has saved.")
+app = typer.Typer(
+    no_args_is_help=True, rich_markup_mode=None, help="Inspect, freeze, revert or reset what a stream has saved."
+)
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder of `stream --state`.", show_default=False)]
 
 
-def _open(path: Path) -> list["StateFolder"]:
+def _open(path: Path, version: int | None = None) -> list["StateFolder"]:
     """A site has one for each predictor."""
     if not path.is_dir():
         raise UserError(f"{path} is not a folder. Give the one that `stream --state` uses.")
     from edgeunidg.state.site import folders_in
 
-    return folders_in(path)
+    return folders_in(path, version)
 
 
 @app.command()
 def show(path: Folder) -> None:
-    """Describe the newest save that is whole."""
+    """Describe the newest save that is whole, the examples and the retrained versions."""
     for folder in _open(path):
         if save := folder.newest():
             console.say(f"Save: {save.path}, {time.strftime('%Y-%m-%d %H:%M:%S %Z', time.localtime(save.time))}")
@@ -42,8 +45,37 @@ def show(path: Folder) -> None:
         else:
             console.say(f"{folder.path} holds no saved state.")
         console.say(f"Frozen: {'yes' if folder.frozen else 'no'}")
-        if aside := sorted(file.name for file in folder.path.glob("*.state-*.safetensors")):
+        if aside := sorted(file.name for file in folder.home.glob("*.state-*.safetensors")):
             console.say(f"Set aside: {', '.join(aside)}")
+        _show_teaching(folder)
+
+
+def _show_teaching(folder: "StateFolder") -> None:
+    from edgeunidg.teaching.audits import accuracy, audited, describe
+    from edgeunidg.teaching.examples import ExampleFolder
+
+    if examples := ExampleFolder(folder.path).examples().values():
+        counts = sorted(Counter(example.label for example in examples).items())
+        console.say("Examples: " + ", ".join(f"{label} ({count})" for label, count in counts))
+    if found := accuracy(audited(examples)):
+        console.say(describe(found))
+    for number in folder.versions.numbers():
+        console.say(
+            f"Version {number}{', current' * (number == folder.version)}: {folder.versions.read(number).detail}"
+        )
+
+
+@app.command()
+def revert(
+    path: Folder, to: Annotated[int | None, typer.Option(min=0, metavar="N", help="[default: the one before]")] = None
+) -> None:
+    """Go back to an earlier version of a retrained model; 0 is the model as given. A running stream follows."""
+    from edgeunidg.state.site import one_folder
+
+    _open(path, 0)
+    versions = one_folder(path, 0).versions
+    versions.revert() if to is None else versions.choose(to)
+    console.say(f"Version {versions.current()} is the current one.")
 
 
 @app.command()
@@ -64,8 +96,8 @@ def unfreeze(path: Folder) -> None:
 
 @app.command()
 def reset(path: Folder) -> None:
-    """Start again from the model as it was trained. The saves are set aside, and not deleted."""
-    folders = _open(path)
+    """Start again from the model as it was trained. The saves are set aside, and the examples stay."""
+    folders = _open(path, 0)
     with ExitStack() as stack:
         for folder in folders:  # all of a site, or none
             folder.lock()
@@ -73,4 +105,6 @@ def reset(path: Folder) -> None:
         for folder in folders:
             kept = f" The earlier saves are {folder.set_aside(saves, 'reset')}." if (saves := folder.saves()) else ""
             folder.freeze(False)
+            folder.drop_fallback()
+            folder.versions.choose(0)
             console.say(f"{folder.path} is reset.{kept}")

@@ -44,8 +44,8 @@ def run(
         from edgeunidg.runtime.wiring import open_feed
 
         groups = plan_groups(cameras, site.state)
-        classes = {name: {key: g.loader.classes for g in own for key in g.regions} for name, own in groups.items()}
-        scorer = Scorer(read_site_labels(cameras, sources, classes))
+        classes = {name: {key: g.classes for g in own for key in g.regions} for name, own in groups.items()}
+        truth = read_site_labels(cameras, sources, classes)
         feeds = [
             handed_over.enter_context(
                 closing(open_feed(name, sources[name], camera, groups[name], compare=camera.labels is not None))
@@ -59,6 +59,8 @@ def run(
                 console.say(
                     f"{where}Running {group.config.method} on {backend.device}. Reference: {backend.reference}."
                 )
+        teachers = {(feed.name, region.name): region.runner.teacher for feed in feeds for region in feed.regions}
+        scorer = Scorer(truth, lambda p: teachers[p.camera, p.region].was_taught(p.frame.image))
         pipeline = Pipeline(feeds)
         for sink in (scorer, *outputs.serve(feeds, pipeline.lost), *outputs.sinks):
             pipeline.add(sink)

@@ -6,6 +6,7 @@ from edgeunidg.cli import console
 from edgeunidg.config import CameraConfig
 from edgeunidg.runtime.feed import Feed
 from edgeunidg.streams.sinks.scoring import Score
+from edgeunidg.teaching.audits import describe
 from edgeunidg.types import Place, Summary
 
 
@@ -16,6 +17,8 @@ def report(feeds: Sequence[Feed], cameras: Mapping[str | None, CameraConfig], sc
         regions = cameras[feed.name].all_regions()
         own = {name: scores[feed.name, name] for name in regions}
         _run(feed.tally.summary(), adapting=any(region.method != "none" for region in regions.values()))
+        if flagged := Score.total(own.values()).flagged:
+            console.say("Not to be trusted: " + ", ".join(f"{n} {status}" for status, n in flagged.most_common()))
         if len(own) > 1:
             _regions(own)
         elif labels := Score.total(own.values()).labels:
@@ -42,6 +45,12 @@ def _run(summary: Summary, *, adapting: bool) -> None:
         console.say(f"Rollbacks: {summary.rollbacks}")
     if summary.shift is not None:
         console.say(f"Shift: {summary.shift:.2f} at the end, {summary.peak_shift:.2f} at its peak")
+    if summary.examples or summary.version:
+        console.say(f"Taught: {summary.examples} examples, and version {summary.version} of the model")
+    if summary.questions:
+        console.say(f"Questions waiting: {summary.questions}")
+    if summary.accuracy:
+        console.say(describe(summary.accuracy))
 
 
 def _regions(scores: Mapping[str | None, Score]) -> None:
@@ -60,5 +69,5 @@ def _accuracy(score: Score, unit: str) -> None:
     ours, frozen = (100 * correct / score.scored for correct in (score.correct, score.frozen_correct))
     console.say(
         f"Accuracy: {ours:.1f}%, frozen model {frozen:.1f}% ({ours - frozen:+.1f} points), "
-        f"on {score.scored} labelled {unit}"
+        f"on {score.scored} labelled {unit}" + f", leaving out {score.taught} that were taught" * bool(score.taught)
     )

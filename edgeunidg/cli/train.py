@@ -16,7 +16,7 @@ def run(
     holdout: Holdout = None,
     backbone: Annotated[
         str | None,
-        Option(metavar="NAME", help="A short or timm name, hf-hub:org/repo or timm folder. [default: mobilenet-v3]"),
+        Option(metavar="NAME", help="A timm name or folder, hf-hub:org/repo, or a model file. [default: mobilenet-v3]"),
     ] = None,
     pretrained: Pretrained = True,
     trainer: Annotated[str, Option(help="erm, coral or miro.")] = "erm",
@@ -42,7 +42,7 @@ def run(
     seed: Seed = 0,
 ) -> None:
     """Train a model on a folder of labelled images."""
-    check_writable(out, protect=[Path(backbone, "model.safetensors")] if backbone else [])
+    check_writable(out, protect=[Path(backbone), Path(backbone, "model.safetensors")] if backbone else [])
 
     from edgeunidg.models.checkpoint import save_model
     from edgeunidg.training.fitting import train

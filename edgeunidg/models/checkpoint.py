@@ -11,7 +11,7 @@ import timm
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from edgeunidg.errors import UserError, first_line
+from edgeunidg.errors import UserError, check_format, first_line
 from edgeunidg.files import write_whole
 from edgeunidg.images import Resize
 from edgeunidg.models.classifier import Blueprint, Classifier, SourceStatistics, checksum
@@ -23,6 +23,10 @@ _STATISTICS = "statistics."
 
 def save_model(model: Classifier, path: str | os.PathLike[str]) -> None:
     """Write a model file, whole or not at all."""
+    write_whole(Path(path), serialise(model))
+
+
+def serialise(model: Classifier) -> bytes:
     tensors = dict(model.state_dict())
     if model.statistics is not None:
         tensors |= {_STATISTICS + name: value for name, value in vars(model.statistics).items()}
@@ -34,7 +38,7 @@ def save_model(model: Classifier, path: str | os.PathLike[str]) -> None:
         "provenance": model.provenance,
         "checksum": checksum(tensors),
     }
-    write_whole(Path(path), safetensors.torch.save(tensors, {_KEY: json.dumps(description)}))
+    return safetensors.torch.save(tensors, {_KEY: json.dumps(description)})
 
 
 def load_model(path: str | os.PathLike[str]) -> Classifier:
@@ -61,11 +65,7 @@ def load_model(path: str | os.PathLike[str]) -> Classifier:
 
 
 def _check_supported(path: Path, description: dict[str, Any]) -> None:
-    if description["format_version"] > FORMAT_VERSION:
-        raise UserError(
-            f"{path} has format version {description['format_version']}, and this release reads up to "
-            f"{FORMAT_VERSION}. Upgrade edgeunidg."
-        )
+    check_format(path, description["format_version"], FORMAT_VERSION)
     if description["architecture"] not in timm.list_models():
         raise UserError(
             f"{path} needs the architecture {description['architecture']!r}, which timm {timm.__version__} "

@@ -1,6 +1,7 @@
 """Classifiers from timm: by name, from the Hugging Face hub, or from a local timm folder."""
 
 import json
+import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,9 +15,11 @@ from huggingface_hub import hf_hub_download
 from safetensors import SafetensorError
 from timm.data import ImageNetInfo, infer_imagenet_subset
 
+from edgeunidg.classes import ClassNames
 from edgeunidg.errors import UserError, first_line, suggest
 from edgeunidg.images import Resize
 from edgeunidg.models.backbones import BACKBONES
+from edgeunidg.models.checkpoint import load_model
 from edgeunidg.models.classifier import Blueprint, Classifier, remove_heads
 
 DEFAULT_MODEL = BACKBONES["mobilenet-v3"]
@@ -52,6 +55,8 @@ def from_timm(name: str) -> tuple[Classifier, dict[str, int]]:
 
 def from_backbone(name: str, classes: Sequence[str], size: int | None = None, *, pretrained: bool = True) -> Classifier:
     """A timm encoder under a new head, for images squashed to `size` (by default, its own size)."""
+    if name.endswith(".safetensors") or os.path.isfile(name):  # noqa: PTH113 (Path's raises for a long name)
+        return _from_model_file(name, classes, size, pretrained=pretrained)
     network, blueprint = _fetch(name, pretrained=pretrained, size=size)
     resize = Resize(size or blueprint.resize.height, size or blueprint.resize.width)
     model = _build(name, replace(blueprint, resize=resize), classes)
@@ -59,6 +64,22 @@ def from_backbone(name: str, classes: Sequence[str], size: int | None = None, *,
         # Some backbones have layers before the head that exist only if they have a head.
         known = model.encoder.state_dict()
         model.encoder.load_state_dict(known | {k: v for k, v in network.state_dict().items() if k in known})
+    return model
+
+
+def _from_model_file(name: str, classes: Sequence[str], size: int | None, *, pretrained: bool) -> Classifier:
+    """The classes that it knows keep their rows of its head."""
+    earlier = load_model(name)
+    resize = replace(earlier.resize, height=size, width=size) if size else earlier.resize
+    model = _build(name, replace(earlier.blueprint, resize=resize), classes)
+    if pretrained:
+        model.encoder.load_state_dict(earlier.encoder.state_dict())
+        for row, known in enumerate(map(ClassNames(earlier.classes).find, classes)):
+            if known is not None:
+                model.head.weight.data[row], model.head.bias.data[row] = (
+                    earlier.head.weight[known],
+                    earlier.head.bias[known],
+                )
     return model
 
 

@@ -15,12 +15,16 @@ from edgeunidg.backends.torch_backend import TorchBackend
 from edgeunidg.errors import UserError, first_line, out_of_memory
 from edgeunidg.exporters.export import FILES, Adapted, ExportedFile, convert, exportable
 from edgeunidg.exporters.live import CHECKED_STEPS, convert_live
-from edgeunidg.exporters.live_format import FOLDER, GRAPHS
+from edgeunidg.exporters.live_format import FOLDER, GRAPHS, MODEL
 from edgeunidg.files import check_writable, write_together
+from edgeunidg.models.checkpoint import load_model, serialise
 from edgeunidg.models.classifier import Classifier, checksum
 from edgeunidg.runtime.torch_loader import owner_of
+from edgeunidg.state import versions
 from edgeunidg.state.autosave import restore
-from edgeunidg.state.site import folders_in
+from edgeunidg.state.folder import StateFolder
+from edgeunidg.state.site import one_folder
+from edgeunidg.teaching.examples import ExampleFolder
 
 log = logging.getLogger(__name__)
 
@@ -34,9 +38,13 @@ def export(
     Nothing is replaced until everything has matched torch.
     """
     paths, live = {Path(folder, name): output for name, output in FILES.items()}, _live_paths(folder)
-    for path in (*paths, *live.values()):
+    bundled = Path(folder, FOLDER, MODEL)
+    for path in (*paths, *live.values(), bundled):
         check_writable(path)
-    adapter, about = (None, None) if state is None else _restored(model, Path(state))
+    adapter, about = None, None
+    if state is not None:
+        model = _current(model, saved := one_folder(Path(state)))
+        adapter, about = _restored(model, saved)
     adapted = Adapted(adapter.predict, about) if adapter and about else None
     graphs = {
         path: convert(model, output, adapted if output == "probabilities" else None) for path, output in paths.items()
@@ -44,12 +52,13 @@ def export(
     if about and not isinstance(adapter, UniDGLive):
         log.warning("%s/ runs unidg-live, so it starts from the model, and not from %s.", FOLDER, about["method"])
     adapting, error = _live_graphs(model, *((adapter, about) if isinstance(adapter, UniDGLive) else ()))
-    write_together({path: graph for path, (graph, _) in graphs.items()} | {live[k]: x for k, x in adapting.items()})
+    files = {path: graph for path, (graph, _) in graphs.items()} | {live[k]: x for k, x in adapting.items()}
+    write_together(files | ({bundled: serialise(model)} if adapting else {}))
     if adapting:
         message = "Wrote %s, which goes on adapting. Largest error against torch: %.1e over %d learning steps."
         log.info(message, Path(folder, FOLDER), error, CHECKED_STEPS)
     else:
-        for path in live.values():  # or an earlier model's would be run in this one's name
+        for path in (*live.values(), bundled):  # or an earlier model's would be run in this one's name
             path.unlink(missing_ok=True)
     return [ExportedFile(path, errors) for path, (_, errors) in graphs.items()]
 
@@ -82,11 +91,18 @@ def _live_graphs(
         return {}, 0.0
 
 
-def _restored(model: Classifier, path: Path) -> tuple[Adapter, dict[str, Any]]:
-    folder, *others = folders_in(path)
-    if others and folder.path != path:
-        raise UserError(f"{path} holds a whole site's state. Give one predictor's folder, such as {folder.path}.")
+def _current(model: Classifier, folder: StateFolder) -> Classifier:
+    """The version of the model that the state has reached."""
+    folder.versions.check(folder.version, model.fingerprint())
+    if left := ExampleFolder(folder.path).examples().keys() - folder.versions.labels(folder.version).keys():
+        log.warning("%d example(s) are not in the export. Run `edgeunidg retrain` first, to put them in.", len(left))
+    return load_model(folder.home / versions.MODEL) if folder.version else model
+
+
+def _restored(model: Classifier, folder: StateFolder) -> tuple[Adapter | None, dict[str, Any] | None]:
     if (save := folder.newest()) is None:
+        if folder.version:
+            return None, None
         raise UserError(f"{folder.path} holds no saved state. Stream with --state first, or leave it out.")
     owner = save.owner
     owner.check(owner_of(model, owner.method, owner.gradients), folder.path)

@@ -12,6 +12,7 @@ from edgeunidg.runtime.events import logged
 from edgeunidg.runtime.history import History
 from edgeunidg.runtime.runner import ModelRunner, Result
 from edgeunidg.runtime.spool import Spool
+from edgeunidg.runtime.statuses import Repeats
 from edgeunidg.runtime.tally import Tally
 from edgeunidg.streams.sources.crop import Crop
 from edgeunidg.streams.sources.pacing import paced
@@ -30,6 +31,9 @@ class Region:
     runner: ModelRunner
     history: History
 
+    def part_of(self, frame: Frame) -> Frame:
+        return replace(frame, image=self.crop(frame.image)) if self.name else frame
+
 
 @dataclass(frozen=True)
 class _Waiting:
@@ -38,6 +42,7 @@ class _Waiting:
     frame: Frame
     inputs: dict[Region, Pixels]
     arrived: float
+    stuck: bool
     spooled: Callable[[], Pixels] | None
 
 
@@ -45,7 +50,7 @@ class Feed:
     """Iterate over it, once, for scenes and events in order. That closes it, with its source and its runners."""
 
     def __init__(self, name: str | None, source: Source, regions: Sequence[Region], config: SourceConfig) -> None:
-        self.name, self.source, self._regions, self._config = name, source, regions, config
+        self.name, self.source, self.regions, self._config = name, source, regions, config
         runners = dict.fromkeys(region.runner for region in regions)
         self._groups = {runner: [r for r in regions if r.runner is runner] for runner in runners}
         self.runners, self.tally = list(runners), Tally(source, list(runners))
@@ -53,7 +58,7 @@ class Feed:
         self._steps = {run: max(1, run.backend.batch_size // len(group)) for run, group in self._groups.items()}
         self._batch_frames, self._per_frame = max(self._steps.values()), all(r.backend.per_frame for r in runners)
         self._whole = regions[0].name is None and regions[0].crop.box is None
-        self._spool, self._stopping = Spool(), False
+        self._spool, self._repeats, self._stopping = Spool(), Repeats(), False
         self._last = Frame(NO_PICTURE, -1, time.time() if source.live else 0.0, source.name)
         self._items = paced(source, regions[0].runner.backend.resize if self._whole else unchanged, config.max_fps)
 
@@ -116,7 +121,8 @@ class Feed:
         return self._batch_frames > 1 and image.nbytes * self._batch_frames > _BATCH_BYTES
 
     def _cut(self, sample: Sample) -> _Waiting:
-        arrived, frame, first = sample.captured or time.perf_counter(), sample.frame, self._regions[0]
+        arrived, frame, first = sample.captured or time.perf_counter(), sample.frame, self.regions[0]
+        stuck = self._repeats.is_stuck([frame.image], frame.time)
         if self._whole:
             inputs = {first: sample.pixels}
         elif first.name is None:
@@ -124,14 +130,14 @@ class Feed:
             inputs = {first: first.runner.backend.resize(frame.image)}
         else:
             # A crop that needs no resizing is a view, which would keep the whole frame alive.
-            inputs = {r: r.runner.backend.resize(r.crop(frame.image)).copy() for r in self._regions}
+            inputs = {r: r.runner.backend.resize(r.crop(frame.image)).copy() for r in self.regions}
         if self._is_large(frame.image) and not self._per_frame:
-            return _Waiting(replace(frame, image=NO_PICTURE), inputs, arrived, self._spool.put(frame.image))
-        return _Waiting(frame, inputs, arrived, None)
+            return _Waiting(replace(frame, image=NO_PICTURE), inputs, arrived, stuck, self._spool.put(frame.image))
+        return _Waiting(frame, inputs, arrived, stuck, None)
 
-    def _predict(self, batch: list[_Waiting]) -> Iterator[Scene]:
+    def _predict(self, batch: list[_Waiting]) -> Iterator[Scene | Event]:
         """This empties the batch."""
-        results: dict[Region, list[Result]] = {region: [] for region in self._regions}
+        results: dict[Region, list[Result]] = {region: [] for region in self.regions}
         if huge := any(waiting.spooled or waiting.frame.image.nbytes > _HUGE_BYTES for waiting in batch):
             give_back_freed_memory()
         for runner, group in self._groups.items():
@@ -142,19 +148,22 @@ class Feed:
                         results[region].append(result)
         done = time.perf_counter()
         for own in zip(*results.values(), strict=True):
-            yield self._scene(batch.pop(0), own, done)
+            yield from self._conclude(batch.pop(0), own, done)
         self._spool.close()
         if huge:
             give_back_freed_memory()
 
-    def _scene(self, waiting: _Waiting, results: Sequence[Result], done: float) -> Scene:
+    def _conclude(self, waiting: _Waiting, results: Sequence[Result], done: float) -> list[Scene | Event]:
+        """Its scene, and then any changes of status."""
         frame = replace(waiting.frame, image=waiting.spooled()) if waiting.spooled else waiting.frame
         self._last, latency = Frame(NO_PICTURE, frame.index, frame.time, frame.source), 1000 * (done - waiting.arrived)
         predictions = tuple(
-            result.of(replace(frame, image=r.crop(frame.image)) if r.name else frame, latency, self.name, r.name)
-            for r, result in zip(self._regions, results, strict=True)
+            r.runner.conclude(result, r.part_of(frame), latency, (self.name, r.name), stuck=waiting.stuck)
+            for r, result in zip(self.regions, results, strict=True)
         )
-        return Scene(self.name, frame, predictions, {r.name: r.crop.shares for r in self._regions if r.name})
+        scene = Scene(self.name, frame, predictions, {r.name: r.crop.shares for r in self.regions if r.name})
+        changes = (r.history.changes.event(p) for r, p in zip(self.regions, predictions, strict=True))
+        return [scene, *filter(None, changes)]
 
     def _events(self) -> Iterator[Event]:
         return (self.event(*happened) for runner in self.runners for happened in runner.take_events())

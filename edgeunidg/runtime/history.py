@@ -1,30 +1,51 @@
 """What is remembered of one region from frame to frame."""
 
+from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from edgeunidg.adaptation.change import THUMBNAIL, has_changed
+from edgeunidg.adaptation.change import THUMBNAIL, VISIBLE, has_changed
 from edgeunidg.adaptation.smoothing import Smoother, softmax
-from edgeunidg.backends.base import Floats
 from edgeunidg.images import thumbnail
-from edgeunidg.types import Pixels
+from edgeunidg.runtime.statuses import StatusChanges
+from edgeunidg.teaching.familiarity import Familiarity
+from edgeunidg.types import Floats, Pixels
 
 _CELLS = 28  # along each side
 _NOISE = 4  # grey levels, in any one cell
 _MOST_REPEATS = 7
+_CONFIDENT = 0.5
+_SETTLING = 20  # frames
+_CUT = 7  # times the usual change from one frame to the next
 
 
 class Probabilities:
     """From one region's consecutive logits."""
 
-    def __init__(self, classes: int, *, smooth: bool) -> None:
-        self._smoother = Smoother[Floats](np, classes, _filled) if smooth else None
+    def __init__(self, *, smooth: bool) -> None:
+        self._smooth, self._revision = smooth, -1
 
-    def __call__(self, logits: Floats) -> Floats:
-        with np.errstate(invalid="ignore"):  # logits that are not finite get a status of their own
-            return self._smoother(logits) if self._smoother else softmax(np, logits)
+    def __call__(self, logits: Floats, cuts: Sequence[bool] = (), revision: int = 0) -> Floats:
+        """A confident frame at a cut is not smoothed. Nor is the first of a `revision`, which may have been taught."""
+        own = softmax(np, logits)
+        if not self._smooth:
+            return own
+        if revision != self._revision:
+            self._revision, self._smoother = revision, Smoother[Floats](np, logits.shape[1], _filled)
+        return self._smoother(logits, cuts=np.array(cuts) & (own.max(1) > _CONFIDENT) if any(cuts) else None)
+
+
+class Look(NamedTuple):
+    """What a picture's thumbnail tells."""
+
+    blank: bool
+    cut: bool
+    """Whether it differs from the one before far more than this region's pictures usually do."""
+    changed: bool
+    """Whether it has visibly changed since the last one that had."""
 
 
 def _filled(name: str, shape: tuple[int, ...], value: float) -> Floats:
@@ -47,9 +68,13 @@ class _Picture:
 
 
 class History:
-    def __init__(self, classes: int, *, smooth: bool) -> None:
-        self.adapted, self.frozen = (Probabilities(classes, smooth=smooth) for _ in range(2))
-        self._offered: NDArray[np.int16] | None = None
+    def __init__(self, *, smooth: bool, least: float = 0.0) -> None:
+        """A label is `unsure` below the `least` confidence."""
+        self.adapted, self.frozen = Probabilities(smooth=smooth), Probabilities(smooth=smooth)
+        self.least, self.familiarity, self.changes = least or _CONFIDENT, Familiarity(), StatusChanges(unsure=least > 0)
+        self._changed: NDArray[np.int16] | None = None
+        self._previous: NDArray[np.int16] | None = None
+        self._motion, self._seen = 0.0, 0
         self._shown: _Picture | None = None
         self._repeats = 0
 
@@ -62,13 +87,13 @@ class History:
         self._shown, self._repeats = picture, 0
         return image
 
-    def offer(self, image: Pixels) -> bool:
-        """Whether it has changed since it was last offered for learning.
-
-        An adapter sees several regions as one stream, in which a still scene would seem to change with every image.
-        """
-        small = thumbnail(image, THUMBNAIL)
-        if self._offered is not None and not has_changed(self._offered, small):
-            return False
-        self._offered = small
-        return True
+    def look(self, image: Pixels) -> Look:
+        small, cut = thumbnail(image, THUMBNAIL), False
+        if self._previous is not None:
+            motion, self._seen = float(abs(small - self._previous).mean()), self._seen + 1
+            cut = self._seen > _SETTLING and motion > max(_CUT * self._motion, 2 * VISIBLE)
+            self._motion += max(0.01, 1 / self._seen) * (motion - self._motion)
+        if changed := self._changed is None or bool(has_changed(self._changed, small)):
+            self._changed = small
+        self._previous = small
+        return Look(bool(small.std(0).max() <= VISIBLE), cut, changed)

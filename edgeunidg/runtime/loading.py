@@ -4,6 +4,7 @@ import logging
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -13,6 +14,7 @@ from edgeunidg.backends.exported.folder import Export
 from edgeunidg.backends.exported.providers import choose_gpu
 from edgeunidg.config import BATCH_SIZE, MAX_BATCH_SIZE, PredictorConfig
 from edgeunidg.errors import UserError, full_install
+from edgeunidg.exporters.live_format import FOLDER
 from edgeunidg.state.format import Owner
 
 if TYPE_CHECKING:
@@ -34,6 +36,17 @@ class Loader(ABC):
 
     @abstractmethod
     def owner(self) -> Owner: ...
+
+    @abstractmethod
+    def version(self, folder: Path) -> "Loader":
+        """For the retrained version of the model that is in this folder."""
+
+    @abstractmethod
+    def on_disk(self, scratch: Path) -> Path:
+        """Where another process finds the model, which may be in this folder."""
+
+    def check_retrainable(self) -> None:  # noqa: B027
+        """Raises `UserError` if it cannot be retrained here."""
 
     def load(self, *, regions: int, prompt: bool, beside: bool, compare: bool) -> Backend:
         """A batch is whole frames of so many `regions`: one if labels must be `prompt`. It may learn `beside` them."""
@@ -63,6 +76,22 @@ class ExportLoader(Loader):
     def owner(self) -> Owner:
         about, method = self._export.about, self._config.method
         return Owner(about.fingerprint, about.statistics, method, "all" if method == "none" else "none")
+
+    def version(self, folder: Path) -> Loader:
+        if not (folder / FOLDER).is_dir():
+            raise UserError(f"{folder} has no export. Revert it, and retrain with the export as the --model.")
+        return ExportLoader(Export(folder), self._config, self._kind)
+
+    def on_disk(self, scratch: Path) -> Path:
+        return self._export.path
+
+    def check_retrainable(self) -> None:
+        if not find_spec("torch"):
+            raise UserError(
+                "Retraining needs the full install, with torch. Copy the export and the state folder to a machine "
+                "that has it, and run `edgeunidg retrain` there: see docs/teaching.md."
+            )
+        self._export.model_file()
 
     def _backend(self, batch_size: int, budget: float | None, compare: bool) -> Backend:
         return self._kind(self._export, self._config, batch_size, budget, compare=compare)

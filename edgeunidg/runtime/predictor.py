@@ -1,8 +1,10 @@
 """Adapting within a loop of the user's own."""
 
+import os
 import threading
 import time
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 from PIL import Image
@@ -14,7 +16,10 @@ from edgeunidg.runtime.events import logged
 from edgeunidg.runtime.history import History
 from edgeunidg.runtime.loading import ModelLike, make_loader
 from edgeunidg.runtime.runner import ModelRunner
-from edgeunidg.types import Event, Frame, Pixels, Prediction
+from edgeunidg.runtime.statuses import Repeats
+from edgeunidg.teaching.audits import accuracy, audited
+from edgeunidg.teaching.pictures import Picture, kept
+from edgeunidg.types import Accuracy, Event, Example, Frame, Origin, Pixels, Prediction, Question, Retrained
 
 _SOURCE = "predictor"
 
@@ -37,10 +42,20 @@ class Predictor:
         loader, beside = make_loader(model, config), config.adapt_budget is not None
         self._runner = ModelRunner(loader, config, {}, prompt=not loader.needs_batch, beside=beside, compare=compare)
         backend = self._runner.backend
-        self.classes, self.device, self.reference = backend.classes, backend.device, backend.reference
+        self.device, self.reference = backend.device, backend.reference
         self._smooth, self._on_event, self._lock = config.smooth, on_event, threading.RLock()
-        self._regions: list[History] = []
+        self._regions, self._repeats = list[History](), Repeats()
         self._index, self._time, self._closed = -1, 0.0, False
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The model's, and after them those that have been taught."""
+        return self._runner.teacher.examples()[1]
+
+    @property
+    def version(self) -> int:
+        """Of the model: 0 until it is retrained."""
+        return self._runner.version
 
     def predict(self, image: Pixels | Image.Image) -> Prediction:
         """The next frame: a uint8 RGB array, [height, width, 3], or a PIL image, of any size."""
@@ -54,16 +69,58 @@ class Predictor:
         pictures = list(map(as_pixels, images))
         inputs = list(map(self._runner.backend.resize, pictures))
         with self._lock:
-            if self._closed:
-                raise UserError("This predictor is closed. Make a new one.")
+            self._check_open()
             self._index, self._time = self._index + 1, time.time()
             if len(self._regions) != len(inputs):  # the places no longer mean what they did
-                self._regions = [History(len(self.classes), smooth=self._smooth) for _ in inputs]
+                self._regions = [History(smooth=self._smooth) for _ in inputs]
             results = self._runner([inputs], self._regions)[0] if inputs else []
+            latency, stuck = 1000 * (time.perf_counter() - started), self._repeats.is_stuck(pictures, self._time)
             frames = [Frame(picture, self._index, self._time, _SOURCE) for picture in pictures]
-            self._report()
-        latency = 1000 * (time.perf_counter() - started)
-        return [result.of(frame, latency) for result, frame in zip(results, frames, strict=True)]
+            predictions = [
+                self._runner.conclude(result, frame, latency, (None, None), stuck=stuck)
+                for result, frame in zip(results, frames, strict=True)
+            ]
+            self._report(region.changes.event(p) for region, p in zip(self._regions, predictions, strict=True))
+        return predictions
+
+    def teach(self, image: Pixels | Image.Image | Question | Example, label: str, *, who: str = "python") -> Example:
+        """It counts from the next frame. A new name is a new class, and a picture that has a label gets this one."""
+        self._check_open()
+        if isinstance(image, Question):
+            picture: Picture | str = Picture(image.image, image.origin)
+        else:
+            picture = image.id if isinstance(image, Example) else Picture(kept(as_pixels(image)), Origin(time.time()))
+        return self._runner.teacher.teach(picture, label, str(who))
+
+    def withdraw(self, example: Example | str) -> None:
+        """Delete an example, or the one with this id."""
+        self._check_open()
+        self._runner.teacher.withdraw(example.id if isinstance(example, Example) else example)
+
+    def examples(self) -> list[Example]:
+        """From the oldest to the newest."""
+        return self._runner.teacher.examples()[0]
+
+    def questions(self) -> list[Question]:
+        """The pictures most worth a label, the best first. It needs `ask=True`."""
+        return [Question(x.id, x.image.copy(), x.origin) for x in self._runner.teacher.questions()]
+
+    def accuracy(self) -> Accuracy | None:
+        """From the answers to audits, if there are any."""
+        return accuracy(audited(self.examples()))
+
+    def retrain(self, data: str | os.PathLike[str] | None = None) -> Retrained:
+        """Fine-tune on the examples, with the source images if there is `data`. Other threads go on predicting."""
+        self._check_open()
+        done = self._runner.retrainer.run(None if data is None else Path(data))
+        self._follow()
+        return done
+
+    def revert(self) -> None:
+        """Go back to the version before this one."""
+        self._check_open()
+        self._runner.versions.revert()
+        self._follow()
 
     def close(self) -> None:
         with self._lock:
@@ -81,9 +138,22 @@ class Predictor:
     def __exit__(self, *error: Any) -> None:
         self.close()
 
-    def _report(self) -> None:
-        for kind, detail in self._runner.take_events():
-            event = logged(Event(kind, detail, self._index, self._time, _SOURCE))
+    def _check_open(self) -> None:
+        if self._closed:
+            raise UserError("This predictor is closed. Make a new one.")
+
+    def _follow(self) -> None:
+        """Loading takes seconds, so the lock is held only to look whether it has ended."""
+        while True:
+            with self._lock:
+                self._check_open()
+                if self._runner.follow(now=True):
+                    return self._report()
+            time.sleep(0.05)
+
+    def _report(self, changes: Iterable[Event | None] = ()) -> None:
+        others = (Event(*happened, self._index, self._time, _SOURCE) for happened in self._runner.take_events())
+        for event in map(logged, [*filter(None, changes), *others]):
             if self._on_event:
                 self._on_event(event)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from edgeunidg.runtime.runner import ModelRunner
 from edgeunidg.streams.sources.source import Source
+from edgeunidg.teaching.audits import accuracy, audited
 from edgeunidg.types import Event, Scene, Summary
 
 _LATENCIES_KEPT = 10_000
@@ -42,16 +43,17 @@ class Tally:
 
     def summary(self) -> Summary:
         p50, p99 = np.percentile(list(self._latencies) or [0.0], [50, 99]).tolist()
-        now, resumed = [r.backend.progress() for r in self._runners], [r.resumed for r in self._runners]
+        now, resumed = [r.progress() for r in self._runners], [r.resumed for r in self._runners]
         seconds = [progress.seconds for progress in now if progress.seconds is not None]
+        examples = [runner.teacher.examples()[0] for runner in self._runners]
         return Summary(
             frames=self.frames,
             seconds=self._seconds,
             fps=self.fps,
             latency_p50_ms=p50,
             latency_p99_ms=p99,
-            steps=sum(p.steps for p in now) - sum(p.steps for p in resumed),
-            learnt=sum(p.learnt for p in now) - sum(p.learnt for p in resumed),
+            steps=max(0, sum(p.steps for p in now) - sum(p.steps for p in resumed)),
+            learnt=max(0, sum(p.learnt for p in now) - sum(p.learnt for p in resumed)),
             learn_seconds=sum(seconds) if seconds else None,
             dropped=self._source.dropped,
             skipped=self._source.skipped,
@@ -61,4 +63,8 @@ class Tally:
             outages=self._events["outage"],
             resumed_steps=sum(p.steps for p in resumed),
             frozen=all(runner.frozen for runner in self._runners),
+            examples=sum(map(len, examples)),
+            questions=sum(len(runner.teacher.waiting()) for runner in self._runners),
+            accuracy=accuracy([right for own in examples for right in audited(own)]),
+            version=max(runner.version for runner in self._runners),
         )

@@ -3,6 +3,7 @@
 import logging
 import os
 from dataclasses import replace
+from pathlib import Path
 
 from torch import nn
 
@@ -14,11 +15,12 @@ from edgeunidg.backends.engines import make_engine
 from edgeunidg.backends.torch_backend import TorchBackend
 from edgeunidg.config import PredictorConfig
 from edgeunidg.errors import UserError
-from edgeunidg.models.checkpoint import load_model
+from edgeunidg.models.checkpoint import load_model, save_model
 from edgeunidg.models.classifier import Classifier, checksum
 from edgeunidg.models.pretrained import DEFAULT_MODEL, from_timm
 from edgeunidg.runtime.loading import Loader, ModelLike
 from edgeunidg.state.format import Owner
+from edgeunidg.state.versions import MODEL
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +64,13 @@ class TorchLoader(Loader):
 
     def owner(self) -> Owner:
         return owner_of(self._model, self._config.method, self._config.gradients)
+
+    def version(self, folder: Path) -> Loader:
+        return TorchLoader(load_model(folder / MODEL), self._config, self._method)
+
+    def on_disk(self, scratch: Path) -> Path:
+        save_model(self._model, scratch / MODEL)
+        return scratch / MODEL
 
     def _backend(self, batch_size: int, budget: float | None, compare: bool) -> Backend:
         return TorchBackend(

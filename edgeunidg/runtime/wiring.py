@@ -4,14 +4,17 @@ import logging
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import cached_property
 
 from edgeunidg.config import PredictorConfig, RegionConfig, SourceConfig
+from edgeunidg.errors import UserError
 from edgeunidg.runtime.feed import Feed, Region
 from edgeunidg.runtime.history import History
 from edgeunidg.runtime.loading import Loader
 from edgeunidg.runtime.runner import ModelRunner
 from edgeunidg.streams.sources.crop import Crop
 from edgeunidg.streams.sources.source import Source
+from edgeunidg.teaching.examples import ExampleFolder, spell
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +27,12 @@ class Group:
     config: PredictorConfig
     regions: Mapping[str | None, RegionConfig]
 
+    @cached_property
+    def classes(self) -> tuple[str, ...]:
+        """With those that have been taught."""
+        state = self.config.state
+        return spell(ExampleFolder(state).examples().values() if state else (), self.loader.classes)[1]
+
 
 def open_feed(
     name: str | None, source: Source, config: SourceConfig, groups: Sequence[Group], *, compare: bool
@@ -32,13 +41,16 @@ def open_feed(
     with ExitStack() as stack:
         for group in groups:
             loader = group.loader
+            for key in ("ask", "remote_teaching", "retrain_after"):
+                if getattr(group.config, key) and not group.config.state:
+                    raise UserError(f"--{key.replace('_', '-')} needs a folder for the examples. Give --state too.")
             crops = {key: Crop(own.crop, key and f"{name}/{key}") for key, own in group.regions.items()}
             prompt = source.prompt and not loader.needs_batch
             shown = {key or "": str(crop) for key, crop in crops.items()}
             runner = ModelRunner(loader, group.config, shown, prompt=prompt, beside=source.live, compare=compare)
             stack.enter_context(closing(runner))
             regions += [
-                Region(key, crops[key], runner, History(len(loader.classes), smooth=own.smooth))
+                Region(key, crops[key], runner, History(smooth=own.smooth, least=own.min_confidence))
                 for key, own in group.regions.items()
             ]
             if loader.needs_batch and source.fps is not None:

@@ -3,7 +3,6 @@
 import logging
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 
@@ -31,12 +30,12 @@ class Autosave:
 
     _backend: Backend
 
-    def __init__(self, path: Path, owner: Owner, crops: Crops, every: float, *, freeze: bool) -> None:
-        self._folder, self._owner, self._every, self._always_frozen = StateFolder(path), owner, every, freeze
+    def __init__(self, folder: StateFolder, owner: Owner, crops: Crops, every: float, *, freeze: bool) -> None:
+        self._folder, self._owner, self._every, self._always_frozen, path = folder, owner, every, freeze, folder.path
         if not freeze:
             check_writable(path / "state", full_is_fine=True)
         self._save = self._take_folder()
-        if freeze and not self._save:
+        if freeze and not (self._save or folder.version):
             self._folder.unlock()
             raise UserError(f"{path} holds no state to freeze. Stream without --freeze first.")
         self._crops = self._checked(crops)
@@ -44,6 +43,9 @@ class Autosave:
         self._writer = ThreadPoolExecutor(1, "edgeunidg-save")
         self._writing: Future[None] | None = None
         self._failing, self._poll_at, self._saved_steps = False, 0.0, 0
+        self.fallback: Tensors | None = None
+        """A state to go back to, which is kept beside the saves while there is one."""
+        self._saved_fallback: Tensors | None = None
         self.changed = False
         """Whether the backend has adapted since the last save. Whoever makes it adapt sets this."""
 
@@ -51,14 +53,17 @@ class Autosave:
     def frozen(self) -> bool:
         return self._always_frozen or self._marked
 
-    def resume(self, backend: Backend) -> None:
+    def resume(self, backend: Backend) -> Tensors | None:
+        """Returns the fallback."""
         if self._save:
             restore(backend, self._save)
         self._saved_steps = backend.progress().steps
         if self._save or self.frozen:
             frozen = " It is frozen, and learns nothing." * self.frozen
             log.info("Resuming from %s after %d steps.%s", self._folder.path, self._saved_steps, frozen)
+        self.fallback = self._saved_fallback = self._folder.fallback(self._save)
         self._backend, self._save, self._due_at = backend, None, time.monotonic() + self._every
+        return self.fallback
 
     def poll(self) -> str | None:
         """Call it between predictions. Returns why saving has begun to fail, if it has."""
@@ -78,6 +83,20 @@ class Autosave:
             if progress.steps != self._saved_steps or progress.busy or self._failing:  # else spare the flash
                 self._start_writing()
         return trouble
+
+    def switch(self, version: int, owner: Owner, backend: Backend) -> Tensors | None:
+        """Save what this version has learnt, and resume another. If that raises, nothing has changed."""
+        other = StateFolder(self._folder.path, version)
+        if save := other.newest():
+            save.owner.check(owner, other.path)
+            restore(backend, save)
+        self._finish_writing()
+        self._start_writing()
+        self._finish_writing()
+        self._folder.version, self._owner, self._backend, self.changed = version, owner, backend, False
+        self._saved_steps = backend.progress().steps
+        self.fallback = self._saved_fallback = other.fallback(save)
+        return self.fallback
 
     def close(self) -> None:
         try:
@@ -133,13 +152,18 @@ class Autosave:
         if self.changed:
             tensors = self._backend.state()
             self._saved_steps, self.changed = self._backend.progress().steps, False
-            self._writing = self._writer.submit(self._write, tensors)
+            self._writing = self._writer.submit(self._write, tensors, self.fallback)
 
-    def _write(self, tensors: Tensors) -> None:
+    def _write(self, tensors: Tensors, fallback: Tensors | None) -> None:
         # An infinite entropy marks an empty slot of a bank.
         if any(np.isnan(x).any() or (np.isinf(x).any() and "entropies" not in name) for name, x in tensors.items()):
             raise UserError("What has been learnt is not finite. Give a lower --lr.")
+        if fallback and fallback is not self._saved_fallback:
+            self._folder.write_fallback(encode(self._owner, fallback, self._crops))
         self._folder.write(encode(self._owner, tensors, self._crops))
+        if not fallback:
+            self._folder.drop_fallback()
+        self._saved_fallback = fallback
 
     def _finish_writing(self) -> str | None:
         writing, self._writing = self._writing, None

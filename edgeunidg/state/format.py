@@ -12,7 +12,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 from safetensors import safe_open
 
-from edgeunidg.errors import UserError
+from edgeunidg.errors import UserError, check_format
 from edgeunidg.files import checksum
 
 FORMAT_VERSION = 1
@@ -32,15 +32,26 @@ class Owner:
     method: str
     gradients: str
 
+    def check_model(self, fingerprint: str, folder: Path) -> None:
+        if self.model != fingerprint:
+            raise from_another_model(folder)
+
     def check(self, other: "Owner", folder: Path) -> None:
-        cure = f"give another --state folder, or run `edgeunidg state reset {folder}`"
         if (self.model, self.statistics) != (other.model, other.statistics):
-            raise UserError(f"The state in {folder} is from another model. Give that --model, {cure}.")
+            raise from_another_model(folder)
         if self != other:
             options = f"--method {self.method}" + f" --gradients {self.gradients}" * (self.method == other.method)
             exporting = " An export can start from it: see `edgeunidg export --state`."
             hint = exporting * (self.method == other.method and other.gradients == "none")
-            raise UserError(f"The state in {folder} was learnt with {options}. Use that, {cure}.{hint}")
+            raise UserError(f"The state in {folder} was learnt with {options}. Use that, {_cure(folder)}.{hint}")
+
+
+def from_another_model(folder: Path) -> UserError:
+    return UserError(f"The state in {folder} is from another model. Give that --model, {_cure(folder)}.")
+
+
+def _cure(folder: Path) -> str:
+    return f"give another --state folder, or run `edgeunidg state reset {folder}`"
 
 
 @dataclass(frozen=True)
@@ -67,10 +78,7 @@ def read(path: Path) -> Save:
     if _checksum(metadata[_KEY], tensors) != metadata["checksum"]:
         raise ValueError("its checksum does not match")
     about = json.loads(metadata[_KEY])
-    if (version := about["format_version"]) > FORMAT_VERSION:
-        raise UserError(
-            f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade edgeunidg."
-        )
+    check_format(path, about["format_version"], FORMAT_VERSION)
     owner = Owner(about["model"], about["statistics"], about["method"], about["gradients"])
     return Save(path, owner, about["time"], tensors, about.get("crops", {}))
 

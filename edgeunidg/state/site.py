@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from edgeunidg.errors import UserError
 from edgeunidg.state.folder import StateFolder
 
 
@@ -9,8 +10,15 @@ def predictor_folder(root: Path, camera: str, model: str) -> Path:
     return root / "cameras" / camera / model
 
 
-def folders_in(root: Path) -> list[StateFolder]:
+def folders_in(root: Path, version: int | None = None) -> list[StateFolder]:
     """A site's, and `root` itself if a single stream has saved there or there is no other."""
-    below = [StateFolder(path) for path in sorted(root.glob("cameras/*/*")) if path.is_dir()]
-    own = StateFolder(root)
-    return [own, *below] if own.saves() or not below else below
+    below = [StateFolder(path, version) for path in sorted(root.glob("cameras/*/*")) if path.is_dir()]
+    own = StateFolder(root, version)
+    return [own, *below] if not below or own.saves() or own.versions.numbers() else below
+
+
+def one_folder(root: Path, version: int | None = None) -> StateFolder:
+    folder, *others = folders_in(root, version)
+    if others and folder.path != root:
+        raise UserError(f"{root} holds a whole site's state. Give one predictor's folder, such as {folder.path}.")
+    return folder

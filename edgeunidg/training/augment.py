@@ -38,6 +38,24 @@ def augment(images: Tensor, *, flip: bool) -> Tensor:
     return torch.where(chance() < GREY_CHANCE, _grey(x), x).permute(0, 2, 3, 1).contiguous()
 
 
+def shifted(images: Tensor, generator: torch.Generator, share: float, jit: float = 0) -> Tensor:
+    """Each image of a batch, moved by up to this share of its sides. Its edges fill the gap."""
+    count, height, width = images.shape[:3]
+    rows, columns = (
+        (torch.arange(side) + ((2 * torch.rand(count, 1, generator=generator) - 1) * share * side).round().long())
+        .clamp(0, side - 1)
+        .to(images.device)
+        for side in (height, width)
+    )
+    out = images[torch.arange(count, device=images.device)[:, None, None], rows[:, :, None], columns[:, None]]
+    if jit:
+        x = out.permute(0, 3, 1, 2).float()
+        for f in (brightness, contrast):
+            x = f(x, jit * (2 * torch.rand(count, 1, 1, 1, generator=generator) - 1)).clamp(0, 255)
+        out = x.permute(0, 2, 3, 1).round().to(torch.uint8).contiguous()
+    return out
+
+
 def _grey(x: Tensor) -> Tensor:
     return 0.299 * x[:, 0:1] + 0.587 * x[:, 1:2] + 0.114 * x[:, 2:3]
 

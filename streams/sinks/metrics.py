@@ -10,7 +10,12 @@ from prometheus_client.core import CounterMetricFamily
 
 from edgeunidg.streams.sinks.monitor import CameraStatus
 from edgeunidg.streams.sinks.sink import Sink
-from edgeunidg.types import Event, Scene
+from edgeunidg.types import STATUSES, Event, Place, Scene
+
+
+def _audited(field: str, unknown: float, camera: CameraStatus) -> float:
+    return getattr(camera.summary().accuracy, field, unknown)
+
 
 _LATENCIES = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5)
 _GAUGES: list[tuple[str, str, Callable[[CameraStatus], float]]] = [
@@ -19,6 +24,13 @@ _GAUGES: list[tuple[str, str, Callable[[CameraStatus], float]]] = [
     ("healthy", "What /healthz says", CameraStatus.healthy),
     ("adaptation_steps", "Learning steps, with those of saved state", CameraStatus.steps),
     ("dropped_frames", "Passed over to keep up", lambda camera: camera.summary().dropped),
+    ("examples", "Pictures that have been given a label", lambda camera: camera.summary().examples),
+    ("questions", "Pictures that wait for a label", lambda camera: camera.summary().questions),
+    ("model_version", "0 until it is retrained", lambda camera: camera.summary().version),
+    ("audits", "Answers that the accuracy rests on", partial(_audited, "audits", 0)),
+    ("accuracy", "The share of the audits that were right", partial(_audited, "value", math.nan)),
+    ("accuracy_low", "The lower end of its 95% interval", partial(_audited, "low", math.nan)),
+    ("accuracy_high", "The upper end", partial(_audited, "high", math.nan)),
 ]
 
 
@@ -39,6 +51,8 @@ class Metrics(Sink):
         self._latency = Histogram("latency_seconds", "From a frame to its label", camera, buckets=_LATENCIES, **shared)
         self._confidence = Gauge("confidence", "Of the last prediction", region, **shared)
         self._shift = Gauge("shift", "How unlike the source the stream looks", region, **shared)
+        self._status = Gauge("status", "1 for that of the last prediction", [*region, "status"], **shared)
+        self._statuses: dict[Place, str] = {}
         for name, about, read in _GAUGES:
             gauge = Gauge(name, about, camera, **shared)
             for key, status in cameras.items():
@@ -53,6 +67,10 @@ class Metrics(Sink):
             self._at(self._predictions, p.camera, p.region, last=p.label).inc()
             self._at(self._confidence, p.camera, p.region).set(p.confidence)
             self._at(self._shift, p.camera, p.region).set(math.nan if p.shift is None else p.shift)
+            if self._statuses.get((p.camera, p.region)) != p.status:
+                self._statuses[p.camera, p.region] = p.status
+                for status in STATUSES:
+                    self._at(self._status, p.camera, p.region, last=status).set(status == p.status)
 
     def collect(self) -> Iterator[CounterMetricFamily]:
         family = CounterMetricFamily("edgeunidg_lost_records", "Missed by a stalled or full output", labels=["output"])

@@ -5,6 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
+from dataclasses import asdict
 from typing import Any
 
 from PIL import Image
@@ -47,13 +48,17 @@ class CameraStatus:
         return len(times) / (now - times[0] if len(times) == self._times.maxlen else window)
 
     def status(self) -> dict[str, Any]:
-        scene = self.latest
+        scene, summary = self.latest, self.summary()
         return {
             "healthy": self.healthy(),
             "outage": self.outage,
             "frame_age": round(self.age(), 2),
             "fps": round(self.fps(), 1),
             "steps": self.steps(),
+            "examples": summary.examples,
+            "questions": summary.questions,
+            "accuracy": summary.accuracy and asdict(summary.accuracy),
+            "version": summary.version,
             "prediction": scene and scene.predictions[-1].record(),
             "regions": {
                 p.region: {"box": scene.boxes[p.region], "prediction": p.record()}
@@ -107,7 +112,9 @@ class Monitor(Sink):
             "outage": any(column("outage")),
             "frame_age": max(column("frame_age")),
             "fps": round(sum(column("fps")), 1),
-            "steps": sum(column("steps")),
+            **{key: sum(column(key)) for key in ("steps", "examples", "questions")},
+            "accuracy": column("accuracy")[0] if len(each) == 1 else None,
+            "version": max(column("version")),
             "prediction": min(each.values(), key=lambda s: (not s["prediction"], s["frame_age"]))["prediction"],
             "events": list(self._events),
             "cameras": {name: status for name, status in each.items() if name},

@@ -1,4 +1,4 @@
-"""Label changes and availability, for an MQTT broker."""
+"""Labels, statuses and availability, for an MQTT broker."""
 
 import json
 import logging
@@ -15,7 +15,9 @@ from paho.mqtt.enums import CallbackAPIVersion
 from edgeunidg.config import RegionConfig
 from edgeunidg.errors import UserError
 from edgeunidg.streams.passwords import Address
+from edgeunidg.streams.remote import Remote
 from edgeunidg.streams.sinks.filters import Filter
+from edgeunidg.streams.sinks.mqtt_commands import CommandTopics, below
 from edgeunidg.streams.sinks.sink import Sink
 from edgeunidg.types import Event, Place, Prediction, Scene
 
@@ -48,6 +50,8 @@ class Publisher(Sink):
         self._changes = Filter(regions, changes_only=True)
         self._online = dict.fromkeys((camera for camera, _ in regions), False)
         self._retained = self._availability()
+        self._places = list(regions)
+        self._commands: CommandTopics | None = None
         self._lock, self._complained = threading.Lock(), False
         client = self._client = Client(CallbackAPIVersion.VERSION2)
         if address.user:
@@ -56,15 +60,22 @@ class Publisher(Sink):
             client.tls_set()
         client.will_set(f"{self._topic}/availability", "offline", retain=True)
         client.reconnect_delay_set(1, 4)
-        client.on_connect = self._connected
+        client.on_connect, client.on_message = self._connected, self._received
         client.on_connect_fail = lambda *_: self._complain("cannot be reached")
         client.connect_async(place[1] or place[2], int(place[3] or _PORTS[address.scheme]), keepalive=15)
         client.loop_start()
 
+    def listen(self, remote: Remote) -> None:
+        self._commands = CommandTopics(remote, self._places)
+        self._subscribe()
+
     def write(self, item: Scene | Event) -> None:
+        if isinstance(item, Scene):  # whatever the filters, and before the label, so that none seems sound that is not
+            statuses = {below((p.camera, p.region)) + "status": p.status for p in item.predictions}
+            self._retain({name: status for name, status in statuses.items() if status != self._retained.get(name)})
         for change in self._changes(item):
             if isinstance(change, Prediction):
-                place = "".join(f"{name}/" for name in (change.camera, change.region) if name)
+                place = below((change.camera, change.region))
                 self._retain({f"{place}label": change.label, f"{place}record": json.dumps(change.record())})
             else:
                 self._publish("event", json.dumps(change.record()), retain=False)
@@ -103,10 +114,21 @@ class Publisher(Sink):
                 client.username_pw_set(self._address.user, self._passwords[0])
             return
         self._complained = False
+        self._subscribe()
         log.info("Publishing to %s under %s/.", self._address, self._topic)
         with self._lock:
             for name, value in self._retained.items():
                 self._publish(name, value, retain=True)
+
+    def _subscribe(self) -> None:
+        if self._commands:
+            self._client.subscribe([(f"{self._topic}/{name}", 1) for name in self._commands.topics])
+
+    def _received(self, client: Client, data: Any, message: Any) -> None:
+        name = message.topic.removeprefix(f"{self._topic}/")
+        if self._commands and name in self._commands.topics:
+            name, reply = self._commands.answer(name, message.payload, retained=message.retain)
+            self._publish(name, json.dumps(reply), retain=False)
 
     def _complain(self, trouble: str) -> None:
         if not self._complained:

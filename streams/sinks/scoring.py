@@ -1,7 +1,7 @@
 """Counting labels, and scoring them against true ones."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from edgeunidg.streams.sinks.sink import Sink
@@ -11,6 +11,9 @@ from edgeunidg.types import Event, Place, Prediction, Scene
 @dataclass
 class Score:
     labels: Counter[str] = field(default_factory=Counter)
+    flagged: Counter[str] = field(default_factory=Counter)
+    """By status."""
+    taught: int = 0
     scored: int = 0
     correct: int = 0
     frozen_correct: int = 0
@@ -20,6 +23,8 @@ class Score:
         total = cls()
         for score in scores:
             total.labels += score.labels
+            total.flagged += score.flagged
+            total.taught += score.taught
             total.scored += score.scored
             total.correct += score.correct
             total.frozen_correct += score.frozen_correct
@@ -31,17 +36,26 @@ class Scorer(Sink):
 
     slow = False
 
-    def __init__(self, truth: Mapping[Place, Mapping[int, str]]) -> None:
-        self._truth = truth
+    def __init__(self, truth: Mapping[Place, Mapping[int, str]], taught: Callable[[Prediction], bool]) -> None:
+        """A frame that was `taught` is not scored, as the model has been given its label."""
+        self._truth, self._taught = truth, taught
         self.scores: dict[Place, Score] = defaultdict(Score)
         self.latest: Prediction | None = None
 
     def write(self, item: Scene | Event) -> None:
-        for prediction in item.without_pictures().predictions if isinstance(item, Scene) else ():
-            place, self.latest = (prediction.camera, prediction.region), prediction
+        for prediction in item.predictions if isinstance(item, Scene) else ():
+            place = prediction.camera, prediction.region
             score = self.scores[place]
             score.labels[prediction.label] += 1
-            if (label := self._truth.get(place, {}).get(prediction.frame.index)) is not None:
+            if prediction.status != "ok":
+                score.flagged[prediction.status] += 1
+            if (label := self._truth.get(place, {}).get(prediction.frame.index)) is None:
+                continue
+            if self._taught(prediction):
+                score.taught += 1
+            else:
                 score.scored += 1
                 score.correct += prediction.label == label
                 score.frozen_correct += prediction.frozen_label == label
+        if isinstance(item, Scene):
+            self.latest = item.without_pictures().predictions[-1]

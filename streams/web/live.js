@@ -3,6 +3,7 @@ const sections = new Map();
 const colours = new Map();
 
 const percent = share => `${(100 * share).toFixed(0)}%`;
+const warning = ({status}) => status === "ok" ? "" : `, ${status}`;
 
 function show(element, text) {
   if (element.textContent !== String(text)) element.textContent = text;
@@ -37,14 +38,15 @@ function box([name, {box: [left, top, width, height], prediction}]) {
 }
 
 function regionItem([name, {prediction}]) {
-  const item = element("li", `${prediction.label} (${percent(prediction.confidence)})`, colourOf(prediction.label));
+  const item = element("li", `${prediction.label} (${percent(prediction.confidence)}${warning(prediction)})`,
+    colourOf(prediction.label));
   item.prepend(element("small", name));
   return item;
 }
 
 function eventItem(event) {
   const when = event.time > 1e8 ? new Date(1000 * event.time).toLocaleString() : `frame ${event.frame}`;
-  return element("li", `${when}: ${event.camera ? `${event.camera}, ` : ""}${event.event}, ${event.detail}`);
+  return element("li", `${when}: ${[event.camera, event.region, event.event, event.detail].filter(Boolean).join(", ")}`);
 }
 
 async function showCamera([name, camera]) {
@@ -57,7 +59,7 @@ async function showCamera([name, camera]) {
   show(part(".steps"), camera.steps);
   if (!p || section.dataset.time === String(p.time)) return;
   show(part(".source"), p.source);
-  show(part(".confidence"), percent(p.confidence));
+  show(part(".confidence"), percent(p.confidence) + warning(p));
   show(part(".latency"), `${p.latency_ms.toFixed(0)} ms`);
   show(part(".shift"), p.shift === null ? "not measured" : p.shift.toFixed(2));
   part(".regions").replaceChildren(...regions.map(regionItem));

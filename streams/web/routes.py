@@ -1,4 +1,4 @@
-"""The live page, its status, /metrics and /healthz. Nothing here changes anything."""
+"""The live page, its status, /metrics and /healthz."""
 
 import json
 from pathlib import Path
@@ -11,10 +11,12 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
+from edgeunidg.streams.remote import Remote
 from edgeunidg.streams.sinks.monitor import CameraStatus, Monitor
+from edgeunidg.streams.web.teaching import teaching_routes
 
 
-def make_app(monitor: Monitor, registry: CollectorRegistry) -> Starlette:
+def make_app(monitor: Monitor, registry: CollectorRegistry, remote: Remote | None = None) -> Starlette:
     # In one piece, so that the token in its address is all that a browser needs.
     html, style, script = (
         Path(__file__).with_name(f"live.{kind}").read_text("utf-8") for kind in ("html", "css", "js")
@@ -54,4 +56,4 @@ def make_app(monitor: Monitor, registry: CollectorRegistry) -> Starlette:
         return PlainTextResponse("".join(stale) or "ok\n", 503 if stale else 200)
 
     routes = {"/": page, "/status": status, "/frame.jpg": frame, "/metrics": metrics, "/healthz": health}
-    return Starlette(routes=[Route(path, endpoint) for path, endpoint in routes.items()])
+    return Starlette(routes=[*(Route(path, endpoint) for path, endpoint in routes.items()), *teaching_routes(remote)])

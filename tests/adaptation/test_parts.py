@@ -94,7 +94,7 @@ def test_smoother_follows_its_definition_at_any_batch_size(seed, batch_size, run
     rng = np.random.default_rng(seed)
     logits = rng.normal(0, 4, (200, 5)).repeat(run, 0)[:200] + rng.normal(0, 2, (200, 5))
     batches, expected = torch.tensor(logits).float().split(batch_size), list(smooth_one_by_one(logits))
-    in_torch, in_numpy = PseudoLabels(5, CPU), Probabilities(5, smooth=True)
+    in_torch, in_numpy = PseudoLabels(5, CPU), Probabilities(smooth=True)
     np.testing.assert_allclose(torch.cat([in_torch(x, x[:, 0].isfinite()) for x in batches]), expected, atol=2e-3)
     np.testing.assert_allclose(np.concatenate([in_numpy(x.numpy()) for x in batches]), expected, atol=2e-3)
 
@@ -102,9 +102,9 @@ def test_smoother_follows_its_definition_at_any_batch_size(seed, batch_size, run
 def test_smoother_mends_a_flicker_but_leaves_shuffled_input_alone():
     steady = torch.tensor([[6.0, 0.0, 0.0]]).repeat(40, 1)
     steady[30] = torch.tensor([2.0, 3.0, 0.0])
-    assert Probabilities(3, smooth=True)(steady.numpy()).argmax(1).tolist() == [0] * 40
+    assert Probabilities(smooth=True)(steady.numpy()).argmax(1).tolist() == [0] * 40
     shuffled = 4 * torch.randn(2000, 5).numpy()
-    assert (Probabilities(5, smooth=True)(shuffled).argmax(1) == shuffled.argmax(1)).mean() > 0.98
+    assert (Probabilities(smooth=True)(shuffled).argmax(1) == shuffled.argmax(1)).mean() > 0.98
 
 
 @pytest.mark.parametrize("half", [False, True])

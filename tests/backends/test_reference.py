@@ -105,8 +105,8 @@ def test_onnx_runtime_and_torch_give_the_same_adapted_labels(scene, monkeypatch)
 
 
 @on_any_gpu
-@pytest.mark.parametrize("method", ["unidg", "unidg-live"])
-def test_a_reference_captured_within_the_step_runs_once(method):
+@pytest.mark.parametrize(("method", "outside"), [("unidg", 0), ("unidg-live", 2)])
+def test_a_reference_runs_once_a_batch_within_the_step_or_before_it(method, outside):
     engine, alone = GraphEngine(torch.device("cuda", 0)), []
     model = tiny_model()
     features = engine.place(model).features
@@ -117,7 +117,7 @@ def test_a_reference_captured_within_the_step_runs_once(method):
     for seed in range(2):
         adapt(adapter, images := pictures(4, seed=seed).cuda())
         torch.testing.assert_close(frozen(images), features(images), atol=1e-3, rtol=1e-3)
-    assert not alone and not engine.failed
+    assert len(alone) == outside and not engine.failed
 
 
 @pytest.mark.parametrize("paired", [False, True])

@@ -1,6 +1,6 @@
 import pytest
 import typer
-from helpers import ROOT, records
+from helpers import ROOT, labelled
 
 from edgeunidg.cli.app import app
 
@@ -18,11 +18,11 @@ def run(cli, scene, tmp_path):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_the_command_line_beats_the_environment_which_beats_the_file(run, monkeypatch, encoding):
     text = "max-frames = 5\nsmooth = false\ncrop = [0, 0, 0.5, 1]\nmax_fps = 2.5"
-    found = records(run(text, encoding=encoding).out)
-    same = records(run("", "--max-frames", 5, "--no-smooth", "--crop", "0,0,0.5,1", "--max-fps", 2.5).out)
+    found = labelled(run(text, encoding=encoding).out)
+    same = labelled(run("", "--max-frames", 5, "--no-smooth", "--crop", "0,0,0.5,1", "--max-fps", 2.5).out)
     assert len(found) == 5 and [r["top_k"] for r in found] == [r["top_k"] for r in same]
     monkeypatch.setenv("EDGEUNIDG_MAX_FRAMES", "3")
-    assert [len(records(run(text, *more).out)) for more in ([], ["--max-frames", 2])] == [3, 2]
+    assert [len(labelled(run(text, *more).out)) for more in ([], ["--max-frames", 2])] == [3, 2]
 
 
 @pytest.mark.parametrize(
@@ -62,4 +62,4 @@ def test_the_shipped_configuration_runs(cli, scene, mjpeg, tmp_path, monkeypatch
     monkeypatch.chdir(tmp_path)
     (tmp_path / "model.safetensors").symlink_to(scene.model_file)
     cli("stream", "--config", ROOT / "docs/deploy/stream.toml", "--source", mjpeg.url, "--serve", 0, "--max-frames", 2)
-    assert records((tmp_path / "records.jsonl").read_text()) and list(tmp_path.glob("state/state-*"))
+    assert labelled((tmp_path / "records.jsonl").read_text()) and list(tmp_path.glob("state/state-*"))

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 import pytest
 import rig
-from helpers import command, read_video, records, timm_folder, write_image
+from helpers import command, labelled, read_video, timm_folder, write_image
 
 import edgeunidg
 from edgeunidg.adaptation.registry import METHODS
@@ -25,11 +25,11 @@ def run(cli, scene):
 
 @pytest.mark.parametrize("method", ["unidg-live", "tent", "none"])
 def test_every_frame_is_predicted_and_labels_change_nothing(run, scene, method):
-    plain = records(run("--method", method, "--out", "-").out)
+    plain = labelled(run("--method", method, "--out", "-").out)
     scored = run("--method", method, "--out", "-", "--labels", scene.labels)
     assert [r["frame"] for r in plain] == list(range(1210))
     assert [(r["label"], r["confidence"]) for r in plain] == [
-        (r["label"], r["confidence"]) for r in records(scored.out)
+        (r["label"], r["confidence"]) for r in labelled(scored.out)
     ]
     accuracy = np.mean([r["label"] == truth for r, truth in zip(plain, scene.truth, strict=True)])
     assert f"Accuracy: {accuracy:.1%}" in scored.err and "Frames: 1210" in scored.err
@@ -59,7 +59,7 @@ def test_summary_says_when_nothing_was_learnt(run):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_streams_a_video_and_a_single_image(run, scene, method):
-    assert len(records(run("--method", method, "--out", "-", "--max-frames", 40).out)) == 40
+    assert len(labelled(run("--method", method, "--out", "-", "--max-frames", 40).out)) == 40
     (prediction,) = edgeunidg.stream(next((scene.data / "3").iterdir()), scene.model, method=method)
     assert prediction.label == "3" and prediction.top_k[0] == ("3", prediction.confidence)
 
@@ -74,7 +74,7 @@ def test_csv_and_video_keep_names_as_text_and_red_as_red(cli, scene, tmp_path, m
     report = cli("stream", "--source", "@in", "--model", "m", "--out", "new/r.csv", "--video", "new/v.mp4").err
     with (tmp_path / "new/r.csv").open(encoding="utf-8", newline="") as file:
         rows = list(csv.DictReader(file))
-    assert [row["source"] for row in rows] == ["'@in/a,1.png", "'@in/b.png"]
+    assert [row["source"] for row in rows if not row["event"]] == ["'@in/a,1.png", "'@in/b.png"]
     assert all(row["label"][0] == "'" and row["label"][1:] in model.classes for row in rows)
     assert "\x1b" not in report and "[/x]" in report
     frames = read_video(tmp_path / "new/v.mp4")
@@ -91,7 +91,7 @@ def test_the_default_model_has_readable_imagenet_names(cli, scene, tmp_path, mon
     assert (classes[0], classes[817], classes[517]) == ("tench", "sports car", "crane (n03126707)")
     assert len(set(classes)) == 1000
     output = cli("stream", "--source", scene.video, "--max-frames", 3, "--out", "-").out
-    assert [record["label"] in classes for record in records(output)] == [True] * 3
+    assert [record["label"] in classes for record in labelled(output)] == [True] * 3
 
 
 @pytest.fixture
@@ -110,7 +110,7 @@ def test_sigterm_ends_with_a_summary_and_a_playable_video(long_run, tmp_path):
 
 def test_a_closed_pipe_gives_no_traceback(long_run):
     with subprocess.Popen(command("stream", *long_run), stdout=PIPE, stderr=PIPE, text=True) as process:
-        assert records(process.stdout.readline())[0]["frame"] == 0
+        assert labelled(process.stdout.readline())[0]["frame"] == 0
         process.stdout.close()
         report = process.stderr.read()
     assert "Traceback" not in report and "Exception" not in report

@@ -62,7 +62,7 @@ def test_the_graphs_hold_only_standard_operators_and_documented_names(exported):
     start = onnx.load(exported / "live/start.onnx")
     state = {value.name.removeprefix("next.") for value in start.graph.output}
     assert all(f"`{entry.key}`" in manual for entry in start.metadata_props)
-    for path in (exported / "live").iterdir():
+    for path in (exported / "live").glob("*.onnx"):
         graph = onnx.load(path)
         onnx.checker.check_model(graph)
         assert {node.domain for node in graph.graph.node} == {""}

@@ -30,7 +30,12 @@ COMMANDS = {
         --max-frames --batch-size --lr --adapt-budget=0.5 --reference=auto --mixed-precision --no-mixed-precision
         --graphs --no-graphs --compile --device=auto --seed=0 --state --save-every=600.0 --freeze --no-freeze
         --changes-only --no-changes-only --min-confidence=0.0 --rotate=100.0 --keep=5 --serve --token --max-frame-age
-        --mqtt --mqtt-topic --mqtt-password --config --skip-still --no-skip-still""",
+        --mqtt --mqtt-topic --mqtt-password --config --skip-still --no-skip-still
+        --ask --no-ask --remote-teaching --no-remote-teaching --examples-room=500.0 --retrain-after --retrain-data""",
+    "teach": "--label --state --who --examples-room=500.0",
+    "withdraw": "--state",
+    "retrain": "--model --state --data --device=auto --seed=0",
+    "state revert": "DIR --to",
     "export": "--model --out --state",
     "capture": f"{CAMERA} --out --count=200 --difference=12",
     "doctor": "--source --camera-password",
@@ -40,7 +45,8 @@ COMMANDS = {
         --rounds --reference=auto --compile --out=runs/speed --json""",
     "bench memory": f"{TIMED} --method=unidg-live --frames=100000 --camera",
     "bench streams": f"""{LEARNING} --model --data --labels --held-out --domains --scenarios --methods=unidg-live
-        --limit --lr --precision=auto --out=runs/streams --device=auto --seed=0""",
+        --limit --lr --precision=auto --out=runs/streams --device=auto --seed=0 --foreign --budgets --plans
+        --retrain-data --trunk --regions""",
     "bench domainbed": f"""{TRAINING} --data --methods=all --targets --seeds=0,1,2 --selection=fixed --analyses --model
         --held-out --backbones=mobilenet-v3 --trainers=erm --batch-norm=frozen --limit --out=runs/domainbed
         --parallel=1 --ray --gpu-share=1.0""",
@@ -50,7 +56,7 @@ KEYWORDS = {
     **{"adapt_budget": 0.5, "learn_batch": 32, "gradients": "all", "seed": 0, "device": "auto", "reference": "auto"},
     **{"mixed_precision": True, "graphs": True, "compile": False, "on_event": None, "state": None, "save_every": 600},
     **{"freeze": False, "crop": None, "max_fps": None, "camera_password": None, "camera_timeout": 5, "decoder": "auto"},
-    **{"skip_still": True},
+    **{"skip_still": True, "ask": False, "examples_room": 500, "retrain_after": None, "retrain_data": None},
 }
 CALLS = {
     "stream": "source model",
@@ -63,7 +69,12 @@ CALLS = {
     "save_model": "model path",
     "export": "model folder state",
     "Frame": "image index time source",
-    "Event": "kind detail frame time source camera",
+    "Event": "kind detail frame time source camera region status",
+    "Origin": "time source frame camera region predicted audit who taught",
+    "Question": "id image origin",
+    "Example": "id label path origin",
+    "Accuracy": "value low high audits",
+    "Retrained": "accepted version examples tested before after detail",
     "Prediction": "frame label confidence top_k latency_ms frozen_label shift camera region status",
 }
 RECORD = {"frame", "time", "source", "label", "confidence", "top_k", "latency_ms", "shift", "frozen_label"}
@@ -104,6 +115,7 @@ def test_a_stream_s_keywords_and_attributes(scene):
     assert "label" not in events[0].record() and isinstance(stream.summary(), edgeunidg.Summary)
     assert has(stream.summary(), "frames seconds fps latency_p50_ms latency_p99_ms steps learnt learn_seconds")
     assert has(stream.summary(), "dropped skipped rollbacks shift peak_shift outages resumed_steps frozen")
+    assert has(stream.summary(), "examples questions accuracy version")
 
 
 def test_a_predictor_s_keywords_and_attributes(scene):
@@ -112,7 +124,8 @@ def test_a_predictor_s_keywords_and_attributes(scene):
     parameters = inspect.signature(edgeunidg.Predictor).parameters
     assert {name: parameters[name].default for name in expected} == expected
     with edgeunidg.Predictor(model=scene.model_file, **expected) as predictor:
-        assert has(predictor, "classes device reference close")
+        assert has(predictor, "classes device reference close version")
+        assert has(predictor, "teach withdraw examples questions accuracy retrain revert")
         image = scene.model.blank(1)[0].numpy()
         assert predictor.predict(image=image).label == predictor.predict_batch(images=[image])[0].label
 
@@ -132,6 +145,7 @@ def test_every_option_of_stream_is_a_variable_and_a_key(cli, scene, tmp_path, mo
     values |= {"source": scene.video, "model": scene.model_file, "labels": scene.labels, "crop": "0,0,1,1"}
     values |= {"out": tmp_path / "r.csv", "video": tmp_path / "v.mp4", "state": tmp_path / "state", "serve": 0}
     values |= {"max-frames": 3, "batch-size": 2, "lr": 1e-4, "max-fps": 5, "max-frame-age": 3}
+    values |= {"retrain-after": 10, "retrain-data": scene.data}
     values["mqtt"] = f"mqtt://box@127.0.0.1:{rig.free_port()}"
     if place == "file":
         (tmp_path / "c.toml").write_text("".join(f"{key} = '{value}'\n" for key, value in values.items()))
@@ -164,11 +178,14 @@ def test_routes_metrics_and_topics_of_a_single_source(mjpeg, scene, tmp_path):
         assert record.keys() >= RECORD - {"frozen_label"}
     for event in (status["events"][0], json.loads(listener.heard("a/b/event")[0])):
         assert event.keys() >= EVENT and event in records((tmp_path / "r.jsonl").read_text())
-    assert {topic for topic, _ in listener.messages} == {"a/b/label", "a/b/record", "a/b/availability", "a/b/event"}
+    assert {topic for topic, _ in listener.messages} == {
+        f"a/b/{x}" for x in ["label", "record", "availability", "event", "status"]
+    }
     series = {(s.name, *s.labels) for family in text_string_to_metric_families(metrics) for s in family.samples}
     gauges = ["confidence", "shift", "fps", "frame_age_seconds", "healthy", "adaptation_steps", "dropped_frames"]
+    gauges += ["examples", "questions", "model_version", "audits", "accuracy", "accuracy_low", "accuracy_high"]
     assert series >= {
         *((f"edgeunidg_{name}",) for name in gauges),
-        *[("edgeunidg_predictions_total", "label"), ("edgeunidg_events_total", "kind")],
+        *[("edgeunidg_predictions_total", "label"), ("edgeunidg_events_total", "kind"), ("edgeunidg_status", "status")],
         *[("edgeunidg_latency_seconds_bucket", "le"), ("process_resident_memory_bytes",)],
     }

@@ -119,7 +119,8 @@ def test_threads_take_turns_and_events_arrive(scene, frames):
     with edgeunidg.Predictor(scene.model, **options) as predictor, ThreadPoolExecutor(4) as pool:
         predictions = list(pool.map(predictor.predict, frames[:120]))
     assert sorted(p.frame.index for p in predictions) == list(range(120))
-    assert {p.status for p in predictions} == {"ok"} and {event.kind for event in events} == {"rollback"}
+    assert "not-finite" not in {p.status for p in predictions}
+    assert {event.kind for event in events} - {"status"} == {"rollback"}
 
 
 def test_a_label_from_values_that_are_not_finite_says_so(scene, frames):

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 import pytest
 import rig
-from helpers import needs_cuda, pictures, read_video, records, tiny_model
+from helpers import labelled, needs_cuda, pictures, read_video, tiny_model
 from safetensors.numpy import load_file
 
 import edgeunidg
@@ -89,7 +89,7 @@ def test_what_was_learnt_is_undone_if_it_overflows(scene, exported):
         backend, name = predictor._runner.backend, "adapter.learner.correction.running"
         backend._publish({name: backend.state()[name] * np.nan})
         after = list(map(predictor.predict, frames[640:]))
-    assert [event.kind for event in events] == ["rollback"] and {p.status for p in after} == {"ok"}
+    assert [event.kind for event in events].count("rollback") == 1 and "not-finite" not in {p.status for p in after}
     assert any(p.label != p.frozen_label for p in after[-200:])
 
 
@@ -168,7 +168,7 @@ def test_a_provider_that_does_not_load_is_named_and_passed_over(cli, scene, expo
     monkeypatch.setattr(providers, "count_gpus", lambda: 1)
     given = ["stream", "--source", scene.video, "--model", exported, "--max-frames", 3, "--out", "-"]
     output = cli(*given)
-    assert len(records(output.out)) == 3 and "Going on as with --device cpu" in " ".join(output.err.split())
+    assert len(labelled(output.out)) == 3 and "Going on as with --device cpu" in " ".join(output.err.split())
     assert "CUDA provider does not load" in cli(*given, "--device", "cuda", status=2).err
 
 

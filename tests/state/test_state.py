@@ -11,7 +11,7 @@ import onnxruntime
 import pytest
 import rig
 import torch
-from helpers import FIXTURES, adapt, confident_model, make_adapter, pictures, records, same_state, wait_for
+from helpers import FIXTURES, adapt, confident_model, labelled, make_adapter, pictures, same_state, wait_for
 
 import edgeunidg
 from edgeunidg.adaptation.registry import METHODS
@@ -86,7 +86,7 @@ def test_freezing_keeps_the_gain_and_changes_nothing(cli, scene, state):
     output = cli(
         "stream", "--source", scene.video, "--model", scene.model_file, "--state", state, "--no-smooth", "--out", "-"
     )
-    assert [r["label"] for r in records(output.out)] == [p.label for p in ours] and "state is frozen" in output.err
+    assert [r["label"] for r in labelled(output.out)] == [p.label for p in ours] and "state is frozen" in output.err
     cli("state", "unfreeze", state)
     assert {path: path.read_bytes() for path in state.iterdir()} == files
     cli("state", "reset", state)
@@ -168,6 +168,7 @@ def test_a_kill_at_any_step_of_a_save_leaves_the_old_or_the_new(state):
         for fatal in itertools.count():
             folder.lock()
             save = folder.newest()
+            folder.drop_fallback()
             assert sorted(folder.path.iterdir(), reverse=True) == folder.saves()
             content = encode(save.owner, save.tensors | {"adapter.steps": save.tensors["adapter.steps"] + [1]}, {})
             if not os.fork():
@@ -209,7 +210,7 @@ def test_a_running_stream_saves_freezes_outlasts_a_full_disk_and_a_kill(cli, mjp
         run.said("The state is frozen")
         cli("state", "unfreeze", folder.path)
         run.said("no longer frozen")
-    last, numbers = steps(folder.path), [r["frame"] for r in records(out.read_text()) if "label" in r]
+    last, numbers = steps(folder.path), [r["frame"] for r in labelled(out.read_text())]
     assert len(numbers) < numbers[-1]  # prediction went on while nothing could be written
     with rig.Running(*arguments, "--out", "-") as run:
         run.said(f"after {last} steps")

@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 import pytest
 import rig
-from helpers import records, wait_for, write_video
+from helpers import labelled, wait_for, write_video
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -260,7 +260,7 @@ def test_a_jetson_decodes_in_hardware(monkeypatch):
 
 def test_max_fps_thins_a_video_by_its_times_and_keeps_the_numbers(cli, scene, tmp_path):
     video = write_video(tmp_path / "a.avi", RED * 3, fps=30)
-    found = records(cli("stream", "--source", video, "--model", scene.model_file, "--max-fps", 4, "--out", "-").out)
+    found = labelled(cli("stream", "--source", video, "--model", scene.model_file, "--max-fps", 4, "--out", "-").out)
     assert len(found) == 8 and {b["frame"] - a["frame"] for a, b in pairwise(found)} == {7, 8}
 
 

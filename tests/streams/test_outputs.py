@@ -13,7 +13,7 @@ from itertools import groupby, pairwise
 import numpy as np
 import pytest
 import rig
-from helpers import command, read_video, records, wait_for
+from helpers import command, labelled, read_video, wait_for
 from prometheus_client import CollectorRegistry
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -49,7 +49,7 @@ def odd_model(scene, tmp_path):
 def test_changes_only_and_min_confidence(cli, scene):
     def run(*options):
         common = ["--source", scene.video, "--model", scene.model_file, "--method", "none", "--out", "-"]
-        return [(r["frame"], r["label"], r["confidence"]) for r in records(cli("stream", *common, *options).out)]
+        return [(r["frame"], r["label"], r["confidence"]) for r in labelled(cli("stream", *common, *options).out)]
 
     every = run()
     sure = [r for r in every if r[2] >= 0.87654]

@@ -111,6 +111,9 @@ class UniDGLive(Adapter):
     def finish_learning(self) -> None:
         self._collect(wait=True)
 
+    def drop_waiting(self) -> None:
+        self._queue.reset()
+
     def close(self) -> None:
         self._schedule.close()
         self._collect()
@@ -131,7 +134,8 @@ class UniDGLive(Adapter):
 
     def _capture(self, images: Tensor) -> None:
         if self._adapts:
-            self._run_step = self._engine.capture_pair(self._step, self._reference, images)
+            # Not as a branch of the graph: the reference has run already, to decide what is offered.
+            self._run_step = self._engine.capture_pair(self._step, partial(self._reference), images)
             self._run_learn = self._engine.capture(self._learner.step, *self._queue.last_taken())
 
     @torch.no_grad()

@@ -10,14 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgeunidg.adaptation.live.schedule import Schedule
-from edgeunidg.backends.base import Floats, Outputs, Progress
+from edgeunidg.backends.base import Gate, Outputs, Progress, Source
 from edgeunidg.backends.exported.folder import Export
 from edgeunidg.backends.exported.graph import Graph, Values, encode
 from edgeunidg.backends.exported.providers import Placement
 from edgeunidg.backends.repeats import SkipRepeats
 from edgeunidg.config import PredictorConfig
+from edgeunidg.exporters.live_format import CENTRE, PROTOTYPES
 from edgeunidg.exporters.runtime import open_graph
-from edgeunidg.types import NOT_FINITE, Pixels
+from edgeunidg.types import NOT_FINITE, Floats, Pixels
 
 _STEPS, _LEARNT, _FAULTY, _AT_START = (f"adapter.{name}" for name in ("steps", "learnt", "faulty", "at_source"))
 _UNDONE = ("adapter.learner.", "adapter.evidence.")  # by a rollback
@@ -34,6 +35,7 @@ class ExportBackend:
         self.classes, self.resize, self.batch_size, self.seconds = export.classes, export.resize, batch_size, 0.0
         self._export, self._compare, self._adapts = export, compare, config.method != "none"
         self._state = export.first_state()
+        self.source = Source(self._state[PROTOTYPES], self._state[CENTRE]) if CENTRE in self._state else None
         self._saved = export.about.saved
         if not self._adapts:
             self._saved = [_STEPS, _LEARNT, *(name for name in self._saved if name.startswith("shift."))]
@@ -49,9 +51,9 @@ class ExportBackend:
         if budget is not None and self._adapts:
             _ = self._learn  # now, as opening a graph holds Python's lock
 
-    def step(self, images: Sequence[Pixels], offered: Sequence[bool] | None = None) -> Outputs:
+    def step(self, images: Sequence[Pixels], gate: Gate | None = None) -> Outputs:
         self._collect()
-        return self._run(self._predict, images, offered)
+        return self._run(self._predict, images, gate)
 
     def learn(self) -> list[str]:
         started, size, rollbacks = time.perf_counter(), self._export.about.learn_batch, []
@@ -72,6 +74,15 @@ class ExportBackend:
     def predict(self, images: Sequence[Pixels]) -> Outputs:
         return self._run(self._hold, images, None)
 
+    def examine(self, images: Sequence[Pixels]) -> tuple[Floats, Floats]:
+        features, adapted = self._encode(np.stack(images))
+        rows = zip(features[:, None], adapted[:, None], strict=True)
+        found = [self._hold(self._state, features=frozen, adapted=own)[0] for frozen, own in rows]
+        return features, np.concatenate([x["logits" if self._adapts else "frozen_logits"] for x in found])
+
+    def open_reference(self) -> None:
+        """It is always open."""
+
     def progress(self) -> Progress:
         seconds = self._schedule.seconds if self._adapts else None
         return Progress(int(self._state[_STEPS]), int(self._state[_LEARNT]), seconds, self._schedule.busy)
@@ -86,16 +97,16 @@ class ExportBackend:
             if name not in own or name not in state or own[name].shape != state[name].shape:
                 raise ValueError(f"The state is from another method or model: {name!r} does not fit.")
         self._publish(dict(state))
+        self._queue.clear()
 
     def close(self) -> None:
         self._schedule.close()
         self._collect()
 
-    def _run(self, graph: Graph, images: Sequence[Pixels], offered: Sequence[bool] | None) -> Outputs:
+    def _run(self, graph: Graph, images: Sequence[Pixels], gate: Gate | None) -> Outputs:
         started, batch, found = time.perf_counter(), np.stack(images), []
-        features = self._reference(batch)
-        adapted = self._adapted(batch) if self._adapted else features
-        wanted = np.ones(len(batch), bool) if offered is None else np.array(offered)
+        features, adapted = self._encode(batch)
+        wanted = np.array(gate(features)) if gate else np.ones(len(batch), bool)
         columns: Values = {"images": batch, "features": features, "adapted": adapted, "offered": wanted}
         for row in range(len(batch)):
             frame = {name: column[row : row + 1] for name, column in columns.items()}
@@ -110,7 +121,11 @@ class ExportBackend:
 
         logits = joined("logits" if self._adapts else "frozen_logits")
         self.seconds += time.perf_counter() - started
-        return Outputs(logits, joined("frozen_logits") if self._compare else None, joined("shift"))
+        return Outputs(logits, joined("frozen_logits") if self._compare else None, joined("shift"), features)
+
+    def _encode(self, batch: Pixels) -> tuple[Floats, Floats]:
+        features = self._reference(batch)
+        return features, self._adapted(batch) if self._adapted else features
 
     def _admits(self, verdict: Values) -> bool:
         return bool(verdict.get("admitted"))

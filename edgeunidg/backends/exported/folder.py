@@ -6,8 +6,8 @@ from dataclasses import fields
 from pathlib import Path
 
 from edgeunidg.backends.exported.graph import Graph, Values
-from edgeunidg.errors import UserError, first_line, out_of_memory
-from edgeunidg.exporters.live_format import FOLDER, FORMAT_VERSION, GRAPHS, Description
+from edgeunidg.errors import UserError, check_format, first_line, out_of_memory
+from edgeunidg.exporters.live_format import FOLDER, FORMAT_VERSION, GRAPHS, MODEL, Description
 from edgeunidg.exporters.runtime import open_graph
 from edgeunidg.images import Resize
 
@@ -31,11 +31,7 @@ class Export:
         try:
             session = open_graph(start, 1, frugal=True, optimise=False)
             about = {key: json.loads(text) for key, text in session.get_modelmeta().custom_metadata_map.items()}
-            if (version := about["format_version"]) > FORMAT_VERSION:
-                raise UserError(
-                    f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}. "
-                    "Upgrade edgeunidg."
-                )
+            check_format(path, about["format_version"], FORMAT_VERSION)
             self.about = Description(**{field.name: about[field.name] for field in fields(Description)})
             self.classes, self.resize = tuple(self.about.classes), Resize(**self.about.resize)
         except Exception as error:  # ONNX Runtime's have no common base
@@ -52,6 +48,11 @@ class Export:
     def graph(self, name: str) -> bytes | Path:
         """A path where that is safe, as a session keeps the bytes that it is given."""
         return self._late.get(name) or self.path / f"{name}.onnx"
+
+    def model_file(self) -> Path:
+        if not (self.path / MODEL).exists():
+            raise UserError(f"{self.path} has no {MODEL}, which retraining starts from. {_AGAIN}")
+        return self.path / MODEL
 
     def _checked(self, name: str) -> bytes:
         graph = self._read(name)

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edgeunidg.backends.base import Floats
 from edgeunidg.exporters.live_format import NEXT
 from edgeunidg.exporters.runtime import in_chunks
-from edgeunidg.types import Pixels
+from edgeunidg.types import Floats, Pixels
 
 Values = dict[str, NDArray[Any]]
 

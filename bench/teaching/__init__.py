@@ -1,0 +1,1 @@
+"""`bench streams --budgets`: what a few labels gain."""

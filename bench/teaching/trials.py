@@ -1,0 +1,138 @@
+"""One way of teaching, with one budget of labels, scored on the half of a stream that no label came from."""
+
+import json
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from statistics import fmean
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from torch import Tensor
+
+from edgeunidg.bench.keys import PREDICTING, code_version, digest, file_digest
+from edgeunidg.bench.teaching.frigate import Frigate
+from edgeunidg.bench.teaching.person import Person
+from edgeunidg.bench.teaching.recordings import Moment
+from edgeunidg.errors import UserError
+from edgeunidg.files import checksum, write_whole
+from edgeunidg.models.checkpoint import load_model
+from edgeunidg.runtime.predictor import Predictor
+from edgeunidg.state.versions import MODEL, Versions
+from edgeunidg.training.dataset import read_folder
+from edgeunidg.training.fitting import evaluate
+from edgeunidg.training.importing import match_classes
+from edgeunidg.training.retraining import FOLDS
+
+
+@dataclass(frozen=True)
+class Plan:
+    choosing: str = "asked"
+    retrains: bool = True
+    source: bool = True
+    wrong: float = 0.0
+
+
+UNTAUGHT = ("frozen", "untaught")
+PLANS = {
+    **dict.fromkeys(UNTAUGHT, Plan(retrains=False)),
+    "memory": Plan(retrains=False),
+    "retrained": Plan(),
+    "no-source": Plan(source=False),
+    "random": Plan("random"),
+    "wrong": Plan(wrong=0.1),
+    "frigate": Plan(retrains=False),
+    "new-memory": Plan("new", retrains=False),
+    "new-retrained": Plan("new"),
+}
+
+
+@dataclass(frozen=True)
+class Setup:
+    source: Path | None
+    held_out: Path | None
+    trunk: str
+    options: dict[str, Any]
+    """The predictor's."""
+
+
+@dataclass(frozen=True)
+class Score:
+    """All are percentages."""
+
+    domain: str
+    plan: str
+    budget: int
+    labels: int
+    accuracy: float
+    new_recall: float | None
+    """On the classes that the model lacked."""
+    held_out: float | None
+    """The frozen accuracy on source images, of the version that it ended with."""
+    accepted: bool | None
+    retrain_seconds: float | None
+
+
+class Trials:
+    """Those of one recording. Each result is kept in `folder`, and used again if all that decides it is unchanged."""
+
+    def __init__(self, name: str, model: Path, moments: Sequence[Moment], setup: Setup, folder: Path) -> None:
+        self._name, self._model, self._setup, self._folder = name, model, setup, folder
+        self._first, self._second = moments[: len(moments) // 2], moments[len(moments) // 2 :]
+        self._truth = [label for moment in self._second for _, label in moment]
+        if not (self._first and any(self._truth)):
+            raise UserError(f"The second half of {name} has no labels to score by.")
+        self._classes = load_model(model).classes
+        self.has_new_classes = any(label and label not in self._classes for label in self._truth)
+        images = {f"{i} {j} {label}": x for i, moment in enumerate(moments) for j, (x, label) in enumerate(moment)}
+        code = code_version(*PREDICTING, "training/*.py", "bench/teaching/*.py")
+        self._key = [name, file_digest(model), checksum(images), repr(setup), code]
+
+    def run(self, plan: str, budget: int) -> Score:
+        path = self._folder / f"{digest([*self._key, plan, budget])}.json"
+        with suppress(OSError, ValueError, TypeError):
+            return Score(**json.loads(path.read_bytes()))
+        score = self._run(plan, budget)
+        write_whole(path, json.dumps(asdict(score)))
+        return score
+
+    def _run(self, name: str, budget: int) -> Score:
+        plan, setup, accepted, seconds, held_out = PLANS[name], self._setup, None, None, None
+        person = Person(plan.choosing, plan.wrong, self._classes, setup.options["seed"])
+        method = "none" if name == "frozen" else "unidg-live"
+        with (
+            TemporaryDirectory() as state,
+            Predictor(self._model, method=method, smooth=False, ask=True, state=state, **setup.options) as predictor,
+        ):
+            person.attend(predictor, self._first, budget)
+            if plan.retrains and len(predictor.examples()) >= FOLDS:
+                started = time.perf_counter()
+                accepted = predictor.retrain(setup.source if plan.source else None).accepted
+                seconds = time.perf_counter() - started
+            if name == "frigate":
+                guesses = self._frigate.label(person.given, self._frigate_features, setup.options["seed"])
+            else:
+                guesses = [p.label for moment in self._second for p in predictor.predict_batch(x for x, _ in moment)]
+                held_out = self._held_out(Versions(Path(state)).folder(1) / MODEL if accepted else self._model)
+        pairs = [(guess == label, label) for guess, label in zip(guesses, self._truth, strict=True) if label]
+        new = [right for right, label in pairs if label not in self._classes]
+        accuracy, recall = 100 * fmean(right for right, _ in pairs), 100 * fmean(new) if new else None
+        return Score(self._name, name, budget, len(person.given), accuracy, recall, held_out, accepted, seconds)
+
+    def _held_out(self, path: Path) -> float | None:
+        if self._setup.held_out is None:
+            return None
+        return (
+            100 * evaluate(load_model(path), match_classes(read_folder(self._setup.held_out), self._classes)).accuracy
+        )
+
+    @cached_property
+    def _frigate(self) -> Frigate:
+        return Frigate(self._setup.trunk, self._setup.source, self._classes)
+
+    @cached_property
+    def _frigate_features(self) -> Tensor:
+        return self._frigate.features([image for moment in self._second for image, _ in moment])

@@ -1,0 +1,52 @@
+"""`edgeunidg bench streams --budgets`"""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from edgeunidg.bench.teaching import report
+from edgeunidg.bench.teaching.recordings import Recording
+from edgeunidg.bench.teaching.trials import PLANS, UNTAUGHT, Score, Setup, Trials
+from edgeunidg.cli import console, settings
+from edgeunidg.config import SiteConfig
+from edgeunidg.errors import UserError, suggest
+from edgeunidg.models.checkpoint import load_model
+
+
+def measure(
+    model: str,
+    recordings: Sequence[Recording],
+    regions: Path | None,
+    limit: int | None,
+    budgets: Sequence[str],
+    plans: Sequence[str],
+    setup: Setup,
+    out: Path,
+) -> None:
+    if not all(text.isdecimal() and int(text) for text in budgets):
+        raise UserError(f"The budgets are {','.join(budgets)}. Give whole numbers above 0, such as 10,30.")
+    for plan in plans:
+        if plan not in PLANS:
+            raise UserError(f"Unknown plan {plan!r}. Choose from {', '.join(PLANS)}.{suggest(plan, PLANS)}")
+    camera, *others = (settings.read(regions) if regions else SiteConfig()).all_cameras().values()
+    if others:
+        raise UserError(f"{regions} has several cameras. Give a file with the regions of one.")
+    crops, scores = {name: region.crop for name, region in camera.all_regions().items()}, list[Score]()
+    with console.progress(len(recordings)) as update:
+        for done, recording in enumerate(recordings):
+            file = Path(model.replace("{domain}", recording.name))
+            moments = recording.load(load_model(file).classes, crops, limit, setup.options["seed"])
+            trials = Trials(recording.name, file, moments, setup, out / "cells")
+            fitting = [name for name, plan in PLANS.items() if trials.has_new_classes or plan.choosing != "new"]
+            for plan in dict.fromkeys([*UNTAUGHT, *(plans or fitting)]):
+                for budget in [0] if plan in UNTAUGHT else map(int, budgets):
+                    update(done, f"{recording.name}, {plan}, {budget} labels")
+                    scores.append(trials.run(plan, budget))
+    about = {"model": model, "data": recordings[0].data, "regions": regions, "limit": limit}
+    about |= {"source": setup.source, "held_out": setup.held_out, "trunk": setup.trunk, **setup.options}
+    about |= {name: version(name) for name in ("edgeunidg", "torch", "timm")}
+    report.write_report(scores, {name: str(x) if isinstance(x, Path) else x for name, x in about.items()}, out)
+    for table in report.tables(scores):
+        console.say(f"{table.title}. {table.note}", "bold")
+        console.table(table.header, table.rows)
+    console.say(f"In {out}: teaching.md, teaching.json and teaching.png.")

@@ -1,0 +1,50 @@
+"""Keeping nothing that is learnt from a stretch of unfamiliar pictures, unless they have come to stay.
+
+No measure of one picture tells thick fog from a wall, and adaptation makes both look familiar. But fog must be
+learnt. So such pictures are learnt from on probation, and all of it is undone when the familiar ones come back.
+"""
+
+from collections import deque
+from statistics import fmean
+
+from edgeunidg.backends.base import Backend
+from edgeunidg.state.format import Tensors
+
+_NEWEST = 16  # images
+_SHARE = 1 / 3  # of the regions, from which it is the camera that has changed
+_DROP = 0.4  # in strangeness, which says that the familiar pictures are back
+_USUAL = 1.1  # taken for the strangeness of a stretch that began before a restart
+_SETTLED = 256  # frames, of a stream that has become familiar without such a drop
+
+
+class Probation:
+    def __init__(self, regions: int, fallback: Tensors | None = None) -> None:
+        self.fallback = fallback
+        """The state from before the stretch, while it lasts."""
+        self._regions, self._calm = regions, 0
+        self._flags: deque[bool] = deque(maxlen=regions)
+        self._newest: deque[float] = deque(maxlen=max(_NEWEST, regions))
+        self._stretch: deque[float] = deque([_USUAL] if fallback else [], maxlen=_SETTLED)
+
+    def allows(self, strangeness: float, unfamiliar: bool) -> bool:
+        """Whether the next image may be learnt from. A few unfamiliar regions among many never are."""
+        self._flags.append(unfamiliar)
+        self._newest.append(strangeness)
+        if general := sum(self._flags) > _SHARE * self._regions:
+            self._stretch.append(strangeness)
+        self._calm = 0 if general else self._calm + 1
+        return general or not unfamiliar
+
+    def review(self, backend: Backend) -> int:
+        """Call it before the backend learns. Returns how many steps were undone."""
+        if not self._stretch or backend.progress().busy:
+            return 0
+        before = self.fallback = self.fallback or backend.state()
+        back = 2 * self._calm >= max(_NEWEST, self._regions) and fmean(self._newest) < fmean(self._stretch) - _DROP
+        steps = backend.progress().steps
+        if back:
+            backend.restore({**before, **{name: x for name, x in backend.state().items() if name.startswith("shift.")}})
+        if back or self._calm > _SETTLED * self._regions:
+            self.fallback = None
+            self._stretch.clear()
+        return steps - backend.progress().steps

@@ -1,0 +1,62 @@
+"""Loading the version of the model that the state folder names, while the last one goes on predicting."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
+
+from edgeunidg.backends.base import Backend
+from edgeunidg.errors import UserError
+from edgeunidg.runtime.loading import Loader
+from edgeunidg.state.format import Owner
+from edgeunidg.state.versions import Versions
+
+_POLL_S = 0.5
+
+
+class Loaded(NamedTuple):
+    number: int
+    owner: Owner
+    backend: Backend
+
+
+class Succession:
+    def __init__(self, base: Loader, versions: Versions, number: int, load: Callable[[Loader], Backend]) -> None:
+        """`base` is for version 0, and `number` is the one that runs."""
+        self._base, self._versions, self._load, self._wanted = base, versions, load, number
+        self._thread, self._poll_at = ThreadPoolExecutor(1, "edgeunidg-load"), 0.0
+        self.loading: Future[Loaded] | None = None
+
+    def loader(self, number: int) -> Loader:
+        if not number:
+            return self._base
+        self._versions.check(number, self._base.owner().model)
+        return self._base.version(self._versions.folder(number))
+
+    def poll(self, *, now: bool) -> Loaded | None:
+        """It looks twice a second, or `now`. A version is handed over once, or raises `UserError` once."""
+        loaded = None
+        if self.loading and self.loading.done():
+            done, self.loading = self.loading, None
+            loaded = done.result()
+        if not self.loading and (now or time.monotonic() >= self._poll_at):
+            self._poll_at = time.monotonic() + _POLL_S
+            self._start()
+        return loaded
+
+    def close(self) -> None:
+        self._thread.shutdown()
+        if self.loading and not self.loading.exception():
+            self.loading.result().backend.close()
+
+    def _start(self) -> None:
+        try:
+            number = self._versions.current()
+        except UserError:
+            return  # the next start will say so; until then, what runs is the best guess
+        if number != self._wanted:
+            self._wanted, self.loading = number, self._thread.submit(self._open, number)
+
+    def _open(self, number: int) -> Loaded:
+        loader = self.loader(number)
+        return Loaded(number, loader.owner(), self._load(loader))

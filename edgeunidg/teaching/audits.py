@@ -1,0 +1,35 @@
+"""The live accuracy, from the answers to random audits alone."""
+
+import math
+from collections.abc import Iterable
+
+from edgeunidg.teaching.examples import spelt
+from edgeunidg.types import Accuracy, Example
+
+_NEWEST = 100
+_Z = 1.96
+
+
+def audited(examples: Iterable[Example]) -> list[bool]:
+    """For each of the newest audits, whether the label that it got before its answer came was right."""
+    return [_agree(x.label, x.origin.predicted or "") for x in examples if x.origin.audit][-_NEWEST:]
+
+
+def _agree(label: str, predicted: str) -> bool:
+    return spelt(label, [predicted]) == predicted
+
+
+def accuracy(right: list[bool]) -> Accuracy | None:
+    """With Wilson's 95% interval."""
+    if not (count := len(right)):
+        return None
+    share, pull = sum(right) / count, _Z**2 / count
+    middle = (share + pull / 2) / (1 + pull)
+    half = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
+    return Accuracy(share, max(0.0, middle - half), min(1.0, middle + half), count)
+
+
+def describe(found: Accuracy) -> str:
+    return (
+        f"Audited accuracy: {found.value:.0%}, between {found.low:.0%} and {found.high:.0%}, from {found.audits} audits"
+    )

@@ -1,0 +1,48 @@
+"""Whether a region shows something like what the model was trained on. docs/status.md has the formulas."""
+
+import numpy as np
+
+from edgeunidg.backends.base import Source
+from edgeunidg.teaching.memory import directions
+from edgeunidg.types import Floats
+
+_RATE, _USUAL_RATE = 0.15, 0.005
+_LIMIT, _RISE, _HYSTERESIS = 0.95, 0.6, 0.15
+
+
+class Strangeness:
+    """About 0.3 for the source's images, and 1 or more for a picture of none of its classes.
+
+    Both of its parts are relative to what the source statistics say is usual, so one scale serves every model.
+    """
+
+    def __init__(self, source: Source) -> None:
+        prototypes = source.prototypes
+        self._mean = prototypes.mean(0)
+        self._directions, apart = directions(prototypes, self._mean), ((prototypes - self._mean) ** 2).sum(1)
+        within = (1 - (prototypes**2).sum(1)).clip(min=1e-3)  # a class's variance, as its features have unit length
+        self._usual, self._within = np.sqrt(apart / (apart + within)).clip(min=1e-3), within.mean()
+        self._span = np.linalg.qr(prototypes.T)[0]
+
+    def __call__(self, features: Floats) -> Floats:
+        unit = directions(features)
+        cosines = directions(unit, self._mean) @ self._directions.T
+        lost = 1 - cosines.max(1) / self._usual[cosines.argmax(1)]
+        outside = 1 - ((unit @ self._span) ** 2).sum(1)
+        return lost + outside / self._within / 3
+
+
+class Familiarity:
+    """One region's. A single odd frame is common, so this goes by the last few."""
+
+    def __init__(self) -> None:
+        self._level, self._usual, self._seen, self._strange = 0.6, 0.35, 0, False
+
+    def is_strange(self, strangeness: float) -> bool:
+        self._seen += 1
+        self._level += max(_RATE, 1 / (self._seen + 1)) * (strangeness - self._level)
+        limit = min(_LIMIT, max(0.0, self._usual) + _RISE)
+        self._strange = self._level > limit - _HYSTERESIS * self._strange
+        if not self._strange:
+            self._usual += max(_USUAL_RATE, 1 / (self._seen + 10)) * (strangeness - self._usual)
+        return self._strange

@@ -1,0 +1,73 @@
+"""A picture that can be labelled, and its file: a PNG that says where it came from. See docs/formats.md."""
+
+import hashlib
+import io
+import json
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
+from pydantic import TypeAdapter
+
+from edgeunidg.errors import check_format
+from edgeunidg.images import read_image
+from edgeunidg.types import Origin, Pixels, Prediction
+
+FORMAT_VERSION = 1
+ID = re.compile(r"[0-9a-f]{16}")
+_KEY = "edgeunidg"
+_SIDE = 448
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    image: Pixels = field(repr=False)
+    origin: Origin
+
+    @classmethod
+    def of(cls, prediction: Prediction, now: float) -> "Picture":
+        frame = prediction.frame
+        origin = Origin(now, frame.source, frame.index, prediction.camera, prediction.region, prediction.label)
+        return cls(kept(frame.image), origin)
+
+    @classmethod
+    def read(cls, path: Path) -> "Picture":
+        return cls(kept(read_image(path)), read_origin(path))
+
+    @cached_property
+    def id(self) -> str:
+        """The same pixels have the same one, so a picture can have only one label."""
+        return make_id(repr(self.image.shape).encode() + self.image.tobytes())
+
+    def png(self) -> bytes:
+        text, file = PngInfo(), io.BytesIO()
+        text.add_text(_KEY, json.dumps({"format_version": FORMAT_VERSION, **vars(self.origin)}))
+        Image.fromarray(self.image).save(file, "PNG", pnginfo=text, compress_level=3)
+        return file.getvalue()
+
+
+def make_id(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def kept(image: Pixels) -> Pixels:
+    """A copy that is large enough to train on. Its shorter side is at most 448 pixels."""
+    height, width = image.shape[:2]
+    if (scale := _SIDE / min(height, width)) >= 1:
+        return image.copy()
+    size = round(width * scale), round(height * scale)
+    return np.asarray(Image.fromarray(image).resize(size, Image.Resampling.BILINEAR, reducing_gap=2))
+
+
+def read_origin(path: Path) -> Origin:
+    """Any other image has only its file's time."""
+    with suppress(OSError, KeyError, TypeError, ValueError), Image.open(path) as image:
+        about = json.loads(image.info[_KEY])
+        check_format(path, about["format_version"], FORMAT_VERSION)
+        return TypeAdapter(Origin).validate_python(about)
+    return Origin(path.stat().st_mtime)

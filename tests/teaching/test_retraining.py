@@ -1,0 +1,105 @@
+"""Retraining, and the versions that it makes."""
+
+import json
+import shutil
+import threading
+
+import numpy as np
+import psutil
+import pytest
+from helpers import read_video, wait_for
+
+import edgeunidg
+from edgeunidg.runtime import retrain_job
+from edgeunidg.state.versions import Versions
+from edgeunidg.teaching.examples import ExampleFolder
+
+
+@pytest.fixture(scope="module")
+def inverted(scene):
+    """The digits in negative, which the model has never seen, with a new name for 9."""
+    pairs = zip(read_video(scene.video)[:400], scene.truth, strict=False)
+    return [(255 - frame, label.replace("9", "nine")) for frame, label in pairs]
+
+
+@pytest.fixture(scope="module")
+def taught(scene, inverted, tmp_path_factory):
+    with edgeunidg.Predictor(scene.model, state=(state := tmp_path_factory.mktemp("taught"))) as predictor:
+        for image, label in inverted[2::10] + inverted[7::10]:
+            predictor.teach(image, label)
+    return state
+
+
+@pytest.fixture
+def state(taught, tmp_path):
+    return shutil.copytree(taught, tmp_path / "state")
+
+
+def children():
+    return [x for x in psutil.Process().children() if "retrain_job" in " ".join(x.cmdline())]
+
+
+def frozen_accuracy(predictor, inverted):
+    return np.mean([predictor.predict(image).frozen_label == label for image, label in inverted[4::10]])
+
+
+def test_it_predicts_meanwhile_survives_a_crash_and_can_go_back(cli, scene, inverted, state, tmp_path):
+    events, options = [], {"state": state, "compare": True, "smooth": False}
+    with edgeunidg.Predictor(scene.model, on_event=events.append, **options) as predictor:
+        before = frozen_accuracy(predictor, inverted)
+        threading.Thread(target=lambda: wait_for(children)[0].kill()).start()
+        with pytest.raises(RuntimeError, match="status -9"):
+            predictor.retrain()
+        done = []
+        (thread := threading.Thread(target=lambda: done.append(predictor.retrain(scene.data)))).start()
+        wait_for(lambda: children() and children()[0].nice() > psutil.Process().nice())
+        assert predictor.predict(inverted[0][0]) and predictor.version == 0
+        with pytest.raises(edgeunidg.UserError, match="already"):
+            predictor.retrain()
+        thread.join()
+        assert done[0].accepted and done[0].tested == 80 and done[0].version == predictor.version == 1
+        assert frozen_accuracy(predictor, inverted) > before + 0.3
+    assert {"retrained", "version"} <= {event.kind for event in events} and list(state.glob("versions/1/state-*"))
+
+    edgeunidg.export(scene.model, tmp_path / "onnx", state=state)
+    with edgeunidg.Predictor(tmp_path / "onnx", device="cpu") as predictor:
+        assert "nine" in predictor.classes
+    with edgeunidg.Predictor(scene.model, **options) as predictor:
+        assert predictor.version == 1
+        cli("state", "revert", state)
+        wait_for(lambda: predictor.predict(inverted[0][0]) and predictor.version == 0)
+        assert frozen_accuracy(predictor, inverted) == before
+    assert "nothing to go back to" in cli("state", "revert", state, status=2).err
+
+
+def test_an_export_retrains_by_itself_without_the_source_and_a_withdrawal_undoes_it(exported, inverted, state):
+    with edgeunidg.Predictor(exported, state=state, retrain_after=80, compare=True, device="cpu") as predictor:
+        wait_for(lambda: predictor.predict(inverted[0][0]) and predictor.version == 1, 300)
+        assert frozen_accuracy(predictor, inverted) > 0.4
+    shutil.rmtree(state / "examples")
+    done = retrain_job.retrain(exported, state, None, "cpu", 0)
+    assert not done.accepted and done.version == Versions(state).current() == 0
+
+
+def test_labels_that_are_noise_are_refused(scene, state):
+    folder, rng = ExampleFolder(state), np.random.default_rng(0)
+    for id in folder.examples():
+        folder.relabel(id, str(rng.integers(10)))
+    done = retrain_job.retrain(scene.model_file, state, None, "cpu", 0)
+    assert not done.accepted and "check the labels" in done.detail and not Versions(state).numbers()
+
+
+def test_too_few_examples_and_the_wrong_model(scene, tmp_path):
+    with pytest.raises(edgeunidg.UserError, match="Teach more"):
+        retrain_job.retrain(scene.model_file, tmp_path, None, "cpu", 0)
+    (tmp_path / "versions/1").mkdir(parents=True)
+    about = {"format_version": 1, "base": "other", "previous": 0, "labels": {}, "time": 0, "detail": ""}
+    (tmp_path / "versions/1/version.json").write_text(json.dumps(about))
+    Versions(tmp_path).choose(1)
+    with pytest.raises(edgeunidg.UserError, match="another model"):
+        edgeunidg.Predictor(scene.model, state=tmp_path)
+
+
+def test_a_model_file_is_a_backbone_that_keeps_what_it_knew(scene):
+    trained = edgeunidg.train(scene.data, edgeunidg.Recipe(backbone=str(scene.model_file), steps=1, flip=False))
+    assert trained.validation.accuracy > 0.8
