@@ -18,13 +18,17 @@ _SETTLED = 256  # frames, of a stream that has become familiar without such a dr
 
 
 class Probation:
-    def __init__(self, regions: int, fallback: Tensors | None = None) -> None:
+    def __init__(self, fallback: Tensors | None = None) -> None:
         self.fallback = fallback
         """The state from before the stretch, while it lasts."""
-        self._regions, self._calm = regions, 0
-        self._flags: deque[bool] = deque(maxlen=regions)
-        self._newest: deque[float] = deque(maxlen=max(_NEWEST, regions))
+        self._regions, self._calm = 1, 0
+        self._flags, self._newest = deque[bool](), deque[float]()
         self._stretch: deque[float] = deque([_USUAL] if fallback else [], maxlen=_SETTLED)
+
+    def expect(self, regions: int) -> None:
+        """The next frames have this many images each."""
+        self._regions = regions
+        self._flags, self._newest = deque(self._flags, regions), deque(self._newest, max(_NEWEST, regions))
 
     def allows(self, strangeness: float, unfamiliar: bool) -> bool:
         """Whether the next image may be learnt from. A few unfamiliar regions among many never are."""

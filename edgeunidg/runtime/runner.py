@@ -65,8 +65,7 @@ class ModelRunner:
             self.retrainer = stack.enter_context(closing(Retrainer(loader, config, self.versions, self._report)))
             self.teacher, self.backend = Teacher(folder.path, config), load(current)
             stack.callback(lambda: self.backend.close())
-            self._regions = len(crops) or 1
-            self._probation = Probation(self._regions, self._autosave.resume(self.backend) if self._autosave else None)
+            self._probation = Probation(self._autosave.resume(self.backend) if self._autosave else None)
             self.teacher.attach(self.backend)
             stack.callback(self.teacher.close)
             self._open = stack.pop_all()
@@ -152,7 +151,7 @@ class ModelRunner:
         self.backend.close()
         self._offset = self.progress().plus(loaded.backend.progress(), -1)
         self.backend, self.version, self._unlearnt = loaded.backend, loaded.number, 0
-        self._probation = Probation(self._regions, fallback)
+        self._probation = Probation(fallback)
         self.teacher.attach(self.backend)
         self._revision += 1
         self._report("version", f"version {self.version} of the model is running")
@@ -163,6 +162,7 @@ class ModelRunner:
     def _run(self, images: Sequence[Pixels], screening: Screening, regions: int) -> Outputs:
         if self.frozen:
             return self.backend.predict(images)
+        self._probation.expect(regions)
         outputs = self.backend.step(images, partial(screening.gate, self._probation, shared=regions > 1))
         self._unlearnt += len(images)
         self._adapted()

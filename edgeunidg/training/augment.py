@@ -10,6 +10,7 @@ from edgeunidg.types import Pixels
 
 JITTER = 0.3
 GREY_CHANCE = 0.1
+_MOVE, _LIGHT = 1 / 8, 0.5
 
 
 def random_crop(image: Pixels, rng: random.Random) -> Pixels:
@@ -38,22 +39,21 @@ def augment(images: Tensor, *, flip: bool) -> Tensor:
     return torch.where(chance() < GREY_CHANCE, _grey(x), x).permute(0, 2, 3, 1).contiguous()
 
 
-def shifted(images: Tensor, generator: torch.Generator, share: float, jit: float = 0) -> Tensor:
-    """Each image of a batch, moved by up to this share of its sides. Its edges fill the gap."""
-    count, height, width = images.shape[:3]
+def jostle(images: Tensor, generator: torch.Generator) -> Tensor:
+    """What a fixed camera does to each image of a uint8 batch: it moves a little, and the light changes."""
+
+    def either_way(most: float, *shape: int) -> Tensor:
+        return (most * (2 * torch.rand(len(images), *shape, generator=generator) - 1)).to(images.device)
+
     rows, columns = (
-        (torch.arange(side) + ((2 * torch.rand(count, 1, generator=generator) - 1) * share * side).round().long())
-        .clamp(0, side - 1)
-        .to(images.device)
-        for side in (height, width)
+        (torch.arange(side, device=images.device) + either_way(_MOVE * side, 1).round().long()).clamp(0, side - 1)
+        for side in images.shape[1:3]
     )
-    out = images[torch.arange(count, device=images.device)[:, None, None], rows[:, :, None], columns[:, None]]
-    if jit:
-        x = out.permute(0, 3, 1, 2).float()
-        for f in (brightness, contrast):
-            x = f(x, jit * (2 * torch.rand(count, 1, 1, 1, generator=generator) - 1)).clamp(0, 255)
-        out = x.permute(0, 2, 3, 1).round().to(torch.uint8).contiguous()
-    return out
+    x = images[torch.arange(len(images), device=images.device)[:, None, None], rows[:, :, None], columns[:, None]]
+    x = x.permute(0, 3, 1, 2).float()
+    for change in (brightness, contrast):
+        x = change(x, either_way(_LIGHT, 1, 1, 1)).clamp(0, 255)
+    return x.permute(0, 2, 3, 1).round().to(torch.uint8).contiguous()
 
 
 def _grey(x: Tensor) -> Tensor:

@@ -17,17 +17,17 @@ from edgeunidg.errors import UserError
 from edgeunidg.models.classifier import Classifier, SourceStatistics
 from edgeunidg.models.statistics import measure
 from edgeunidg.teaching.examples import spell
-from edgeunidg.training.augment import shifted
+from edgeunidg.training.augment import jostle
 from edgeunidg.training.dataset import Example, batches, by_domain_and_class, read_folder, readable
 from edgeunidg.training.importing import match_classes
 
 FOLDS = 3
-_STEPS, _MOST_STEPS = 60, 400
+_STEPS, _MOST_STEPS = 100, 400
 _FIELD, _SOURCE = 24, 8  # images a step
 _LR = 3e-4
 _SOURCE_IMAGES = 1000
-_MARGIN = 1.0
-_OPT = {}
+_MARGIN = 0.5
+_MEASURED, _FIELD_SHARE = 640, 0.75  # images, for the new source statistics
 
 Labelled = tuple[Tensor, Tensor]
 
@@ -97,31 +97,27 @@ class Retraining:
 
     def _fit(self, field: Labelled) -> Classifier:
         generator = torch.Generator().manual_seed(self._seed % 2**63)
-        model = self._widened(field)
-        steps = _OPT.get("steps") or min(_MOST_STEPS, max(_STEPS, len(field[1])))
-        optimiser = torch.optim.Adam(model.parameters(), _OPT.get("lr", _LR))
+        model = self._widened(field)  # left in eval mode: BatchNorm statistics from so few images make it forget
+        steps = min(_MOST_STEPS, max(_STEPS, len(field[1])))
+        optimiser = torch.optim.Adam(model.parameters(), _LR)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
-        for layer in model.batch_norms():
-            layer.train(_OPT.get("bn", self._source is not None))
         for _ in range(steps):
             parts = [
                 _draw(field, _FIELD, generator),
                 *([_draw(self._source, _SOURCE, generator)] if self._source else []),
             ]
             images, labels = map(torch.cat, zip(*parts, strict=True))
-            features = model.features(
-                images := shifted(images, generator, _OPT.get("shift", 1 / 16), _OPT.get("jit", 0))
-            )
-            loss = F.cross_entropy(model.head(features), labels, label_smoothing=_OPT.get("ls", 0))
+            features = model.features(images := jostle(images, generator))
+            loss = F.cross_entropy(model.head(features), labels)
             if not self._source:
                 with torch.no_grad():
                     reference = self._present.features(images)
-                loss = loss + _OPT.get("margin", _MARGIN) * unit_margin(features, reference).mean()
+                loss = loss + _MARGIN * unit_margin(features, reference).mean()
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()
             schedule.step()
-        return model.eval()
+        return model
 
     @torch.no_grad()
     def _widened(self, field: Labelled) -> Classifier:
@@ -133,9 +129,7 @@ class Retraining:
             centre = present.statistics.centre.to(self._device) if present.statistics else 0
             features = torch.cat([present.features(part) for part in images.split(32)]) - centre
             sums = features.new_zeros(len(self._classes), features.shape[1]).index_add(0, labels, features)
-            rows = weight.mean(0) + F.normalize(sums[known:]) * (weight - weight.mean(0)).norm(dim=1).mean() * _OPT.get(
-                "imp", 0.5
-            )
+            rows = weight.mean(0) + F.normalize(sums[known:]) * (weight - weight.mean(0)).norm(dim=1).mean() / 2
             model.classes, model.head = self._classes, torch.nn.Linear(weight.shape[1], len(self._classes))
             model.head.weight.data = torch.cat([weight, rows])
             model.head.bias.data = torch.cat([bias, bias.mean().expand(len(rows))])
@@ -143,12 +137,10 @@ class Retraining:
 
     def _statistics(self, model: Classifier) -> SourceStatistics:
         generator = torch.Generator().manual_seed(0)
-        total = _OPT.get("n", 640)
-        share = _OPT.get("share", 0.75) if self._source else 1
-        images, labels = _draw(self._field, math.ceil(total * share), generator)
-        images = shifted(images, generator, 1 / 16, _OPT.get("jit", 0))
+        images, labels = _draw(self._field, round(_MEASURED * (_FIELD_SHARE if self._source else 1)), generator)
+        images = jostle(images, generator)
         if self._source:
-            more = _draw(self._source, total - len(labels), generator)
+            more = _draw(self._source, _MEASURED - len(labels), generator)
             images, labels = torch.cat([images, more[0]]), torch.cat([labels, more[1]])
         return measure(model, zip(images.split(32), labels.cpu().split(32), strict=True))
 
@@ -164,7 +156,7 @@ def _sample(examples: Sequence[Example], seed: int) -> list[Example]:
 
 def _draw(labelled: Labelled, count: int, generator: torch.Generator) -> Labelled:
     images, labels = labelled
-    weights = labels.cpu().bincount()[labels.cpu()].float() ** -_OPT.get("bal", 0.5)
+    weights = labels.cpu().bincount()[labels.cpu()].float() ** -0.5  # halfway to even classes
     rows = torch.multinomial(weights, count, replacement=True, generator=generator)
     return images[rows], labels[rows]
 

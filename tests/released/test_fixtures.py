@@ -48,7 +48,7 @@ def test_the_model_and_each_method_s_state(images, model, tmp_path, name):
     if name != "tast-bn":  # frozen, it had no bank to ask, and gave every frame the same label
         check(play(state=state, freeze=True, smooth=False), case["frozen"])
     check(play(state=state), case["resumed"])
-    old, new = ({k: (x.shape, x.dtype) for k, x in load_file(path).items()} for path in sorted(state.iterdir()))
+    old, new = ({k: (x.shape, x.dtype) for k, x in load_file(path).items()} for path in sorted(state.glob("state-*")))
     assert new == old
 
 

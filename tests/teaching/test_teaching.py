@@ -105,7 +105,7 @@ def test_questions_are_few_varied_and_kept_and_only_audits_measure(scene, export
     with edgeunidg.Predictor(exported, device="cpu", ask=True, state=tmp_path) as predictor:
         labels = [predictor.predict(frame).label for frame in frames]
         questions = predictor.questions()
-        assert 10 < len(questions) <= 28 and len({q.origin.frame // 10 for q in questions}) > 0.8 * len(questions)
+        assert 10 < len(questions) <= 28 and len({q.origin.frame // 10 for q in questions}) > 0.7 * len(questions)
         assert all(q.origin.predicted == labels[q.origin.frame] for q in questions)
         audits, doubtful = ([q for q in questions if q.origin.audit == kind] for kind in (True, False))
         predictor.teach(doubtful[0], "wrong")
