@@ -100,6 +100,27 @@ def test_a_video_scores_as_it_does_in_stream(cli, scene, tmp_path):
         assert expected in cli("stream", *given, "--source", scene.video, flag).err
 
 
+def test_a_bad_stretch_is_flagged_and_left_out_of_the_score(cli, scene, tmp_path):
+    given = ["--model", scene.model_file, "--data", scene.video, "--labels", scene.labels]
+    cli("bench", "streams", *given, "--scenarios", "video,after-black", "--gradients", "none", "--out", tmp_path)
+    clear, black = json.loads((tmp_path / "results.json").read_text())["cells"]
+    assert clear["flagged"] < black["flagged"] == 100 and black["score"] >= black["frozen"] > 0
+
+
+def test_labels_from_the_first_half_are_scored_on_the_second(cli, scene, tmp_path):
+    truth = [label.replace("3", "three") for label in scene.truth]
+    (labels := tmp_path / "labels.csv").write_text("frame,label\n" + "".join(f"{i},{x}\n" for i, x in enumerate(truth)))
+    given = ["bench", "streams", "--model", scene.model_file, "--data", scene.video, "--labels", labels, "--limit", 600]
+    options = ["--gradients", "none", "--trunk", scene.model_file, "--out", tmp_path, "--budgets"]
+    cli(*given, *options, 10, "--plans", "memory,frigate,new-memory")
+    scores = {score["plan"]: score for score in json.loads((tmp_path / "teaching.json").read_text())["scores"]}
+    assert [score["labels"] for score in scores.values()] == [0, 0, 10, 10, 10]
+    assert scores["untaught"]["new_recall"] == 0 and scores["new-memory"]["new_recall"] > 30
+    assert Image.open(tmp_path / "teaching.png").width > 300
+    assert "Unknown plan" in cli(*given, *options, 10, "--plans", "memry", status=2).err
+    assert "whole numbers" in cli(*given, *options, "0", status=2).err
+
+
 def test_scenarios_have_the_shapes_that_they_claim(scene, data):
     (domain,) = find_domains(str(scene.model_file), data, only=["clear"])
 

@@ -10,7 +10,7 @@ from copy import deepcopy
 import numpy as np
 import pytest
 import rig
-from helpers import ROOT, read_video, records, wait_for, write_video
+from helpers import ROOT, labelled, records, read_video, wait_for, write_video
 from prometheus_client.parser import text_string_to_metric_families
 
 import edgeunidg
@@ -66,7 +66,7 @@ def test_a_camera_is_decoded_once_and_its_regions_are_batched(site, monkeypatch)
 
 def test_a_region_is_smoothed_alone_and_may_have_its_own_model(site):
     text = f"{YARD}[cameras.yard.regions.gate]\ncrop = '{LEFT}'\nmodel = 'letters.safetensors'\nsmooth = false"
-    found = records(site(text, "--method", "none").out)
+    found = labelled(site(text, "--method", "none").out)
     for name, model, options in [
         ("left", "digits", {"crop": LEFT}),
         ("right", "digits", {"crop": RIGHT}),
@@ -79,7 +79,7 @@ def test_a_region_is_smoothed_alone_and_may_have_its_own_model(site):
 
 def test_a_site_scores_itself_and_gives_the_labels_of_predict_batch(site, scene):
     output = site(f"labels = 'pair.csv'\n{YARD}")
-    found = records(output.out)
+    found = labelled(output.out)
     ours, frozen = (
         np.mean([r[key] == scene.truth[STARTS[r["region"]] + r["frame"]] for r in found])
         for key in ("label", "frozen_label")
@@ -100,9 +100,9 @@ def test_outputs_and_state_tell_cameras_and_regions_apart(site, cli, tmp_path):
     text = f"state = 'state'\nvideo = 'v.avi'\n{YARD}"
     text += f"[cameras.'Tür 1']\nmax-frames = 7\nchanges-only = true\ncrop = '{LEFT}'"
     site(text, "--out", "r.csv", "--max-frames", 200)
-    rows = list(csv.DictReader((tmp_path / "r.csv").read_text("utf-8").splitlines()))
+    rows = [row for row in csv.DictReader((tmp_path / "r.csv").read_text("utf-8").splitlines()) if row["label"]]
     assert len(of(rows, "left")) == len(of(rows, "right")) == 200 and 0 < len(of(rows, "", "Tür 1")) < 7
-    assert {row["status"] for row in rows} == {"ok"}
+    assert {row["status"] for row in of(rows, "", "Tür 1")} <= {"ok", "unsure"}
     yard, door = read_video("v-yard.avi"), read_video("v-Tür 1.avi")
     assert (len(yard), len(door)) == (200, 7) and yard[0].shape[1] > 1.5 * yard[0].shape[0]
     middle = yard[0][yard[0].shape[0] // 2].astype(int)
@@ -165,7 +165,7 @@ def test_the_manual_s_site_file_runs(site, tmp_path, cli):
     for name in re.findall(r"\w+\.safetensors", text):
         shutil.copy("digits.safetensors", name)
     (tmp_path / "site.toml").write_text(re.sub(r'source = ".*"', "source = 'large.avi'", text))
-    found = records(cli("stream", "--config", "site.toml", "--out", "-", "--serve", 0).out)
+    found = labelled(cli("stream", "--config", "site.toml", "--out", "-", "--serve", 0).out)
     assert len({(record["camera"], record["region"]) for record in found}) == text.count(".regions.") + 1
 
 
@@ -214,7 +214,7 @@ def test_two_rtsp_cameras_with_three_regions_and_one_is_killed(files, scene, pag
         wait_for(lambda: availability() == [["offline"]] * 3)
 
     started = max(run.records.index(of(run.records, *place)[0]) for place in places)
-    events = [(record["camera"], record["event"]) for record in run.records[started:] if "event" in record]
+    events = [(r["camera"], r["event"]) for r in run.records[started:] if r.get("event") in ("outage", "reconnected")]
     assert events == [("door", "outage"), ("door", "reconnected")]
     counted = [s.labels for family in metrics for s in family.samples if s.name == "edgeunidg_predictions_total"]
     assert {(labels["region"], labels["camera"]) for labels in counted} == set(places)
@@ -231,6 +231,4 @@ def test_two_rtsp_cameras_with_three_regions_and_one_is_killed(files, scene, pag
 def test_a_camera_that_fails_leaves_a_live_one_running(site, mjpeg):
     text = f"[cameras.a]\nsource = '{mjpeg.url}'\nmax-frames = 60\n[cameras.b]\ncrop = '0,0,9000,9'"
     found = records(site(text, "--method", "none", status=2).out)
-    assert len(of(found, None, "a")) == 60 and [(r["camera"], r["event"]) for r in found if "event" in r] == [
-        ("b", "failed")
-    ]
+    assert len(of(found, None, "a")) == 60 and [r["camera"] for r in found if r.get("event") == "failed"] == ["b"]

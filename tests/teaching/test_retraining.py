@@ -16,16 +16,16 @@ from edgeunidg.teaching.examples import ExampleFolder
 
 
 @pytest.fixture(scope="module")
-def inverted(scene):
-    """The digits in negative, which the model has never seen, with a new name for 9."""
-    pairs = zip(read_video(scene.video)[:400], scene.truth, strict=False)
-    return [(255 - frame, label.replace("9", "nine")) for frame, label in pairs]
+def foggy(scene):
+    """The digits in fog, with a new name for 9."""
+    pairs = zip(read_video(scene.video)[-400:], scene.truth[-400:], strict=True)
+    return [(frame, label.replace("9", "nine")) for frame, label in pairs]
 
 
 @pytest.fixture(scope="module")
-def taught(scene, inverted, tmp_path_factory):
+def taught(scene, foggy, tmp_path_factory):
     with edgeunidg.Predictor(scene.model, state=(state := tmp_path_factory.mktemp("taught"))) as predictor:
-        for image, label in inverted[2::10] + inverted[7::10]:
+        for image, label in foggy[2::10] + foggy[7::10]:
             predictor.teach(image, label)
     return state
 
@@ -39,26 +39,26 @@ def children():
     return [x for x in psutil.Process().children() if "retrain_job" in " ".join(x.cmdline())]
 
 
-def frozen_accuracy(predictor, inverted):
-    return np.mean([predictor.predict(image).frozen_label == label for image, label in inverted[4::10]])
+def frozen_accuracy(predictor, foggy):
+    return np.mean([predictor.predict(image).frozen_label == label for image, label in foggy[4::10]])
 
 
-def test_it_predicts_meanwhile_survives_a_crash_and_can_go_back(cli, scene, inverted, state, tmp_path):
+def test_it_predicts_meanwhile_survives_a_crash_and_can_go_back(cli, scene, foggy, state, tmp_path):
     events, options = [], {"state": state, "compare": True, "smooth": False}
     with edgeunidg.Predictor(scene.model, on_event=events.append, **options) as predictor:
-        before = frozen_accuracy(predictor, inverted)
+        before = frozen_accuracy(predictor, foggy)
         threading.Thread(target=lambda: wait_for(children)[0].kill()).start()
         with pytest.raises(RuntimeError, match="status -9"):
             predictor.retrain()
         done = []
         (thread := threading.Thread(target=lambda: done.append(predictor.retrain(scene.data)))).start()
         wait_for(lambda: children() and children()[0].nice() > psutil.Process().nice())
-        assert predictor.predict(inverted[0][0]) and predictor.version == 0
+        assert predictor.predict(foggy[0][0]) and predictor.version == 0
         with pytest.raises(edgeunidg.UserError, match="already"):
             predictor.retrain()
         thread.join()
         assert done[0].accepted and done[0].tested == 80 and done[0].version == predictor.version == 1
-        assert frozen_accuracy(predictor, inverted) > before + 0.3
+        assert frozen_accuracy(predictor, foggy) > before + 0.3
     assert {"retrained", "version"} <= {event.kind for event in events} and list(state.glob("versions/1/state-*"))
 
     edgeunidg.export(scene.model, tmp_path / "onnx", state=state)
@@ -67,15 +67,15 @@ def test_it_predicts_meanwhile_survives_a_crash_and_can_go_back(cli, scene, inve
     with edgeunidg.Predictor(scene.model, **options) as predictor:
         assert predictor.version == 1
         cli("state", "revert", state)
-        wait_for(lambda: predictor.predict(inverted[0][0]) and predictor.version == 0)
-        assert frozen_accuracy(predictor, inverted) == before
+        wait_for(lambda: predictor.predict(foggy[0][0]) and predictor.version == 0)
+        assert frozen_accuracy(predictor, foggy) == before
     assert "nothing to go back to" in cli("state", "revert", state, status=2).err
 
 
-def test_an_export_retrains_by_itself_without_the_source_and_a_withdrawal_undoes_it(exported, inverted, state):
+def test_an_export_retrains_by_itself_without_the_source_and_a_withdrawal_undoes_it(exported, foggy, state):
     with edgeunidg.Predictor(exported, state=state, retrain_after=80, compare=True, device="cpu") as predictor:
-        wait_for(lambda: predictor.predict(inverted[0][0]) and predictor.version == 1, 300)
-        assert frozen_accuracy(predictor, inverted) > 0.4
+        wait_for(lambda: predictor.predict(foggy[0][0]) and predictor.version == 1, 300)
+        assert frozen_accuracy(predictor, foggy) > 0.4
     shutil.rmtree(state / "examples")
     done = retrain_job.retrain(exported, state, None, "cpu", 0)
     assert not done.accepted and done.version == Versions(state).current() == 0

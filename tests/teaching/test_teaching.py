@@ -162,7 +162,8 @@ def test_a_released_state_with_examples_and_a_version(tmp_path):
     """It was taught and retrained from the released model, by the first release that could."""
     state = shutil.copytree(FIXTURES / "taught-v1", tmp_path / "state")
     expected = json.loads((state / "expected.json").read_text())
-    with edgeunidg.Predictor(FIXTURES / "v1/model.safetensors", state=state, ask=True, smooth=False) as predictor:
+    options = {"state": state, "ask": True, "smooth": False, "gradients": "none"}
+    with edgeunidg.Predictor(FIXTURES / "v1/model.safetensors", **options) as predictor:
         assert predictor.version == 1 and predictor.questions()
         assert [{"id": x.id, "label": x.label, **vars(x.origin)} for x in predictor.examples()] == expected
         assert all(predictor.predict(Image.open(x.path)).label == x.label for x in predictor.examples())
