@@ -64,15 +64,26 @@ def gpu_index(device: str) -> int | None:
     return None if device == "cpu" else int(match[1] or 0)
 
 
-def _named(tables: dict[str, Any]) -> dict[str, Any]:
+def check_name(name: str) -> str:
     """A name becomes a folder, a part of a file's name and a level of an MQTT topic."""
+    if not (re.fullmatch(r"[^./\\+#$ ][^/\\+#]*(?<! )", name) and name.isprintable() and len(name.encode()) < 100):
+        raise ValueError(f"{name!r} cannot be a name. Give a short one, without / \\ + # or a leading . or $.")
+    return name
+
+
+def _named(tables: dict[str, Any]) -> dict[str, Any]:
     folded = [name.casefold() for name in tables]
-    for name in tables:
-        if not (re.fullmatch(r"[^./\\+#$ ][^/\\+#]*(?<! )", name) and name.isprintable() and len(name.encode()) < 100):
-            raise ValueError(f"{name!r} cannot be a name. Give a short one, without / \\ + # or a leading . or $.")
+    for name in map(check_name, tables):
         if folded.count(name.casefold()) > 1:
             raise ValueError(f"{name!r} differs from another name only in case. Rename one.")
     return tables
+
+
+def _classes(given: Any) -> tuple[str, ...]:
+    names = [str(name).strip() for name in (given.split(",") if isinstance(given, str) else given)]
+    if not all(name and name.isprintable() for name in names):
+        raise ValueError(f"The classes are {given!r}. Give each a name on one line.")
+    return tuple(dict.fromkeys(names))
 
 
 Crop = Annotated[Box | None, BeforeValidator(_box)]
@@ -186,10 +197,17 @@ class RegionConfig(PredictorConfig):
         None, "A model file, or a folder from `export`, which needs no torch. [default: ImageNet MobileNetV3]", "PATH"
     )
     crop: Crop = SourceConfig.model_fields["crop"]  # type: ignore[assignment]
+    classes: Annotated[tuple[str, ...], BeforeValidator(_classes)] = ()
+    """Those to offer a person who labels, besides the model's and the examples'."""
     changes_only: bool = _option(False, "Write a record only when the label changes.")
     min_confidence: Annotated[
         float, _needs(lambda x: 0 <= x <= 1, "The least confidence is {}. Give a share from 0 to 1, such as 0.8.")
     ] = _option(0.0, "Leave less confident labels out of records and MQTT.", "SHARE")
+
+    @property
+    def is_trained(self) -> bool:
+        """The page names a region's model before there is one."""
+        return self.model is None or self.model.exists()
 
 
 class CameraConfig(SourceConfig, RegionConfig):
@@ -224,6 +242,10 @@ class SiteConfig(CameraConfig):
     mqtt: str | None = _option(None, "Publish label changes to mqtt://user@host:port.", "URL", secret=True)
     mqtt_topic: str | None = _option(None, "The topics' prefix. [default: edgeunidg/HOSTNAME]", "TEXT")
     mqtt_password: str | None = _option(None, "For the broker's user.", "TEXT", secret=True)
+    mqtt_discovery: bool = _option(False, "Show each camera as a device in Home Assistant.")
+    mqtt_discovery_prefix: Annotated[
+        str, _needs(lambda x: bool(re.fullmatch(r"[\w-]+(/[\w-]+)*", x)), "{!r} cannot be the discovery prefix.")
+    ] = _option("homeassistant", "The topic that Home Assistant watches.", "TEXT")
     cameras: Annotated[dict[str, CameraConfig], AfterValidator(_named)] = {}
 
     def all_cameras(self) -> dict[str | None, CameraConfig]:

@@ -14,6 +14,14 @@ class UnreadableImage(UserError):
     """One image could not be decoded. Whatever reads many images skips it and goes on."""
 
 
+class Forbidden(UserError):
+    """The owner has not turned this on."""
+
+
+class FolderInUse(UserError):
+    """Another process holds its lock."""
+
+
 _NOT_LIGHT = {"torch", "torchvision", "timm", "onnx", "huggingface_hub", "matplotlib", "sklearn", "jinja2", "pyarrow"}
 
 

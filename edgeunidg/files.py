@@ -13,7 +13,7 @@ from typing import Any
 import platformdirs
 from numpy.typing import NDArray
 
-from edgeunidg.errors import UserError, first_line
+from edgeunidg.errors import FolderInUse, UserError, first_line
 
 
 def check_writable(path: Path, *, protect: Iterable[Path] = (), full_is_fine: bool = False) -> None:
@@ -107,7 +107,7 @@ def lock_folder(path: Path, busy: str) -> int:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             stack.pop_all()
     except BlockingIOError as error:
-        raise UserError(busy) from error
+        raise FolderInUse(busy) from error
     except OSError as error:
         raise cannot_write(path, error) from error
     return descriptor
@@ -115,6 +115,11 @@ def lock_folder(path: Path, busy: str) -> int:
 
 def cache_folder() -> Path:
     return Path(os.environ.get("EDGEUNIDG_CACHE") or platformdirs.user_cache_dir("edgeunidg"))
+
+
+def short_hash(value: object) -> str:
+    """For a name that must be safe anywhere, and the same in every run."""
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:10]
 
 
 def checksum(arrays: Mapping[str, NDArray[Any]]) -> str:

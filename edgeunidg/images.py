@@ -1,9 +1,11 @@
 """The one image decoder and the one resize, shared by training and streaming."""
 
+import io
 import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -61,11 +63,11 @@ class Resize:
         return np.asarray(Image.fromarray(image).resize((self.width, self.height), method, box))
 
 
-def read_image(path: Path) -> Pixels:
-    """Decode to upright 8-bit RGB, with any transparency laid over white."""
+def read_image(path: Path | str, content: bytes | None = None) -> Pixels:
+    """Decode to upright 8-bit RGB, with any transparency laid over white. With `content`, `path` is only its name."""
     pixels = MAX_PIXELS  # until its size is known: WebP's decoder takes its memory on opening
     try:
-        with Image.open(path) as image:
+        with Image.open(path if content is None else io.BytesIO(content), formats=_formats()) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             pixels = image.width * image.height
@@ -79,6 +81,12 @@ def read_image(path: Path) -> Pixels:
         if isinstance(error, MemoryError) or not (getattr(error, "errno", None) or has_room_for(pixels)):
             raise MemoryError(f"there is no room to decode {path}") from error
         raise UnreadableImage(f"Cannot read {path}: {first_line(error)}.") from error
+
+
+@cache
+def _formats() -> list[str]:
+    """Not all of Pillow's: it would hand a PostScript program to Ghostscript, whatever the file is called."""
+    return sorted({name for suffix, name in Image.registered_extensions().items() if suffix in SUFFIXES})
 
 
 def has_room_for(pixels: int) -> bool:
@@ -125,6 +133,14 @@ def _strips(height: int, width: int) -> list[slice]:
 def thumbnail(image: Pixels, side: int) -> NDArray[np.int16]:
     """For comparing pictures: [side * side, 3]."""
     return np.asarray(Image.fromarray(image).resize((side, side), Image.Resampling.BOX), np.int16).reshape(-1, 3)
+
+
+def jpeg(image: Pixels, side: int, quality: int = 80) -> bytes:
+    """Shrunk to fit that side."""
+    picture, file = Image.fromarray(image), io.BytesIO()
+    picture.thumbnail((side, side), Image.Resampling.BILINEAR)
+    picture.save(file, "JPEG", quality=quality)
+    return file.getvalue()
 
 
 def is_image(path: Path) -> bool:

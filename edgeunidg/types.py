@@ -107,6 +107,8 @@ class Origin:
     who: str | None = None
     taught: float | None = None
     """Who gave it its label, and when."""
+    frozen: str | None = None
+    """The label that the frozen model gave it then."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,22 +174,22 @@ class Scene:
 class Summary:
     """The figures of one camera's run."""
 
-    frames: int
-    seconds: float
-    fps: float
-    latency_p50_ms: float
-    latency_p99_ms: float
+    frames: int = 0
+    seconds: float = 0.0
+    fps: float = 0.0
+    latency_p50_ms: float = 0.0
+    latency_p99_ms: float = 0.0
     """Both over the last 10,000 frames."""
-    steps: int
-    learnt: int
+    steps: int = 0
+    learnt: int = 0
     """Frames that the steps were taken on."""
-    learn_seconds: float | None
+    learn_seconds: float | None = None
     """None for a method whose learning cannot be told from its prediction."""
-    dropped: int
-    skipped: int
-    rollbacks: int
-    shift: float | None
-    peak_shift: float | None
+    dropped: int = 0
+    skipped: int = 0
+    rollbacks: int = 0
+    shift: float | None = None
+    peak_shift: float | None = None
     outages: int = 0
     resumed_steps: int = 0
     """Those of the saved state that it started from. `steps` and `learnt` are this run's."""

@@ -4,7 +4,12 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import quote, unquote
 
+HIDDEN = "***"
 _SECRET_PARAMETER = re.compile(r"(?i)((?:pass(?:word|wd)?|pwd|pw|pas|token|key|secret|auth)=).*", re.DOTALL)
+_HARMLESS = re.compile(
+    r"(?i)(ch|chn|channel|chid|cam|camera|subtype|stream|streamtype|profile|quality|resolution|size|width|height|fps"
+    r"|videocodec|codec|action|unicast|proto|compression)=[\w.-]{1,20}"
+)
 _HOST_THEN_PATH = re.compile(r"([^:@/]+|(\d+\.\d+\.\d+\.\d+|localhost|\[[0-9a-fA-F:]+\])(:\d+)?)/")
 
 
@@ -38,9 +43,19 @@ class Address:
 
 def hide(text: str) -> str:
     """For quoting what may be a mistyped address."""
-    return _without_parameters(re.sub(r"(?s):.*@", ":***@", text))
+    text = re.sub(r"(?s):.*@", f":{HIDDEN}@", text)
+    return _without_parameters(text) if "=" in text else text  # a glob may have a ?
 
 
 def _without_parameters(text: str) -> str:
-    """Some cameras take the password as a parameter. Nothing says where it ends, so all the rest goes."""
-    return _SECRET_PARAMETER.sub(r"\1***", text)
+    """Some cameras take the login as parameters, under any name. Nothing says where a password ends, so all from the
+    first unknown one goes."""
+    place, mark, query = text.partition("?")
+    shown = []
+    for parameter in query.split("&") if query else ():
+        if not _HARMLESS.fullmatch(parameter):
+            name, equals, _ = parameter.partition("=")
+            shown.append(f"{name}=" * bool(equals) + HIDDEN)
+            break
+        shown.append(parameter)
+    return _SECRET_PARAMETER.sub(rf"\1{HIDDEN}", place + mark + "&".join(shown))

@@ -8,7 +8,6 @@ from edgeunidg.errors import UserError
 
 CHANGING = ("teach", "withdraw", "retrain", "revert")
 LISTING = ("questions", "examples")
-MOST_BYTES = 10_000
 
 
 class Remote(Protocol):
@@ -20,9 +19,9 @@ class Remote(Protocol):
         """A question or an example, as a PNG."""
 
 
-def parse_fields(content: bytes) -> dict[str, Any]:
+def parse_fields(content: bytes, most_bytes: int = 10_000) -> dict[str, Any]:
     try:
-        fields = json.loads(content or b"{}") if len(content) <= MOST_BYTES else None
+        fields = json.loads(content or b"{}") if len(content) <= most_bytes else None
     except (ValueError, RecursionError):
         fields = None
     if not isinstance(fields, dict):

@@ -16,6 +16,7 @@ import time
 from contextlib import closing, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
+from urllib.parse import urlencode
 
 import psutil
 import pytest
@@ -43,8 +44,8 @@ def free_port():
 
 
 class Daemon:
-    def __init__(self):
-        self.port, self._processes = free_port(), []
+    def __init__(self, port=None):
+        self.port, self._processes = port or free_port(), []
 
     def _spawn(self, *arguments):
         quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
@@ -76,8 +77,8 @@ class Daemon:
 class RtspCamera(Daemon):
     """MediaMTX, over TCP only and with a password, fed a video in a loop by ffmpeg."""
 
-    def __init__(self, video, folder, password=PASSWORD, keyframes=10):
-        super().__init__()
+    def __init__(self, video, folder, password=PASSWORD, keyframes=10, port=None):
+        super().__init__(port)
         self._programs, self._video, self._folder = (program("mediamtx"), program("ffmpeg")), video, folder
         self._keyframes, self.password = keyframes, password
         self.url = f"rtsp://admin:{password}@127.0.0.1:{self.port}/live"
@@ -175,7 +176,9 @@ class Listener:
         self.messages, self._client = [], Client(CallbackAPIVersion.VERSION2)
         self._client.username_pw_set("box", PASSWORD)
         self._client.on_connect = lambda client, *_: client.subscribe("#")
-        self._client.on_message = lambda client, data, m: self.messages.append((m.topic, m.payload.decode()))
+        self._client.on_message = lambda client, data, m: self.messages.append(
+            (m.topic, m.payload.decode(errors="replace"))
+        )
         self._client.reconnect_delay_set(1, 1)
         self._client.connect_async("127.0.0.1", broker.port)
         self._client.loop_start()
@@ -202,8 +205,10 @@ def get(port, path, **headers):
 class Running(Forked):
     """`edgeunidg stream`. Its output is gathered through pipes, which no limit on files affects."""
 
+    command = ("stream",)
+
     def __init__(self, *arguments, **environment):
-        super().__init__("stream", *arguments, **environment)
+        super().__init__(*self.command, *arguments, **environment)
         self.records, self.log, self.reading = [], [], threading.Event()
         self.reading.set()
         self._readers = [
@@ -236,6 +241,21 @@ class Running(Forked):
     def get(self, path, **headers):
         return get(self.port, path, **headers)
 
+    def post(self, path, content, **headers):
+        body, kind = (content, "octet-stream") if isinstance(content, bytes) else (json.dumps(content), "json")
+        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=30)) as connection:
+            connection.request("POST", path, body, {"Content-Type": f"application/{kind}"} | headers)
+            response = connection.getresponse()
+            return response.status, response.read().decode()
+
+    def api(self, name, status=200, **fields):
+        if name in ("site", "region", "pictures", "versions", "files"):
+            found, text = self.get(f"/api/{name}?{urlencode(fields)}")
+        else:
+            found, text = self.post(f"/api/{name}", fields)
+        assert found == status, text
+        return json.loads(text)
+
     def end(self, signal_number=signal.SIGTERM):
         if signal_number and self.poll() is None:
             with suppress(psutil.NoSuchProcess):
@@ -249,3 +269,7 @@ class Running(Forked):
     def __exit__(self, *error):
         self.end(signal.SIGKILL)
         super().__exit__(*error)
+
+
+class Started(Running):
+    command = ("start", "--serve", 0)

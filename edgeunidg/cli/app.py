@@ -22,6 +22,7 @@ from edgeunidg.cli import (
     doctor,
     export,
     import_,
+    start,
     state,
     stream,
     teach,
@@ -50,6 +51,7 @@ class _ServeOnTheUsualPort(OneSource):
 
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command("start", cls=_ServeOnTheUsualPort)(start.run)
 app.command("demo")(demo.run)
 app.command("train")(train.run)
 app.command("import")(import_.run)

@@ -7,10 +7,11 @@ from pathlib import Path
 from edgeunidg.bench.teaching import report
 from edgeunidg.bench.teaching.recordings import Recording
 from edgeunidg.bench.teaching.trials import PLANS, UNTAUGHT, Score, Setup, Trials
-from edgeunidg.cli import console, settings
+from edgeunidg.cli import console
 from edgeunidg.config import SiteConfig
 from edgeunidg.errors import UserError, suggest
 from edgeunidg.models.checkpoint import load_model
+from edgeunidg.runtime.site_file import read_site
 
 
 def measure(
@@ -28,7 +29,7 @@ def measure(
     for plan in plans:
         if plan not in PLANS:
             raise UserError(f"Unknown plan {plan!r}. Choose from {', '.join(PLANS)}.{suggest(plan, PLANS)}")
-    camera, *others = (settings.read(regions) if regions else SiteConfig()).all_cameras().values()
+    camera, *others = (read_site(regions) if regions else SiteConfig()).all_cameras().values()
     if others:
         raise UserError(f"{regions} has several cameras. Give a file with the regions of one.")
     crops, scores = {name: region.crop for name, region in camera.all_regions().items()}, list[Score]()

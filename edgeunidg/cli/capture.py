@@ -46,7 +46,7 @@ def run(
     ):
         for item in items:
             if isinstance(item, Sample):
-                collection.offer(cut(item.frame.image))
+                collection.offer(cut(item.frame.image), item.frame.time)
                 seen += 1
                 update(collection.saved, f"saved, of {seen} frames")
             elif item is not None:

@@ -1,22 +1,24 @@
 """The sinks that a site's settings ask for."""
 
-from collections.abc import Callable, Mapping, Sequence
+import socket
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from edgeunidg.cli import console
-from edgeunidg.config import SiteConfig
+from edgeunidg.config import RegionConfig, SiteConfig
 from edgeunidg.errors import UserError
-from edgeunidg.files import check_writable
+from edgeunidg.files import check_writable, short_hash
 from edgeunidg.runtime.feed import Feed
+from edgeunidg.streams.remote import Remote
 from edgeunidg.streams.sinks.filters import Filter
 from edgeunidg.streams.sinks.records import STDOUT, RecordWriter
 from edgeunidg.streams.sinks.rotation import Rotation
 from edgeunidg.streams.sinks.sink import Sink
 from edgeunidg.streams.sinks.window import Window
 from edgeunidg.streams.sources.source import Source
+from edgeunidg.types import Place
 
 AnySink = TypeVar("AnySink", bound=Sink)
 
@@ -28,13 +30,12 @@ class Outputs:
         self,
         site: SiteConfig,
         sources: Mapping[str | None, Source],
+        regions: Mapping[Place, RegionConfig],
         config: Path | None,
         sinks: ExitStack,
-        server: ExitStack,
     ) -> None:
-        """The two stacks close the sinks and the server."""
+        """The stack closes the sinks."""
         self._cameras, self._stack = site.all_cameras(), sinks
-        regions = {(name, key): x for name, camera in self._cameras.items() for key, x in camera.all_regions().items()}
         named = (config, *(x.model for x in regions.values()), *(x.labels for x in self._cameras.values()))
         self._taken = [*(file for source in sources.values() for file in source.files), *filter(None, named)]
         self._live, rotation = any(source.live for source in sources.values()), Rotation(site.rotate, site.keep)
@@ -46,7 +47,7 @@ class Outputs:
             path = site.out if site.out == STDOUT else self._claim(site.out)
             self._add(RecordWriter(path, Filter(regions), rotation if self._live else None))
         self.window = self._add(Window(self._live)) if site.show else None
-        videos = {name: camera.video for name, camera in self._cameras.items() if camera.video}
+        videos = {name: camera.video for name, camera in self._cameras.items() if camera.video and name in sources}
         for name, path in videos.items():
             from edgeunidg.streams.sinks.video import AnnotatedVideo
 
@@ -54,38 +55,34 @@ class Outputs:
                 path = path.with_name(f"{path.stem}-{name}{path.suffix}")
             fps = partial(_rate, sources[name], self._cameras[name].max_fps)
             self._add(AnnotatedVideo(self._claim(path), fps, rotation if sources[name].live else None, name))
-        self._server = None
-        if site.serve:
-            from edgeunidg.streams.web.server import Server
-
-            self._server = server.enter_context(closing(Server(site.serve, site.token)))
-        self._publisher = None
+        self._publisher = self._home_assistant = self.broker = None
+        self.remote: Remote | None = None
+        if site.mqtt_discovery and not site.mqtt:
+            raise UserError("--mqtt-discovery needs Home Assistant's broker. Give --mqtt too.")
         if site.mqtt:
+            from edgeunidg.streams.sinks.home_assistant import HomeAssistant
             from edgeunidg.streams.sinks.mqtt import Publisher
 
-            self._publisher = self._add(Publisher(site.mqtt, site.mqtt_topic, site.mqtt_password, regions))
+            broker, password = site.mqtt, site.mqtt_password
+            what = str(config.resolve()) if config else [source.name for source in sources.values()]
+            id = short_hash((site.mqtt_topic or socket.gethostname(), what))
+            self._publisher = self._add(Publisher(broker, site.mqtt_topic, password, regions, id))
+            self.broker = self._publisher.broker
+            if site.mqtt_discovery:
+                prefix = site.mqtt_discovery_prefix
+                self._home_assistant = self._add(HomeAssistant(broker, password, prefix, regions, id))
 
-    def serve(self, feeds: Sequence[Feed], lost: Callable[[], Mapping[str, int]]) -> list[Sink]:
-        """Take commands, and start the live page, if the settings ask for them. Returns the sinks that feed it."""
-        remote = None
+    def connect(self, feeds: Sequence[Feed]) -> None:
+        """Let the outputs that take commands reach these."""
         if self._teachable:
             from edgeunidg.runtime.commands import Commands
 
-            remote = Commands(feeds)
+            self.remote = Commands(feeds)
             if self._publisher:
-                self._publisher.listen(remote)
-        if self._server is None:
-            return []
-        from edgeunidg.streams.sinks.metrics import Metrics
-        from edgeunidg.streams.sinks.monitor import CameraStatus, Monitor
-        from edgeunidg.streams.web.routes import make_app
-
-        ages = {name: x.max_frame_age or max(10.0, 3 / (x.max_fps or 1)) for name, x in self._cameras.items()}
-        cameras = {feed.name: CameraStatus(ages[feed.name], feed.tally.summary) for feed in feeds}
-        monitor, metrics = Monitor(cameras), Metrics(cameras, lost)
-        self._server.serve(make_app(monitor, metrics.registry, remote))
-        console.say(f"Serving on {self._server.url}")
-        return [monitor, metrics]
+                self._publisher.listen(self.remote)
+        if self._home_assistant:
+            teachers = {(feed.name, x.name): x.runner.teacher for feed in feeds for x in feed.regions}
+            self._home_assistant.attach({at: partial(getattr, x, "classes") for at, x in teachers.items()}, self.remote)
 
     def _claim(self, path: Path) -> Path:
         check_writable(path, protect=self._taken, full_is_fine=self._live)

@@ -38,12 +38,18 @@ def run(
             name: handed_over.enter_context(closing(open_source(camera.source, camera, patient=len(cameras) > 1)))
             for name, camera in cameras.items()
         }
-        outputs = Outputs(site, sources, config, handed_over, stack)
+        regions = {(name, key): x for name, camera in cameras.items() for key, x in camera.all_regions().items()}
+        outputs, serving = Outputs(site, sources, regions, config, handed_over), None
+        if site.serve:
+            from edgeunidg.cli.serving import Serving
 
-        from edgeunidg.runtime.site import plan_groups
+            serving = stack.enter_context(closing(Serving(site)))
+
+        from edgeunidg.runtime.site import plan_shares
         from edgeunidg.runtime.wiring import open_feed
 
-        groups = plan_groups(cameras, site.state)
+        shares, opened = plan_shares(cameras, site.state), dict[str, object]()
+        groups = {name: [share.load(opened) for share in own] for name, own in shares.items()}
         classes = {name: {key: g.classes for g in own for key in g.regions} for name, own in groups.items()}
         truth = read_site_labels(cameras, sources, classes)
         feeds = [
@@ -62,7 +68,9 @@ def run(
         teachers = {(feed.name, region.name): region.runner.teacher for feed in feeds for region in feed.regions}
         scorer = Scorer(truth, lambda p: teachers[p.camera, p.region].was_taught(p.frame.image))
         pipeline = Pipeline(feeds)
-        for sink in (scorer, *outputs.serve(feeds, pipeline.lost), *outputs.sinks):
+        outputs.connect(feeds)
+        shown = serving.show(site, shares, feeds, outputs, pipeline.lost) if serving else []
+        for sink in (scorer, *shown, *outputs.sinks):
             pipeline.add(sink)
         lengths = [feed.length for feed in feeds]
         records_on_screen = str(site.out) == "-" and sys.stdout.isatty()

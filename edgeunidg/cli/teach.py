@@ -61,7 +61,7 @@ def retrain(
     seed: Seed = 0,
 ) -> None:
     """Fine-tune the model on the state's examples. A running stream takes the new version."""
-    from edgeunidg.runtime.retrainer import give_way
+    from edgeunidg.runtime.jobs import give_way
     from edgeunidg.state.site import one_folder
 
     if not state.is_dir():

@@ -47,7 +47,10 @@ class _Waiting:
 
 
 class Feed:
-    """Iterate over it, once, for scenes and events in order. That closes it, with its source and its runners."""
+    """Iterate over it, once, for scenes and events in order. That closes it, with its source and its runners.
+
+    A camera that has no model yet has no regions here, and its scenes have no predictions.
+    """
 
     def __init__(self, name: str | None, source: Source, regions: Sequence[Region], config: SourceConfig) -> None:
         self.name, self.source, self.regions, self._config = name, source, regions, config
@@ -56,11 +59,13 @@ class Feed:
         self.runners, self.tally = list(runners), Tally(source, list(runners))
         # Each runner has its own batch size, and the largest is how long a frame may have to wait.
         self._steps = {run: max(1, run.backend.batch_size // len(group)) for run, group in self._groups.items()}
-        self._batch_frames, self._per_frame = max(self._steps.values()), all(r.backend.per_frame for r in runners)
-        self._whole = regions[0].name is None and regions[0].crop.box is None
+        self._batch_frames = max(self._steps.values(), default=1)
+        self._per_frame = all(runner.backend.per_frame for runner in runners)
+        self._only = next((region for region in regions if region.name is None), None)
+        whole = self._whole = self._only if self._only and self._only.crop.box is None else None
         self._spool, self._repeats, self._stopping = Spool(), Repeats(), False
         self._last = Frame(NO_PICTURE, -1, time.time() if source.live else 0.0, source.name)
-        self._items = paced(source, regions[0].runner.backend.resize if self._whole else unchanged, config.max_fps)
+        self._items = paced(source, whole.runner.backend.resize if whole else unchanged, config.max_fps)
 
     def __iter__(self) -> Generator[Scene | Event, None, None]:
         self.tally.start()
@@ -121,13 +126,13 @@ class Feed:
         return self._batch_frames > 1 and image.nbytes * self._batch_frames > _BATCH_BYTES
 
     def _cut(self, sample: Sample) -> _Waiting:
-        arrived, frame, first = sample.captured or time.perf_counter(), sample.frame, self.regions[0]
+        arrived, frame = sample.captured or time.perf_counter(), sample.frame
         stuck = self._repeats.is_stuck([frame.image], frame.time)
         if self._whole:
-            inputs = {first: sample.pixels}
-        elif first.name is None:
-            frame = replace(frame, image=first.crop(frame.image).copy())
-            inputs = {first: first.runner.backend.resize(frame.image)}
+            inputs = {self._whole: sample.pixels}
+        elif only := self._only:
+            frame = replace(frame, image=only.crop(frame.image).copy())
+            inputs = {only: only.runner.backend.resize(frame.image)}
         else:
             # A crop that needs no resizing is a view, which would keep the whole frame alive.
             inputs = {r: r.runner.backend.resize(r.crop(frame.image)).copy() for r in self.regions}
@@ -147,8 +152,8 @@ class Feed:
                     for region, result in zip(group, row, strict=True):
                         results[region].append(result)
         done = time.perf_counter()
-        for own in zip(*results.values(), strict=True):
-            yield from self._conclude(batch.pop(0), own, done)
+        for index in range(len(batch)):
+            yield from self._conclude(batch.pop(0), [own[index] for own in results.values()], done)
         self._spool.close()
         if huge:
             give_back_freed_memory()

@@ -22,6 +22,7 @@ class Pipeline:
         self._feeds, self._running, self._stopping = feeds, list(feeds), False
         self._outlets: list[Outlet] = []
         self._errors: list[BaseException] = []
+        self._ended = threading.Event()
 
     def add(self, sink: Sink) -> None:
         live = any(feed.source.live for feed in self._feeds)
@@ -30,9 +31,8 @@ class Pipeline:
 
     def run(self, tick: Callable[[], None] = lambda: None) -> None:
         """Until every source has ended, or `stop`. `tick` is called all the while, in this thread."""
-        ended = threading.Event()
         threads = [
-            threading.Thread(target=self._pump, args=(feed, ended), name="edgeunidg-feed", daemon=True)
+            threading.Thread(target=self._pump, args=(feed,), name="edgeunidg-feed", daemon=True)
             for feed in self._feeds
         ]
         try:
@@ -40,7 +40,7 @@ class Pipeline:
                 outlet.open()
             for thread in threads:
                 thread.start()
-            while not ended.wait(_TICK_S):
+            while not self._ended.wait(_TICK_S):
                 tick()
         except BaseException:
             self.stop()
@@ -58,12 +58,14 @@ class Pipeline:
         self._stopping = True
         for feed in self._feeds:
             feed.stop()
+        if not self._feeds:
+            self._ended.set()
 
     def lost(self) -> dict[str, int]:
         """The records that each sink has missed, for those that can miss any."""
         return {outlet.sink.name: outlet.lost for outlet in self._outlets if outlet.sink.slow}
 
-    def _pump(self, feed: Feed, ended: threading.Event) -> None:
+    def _pump(self, feed: Feed) -> None:
         try:
             with closing(iter(feed)) as items:
                 for item in items:
@@ -78,7 +80,7 @@ class Pipeline:
         finally:
             self._running.remove(feed)
             if not self._running:
-                ended.set()
+                self._ended.set()
 
     def _publish(self, item: Scene | Event, *, wait: bool) -> None:
         for outlet in self._outlets:

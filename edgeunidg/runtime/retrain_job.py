@@ -1,9 +1,11 @@
 """One retraining, from a state folder's examples to its next version."""
 
-import json
 import time
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
+
+import torch
 
 from edgeunidg.adaptation.live.adapter import UniDGLive
 from edgeunidg.backends.devices import choose_device
@@ -11,17 +13,20 @@ from edgeunidg.backends.eager import EagerEngine
 from edgeunidg.backends.exported.folder import Export
 from edgeunidg.backends.torch_backend import TorchBackend
 from edgeunidg.errors import UserError
-from edgeunidg.files import write_whole
 from edgeunidg.models.checkpoint import load_model, save_model
+from edgeunidg.models.classifier import Classifier
 from edgeunidg.runtime.exporting import export_live
 from edgeunidg.state.folder import StateFolder
 from edgeunidg.state.versions import MODEL, Version, Versions
 from edgeunidg.teaching.examples import ExampleFolder, spell
 from edgeunidg.training.retraining import FOLDS, Retraining
+from edgeunidg.training.tuning import Progress
 from edgeunidg.types import Retrained
 
 
-def retrain(model: Path, state: Path, data: Path | None, device: str, seed: int) -> Retrained:
+def retrain(
+    model: Path, state: Path, data: Path | None, device: str, seed: int, progress: Progress = lambda share: None
+) -> Retrained:
     """`model` is version 0: a model file, or an export, in which case the new version is exported too."""
     export = Export(model) if model.is_dir() else None
     base, chosen = load_model(export.model_file() if export else model), choose_device(device)
@@ -33,7 +38,8 @@ def retrain(model: Path, state: Path, data: Path | None, device: str, seed: int)
     labels = {example.id: example.label for example in examples}
     # Weights cannot unlearn a label, so it starts from before any that has been changed or withdrawn.
     start = next(number for number in versions.line(current) if versions.labels(number).items() <= labels.items())
-    new = labels.keys() - versions.labels(start).keys()
+    known = versions.labels(start) if start else base.provenance.get("examples", {})
+    new = {id for id, label in labels.items() if known.get(id) != label}
     if len(new) < FOLDS and start == current:
         raise UserError(f"Retraining needs {FOLDS} new examples, to test on, and {state} has {len(new)}. Teach more.")
 
@@ -41,7 +47,7 @@ def retrain(model: Path, state: Path, data: Path | None, device: str, seed: int)
         done = Retrained(False, start, len(examples), 0, 0, 0, f"There are only {len(new)} new examples.")
         if len(new) >= FOLDS:
             present = load_model(versions.folder(start) / MODEL) if start else base
-            retraining = Retraining(present, examples, data, chosen, seed)
+            retraining = Retraining(present, examples, data, chosen, seed, progress)
             trial = retraining.cross_validate(new)
             done = Retrained(trial.passed, start, len(examples), trial.tested, trial.before, trial.after, trial.verdict)
         if done.accepted:
@@ -50,8 +56,8 @@ def retrain(model: Path, state: Path, data: Path | None, device: str, seed: int)
                 save_model(retrained := retraining.finish(), folder / MODEL)
                 if export and not export_live(retrained, folder):
                     raise UserError("The retrained model cannot be exported. Run it from its model file.")
-                if not export and chosen.type == "cpu":  # fills the cache, which spares the predictor that work
-                    TorchBackend(retrained, UniDGLive, EagerEngine(), batch_size=1).close()
+                if not export:
+                    fill_cache(retrained, chosen)
         elif start != current:
             versions.choose(start)
     now = versions.current()
@@ -59,12 +65,11 @@ def retrain(model: Path, state: Path, data: Path | None, device: str, seed: int)
     return replace(done, version=now, detail=f"{done.detail} {outcome}")
 
 
-def main(job: str) -> None:
-    """What `Retrainer` runs."""
-    given = json.loads(job)
-    model, state, data, result = (given[key] and Path(given[key]) for key in ("model", "state", "data", "result"))
-    try:
-        answer = asdict(retrain(model, state, data, given["device"], given["seed"]))
-    except UserError as error:
-        answer = {"error": str(error)}
-    write_whole(result, json.dumps(answer))
+def fill_cache(model: Classifier, device: torch.device) -> None:
+    """This spares the predictor that work."""
+    if device.type == "cpu":
+        TorchBackend(model, UniDGLive, EagerEngine(), batch_size=1).close()
+
+
+def main(model: str, state: str, data: str | None, device: str, seed: int, progress: Progress) -> dict[str, Any]:
+    return asdict(retrain(Path(model), Path(state), Path(data) if data else None, device, seed, progress))

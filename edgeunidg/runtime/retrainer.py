@@ -1,9 +1,5 @@
 """Retraining in another process, when asked to or after enough new labels."""
 
-import json
-import os
-import subprocess
-import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,25 +8,16 @@ from tempfile import TemporaryDirectory
 
 from edgeunidg.config import PredictorConfig
 from edgeunidg.errors import UserError
+from edgeunidg.runtime.jobs import Job
 from edgeunidg.runtime.loading import Loader
 from edgeunidg.state.versions import Versions
 from edgeunidg.types import Retrained
 
-# It imports what this process would, and nothing from the folder that it happens to be in.
-_PROGRAM = """
-import sys
-sys.path[:] = sys.argv[2:]
-from edgeunidg.runtime.retrainer import give_way
-give_way()
-from edgeunidg.runtime.retrain_job import main
-main(sys.argv[1])
-"""
 
-
-def give_way() -> None:
-    """Lower this process's priority. Threads inherit it, so call this before torch starts any."""
-    if hasattr(os, "nice"):
-        os.nice(15)
+def retraining_job(model: Path, state: Path, config: PredictorConfig, data: Path | None = None) -> Job:
+    """Its result has the fields of a `Retrained`."""
+    options = {"data": data or config.retrain_data, "device": config.device, "seed": config.seed}
+    return Job("retrain_job", model=model, state=state, **options)
 
 
 class Retrainer:
@@ -42,7 +29,7 @@ class Retrainer:
         """`report` takes an event's kind and detail."""
         self._loader, self._config, self._versions, self._report = loader, config, versions, report
         self._running, self._closed = threading.Lock(), False
-        self._process: subprocess.Popen[str] | None = None
+        self._job: Job | None = None
         self._tried = self._considered = dict[str, str]()
         if config.retrain_after:
             loader.check_retrainable()
@@ -70,9 +57,8 @@ class Retrainer:
 
     def close(self) -> None:
         self._closed = True
-        if process := self._process:
-            process.kill()
-            process.wait()
+        if self._job:
+            self._job.kill()
 
     def _claim(self) -> None:
         self._loader.check_retrainable()
@@ -88,25 +74,12 @@ class Retrainer:
     def _run(self, data: Path | None) -> Retrained:
         try:
             with TemporaryDirectory() as scratch:
-                config, result = self._config, Path(scratch, "result.json")
-                job = {"model": self._loader.on_disk(Path(scratch)), "state": self._versions.state, "result": result}
-                options = {"data": data or config.retrain_data, "device": config.device, "seed": config.seed}
-                command = [sys.executable, "-c", _PROGRAM, json.dumps(job | options, default=str), *sys.path]
-                self._process = process = subprocess.Popen(
-                    command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
-                )
+                model = self._loader.on_disk(Path(scratch))
+                self._job = retraining_job(model, self._versions.state, self._config, data)
                 if self._closed:
-                    process.kill()
-                try:
-                    *_, last = ["", *process.communicate()[1].strip().splitlines()]
-                finally:
-                    process.kill()
-                if process.returncode:
-                    raise RuntimeError(f"Retraining ended with the status {process.returncode}. {last}".strip())
-                answer = json.loads(result.read_bytes())
+                    self._job.kill()
+                done = Retrained(**self._job.run())
         finally:
             self._running.release()
-        if "error" in answer:
-            raise UserError(answer["error"])
-        self._report("retrained", (done := Retrained(**answer)).detail)
+        self._report("retrained", done.detail)
         return done

@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from edgeunidg.config import CameraConfig, PredictorConfig, RegionConfig
 from edgeunidg.errors import UserError
@@ -16,10 +17,20 @@ log = logging.getLogger(__name__)
 _Regions = dict[str | None, RegionConfig]
 
 
-def plan_groups(cameras: Mapping[str | None, CameraConfig], root: Path | None) -> dict[str | None, list[Group]]:
-    """Each camera's predictors, with their models loaded. `root` is the site's own state folder."""
-    opened: dict[str, object] = {}
-    plan: dict[str | None, list[Group]] = {}
+class Share(NamedTuple):
+    """The regions of a camera that share a model. `config` names their own state folder."""
+
+    config: RegionConfig
+    regions: _Regions
+
+    def load(self, opened: dict[str, object]) -> Group:
+        """Shares that are given the same `opened` read each model once."""
+        return Group(make_loader(self.config.model, self.config, opened), self.config, self.regions)
+
+
+def plan_shares(cameras: Mapping[str | None, CameraConfig], root: Path | None) -> dict[str | None, list[Share]]:
+    """Each camera's. `root` is the site's own state folder."""
+    plan: dict[str | None, list[Share]] = {}
     for name, camera in cameras.items():
         shared: dict[tuple[Path | None, str], _Regions] = defaultdict(dict)
         for key, region in camera.all_regions().items():
@@ -30,8 +41,8 @@ def plan_groups(cameras: Mapping[str | None, CameraConfig], root: Path | None) -
             if name and root and config.state == root:
                 folder = predictor_folder(root, name, _folder_name(config, configs))
                 config = config.model_copy(update={"state": folder})
-            plan[name].append(Group(make_loader(config.model, config, opened), config, regions))
-    _check_folders([group.config.state for groups in plan.values() for group in groups if group.config.state], root)
+            plan[name].append(Share(config, regions))
+    _check_folders([share.config.state for own in plan.values() for share in own if share.config.state], root)
     return plan
 
 

@@ -33,7 +33,7 @@ class Tally:
             self._events[item.kind] += 1
             return
         self.frames, self._seconds = self.frames + 1, time.perf_counter() - self._started
-        self._latencies.append(item.predictions[0].latency_ms)
+        self._latencies.extend(p.latency_ms for p in item.predictions[:1])
         if shifts := [p.shift for p in item.predictions if p.shift is not None]:
             self._shift, self._peak_shift = shifts[-1], max(*shifts, self._peak_shift or 0.0)
 
@@ -62,9 +62,9 @@ class Tally:
             peak_shift=self._peak_shift,
             outages=self._events["outage"],
             resumed_steps=sum(p.steps for p in resumed),
-            frozen=all(runner.frozen for runner in self._runners),
+            frozen=bool(self._runners) and all(runner.frozen for runner in self._runners),
             examples=sum(map(len, examples)),
             questions=sum(len(runner.teacher.waiting()) for runner in self._runners),
             accuracy=accuracy([right for own in examples for right in audited(own)]),
-            version=max(runner.version for runner in self._runners),
+            version=max((runner.version for runner in self._runners), default=0),
         )

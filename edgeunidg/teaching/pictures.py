@@ -5,7 +5,7 @@ import io
 import json
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -33,7 +33,7 @@ class Picture:
     def of(cls, prediction: Prediction, now: float) -> "Picture":
         frame = prediction.frame
         origin = Origin(now, frame.source, frame.index, prediction.camera, prediction.region, prediction.label)
-        return cls(kept(frame.image), origin)
+        return cls(kept(frame.image), replace(origin, frozen=prediction.frozen_label))
 
     @classmethod
     def read(cls, path: Path) -> "Picture":

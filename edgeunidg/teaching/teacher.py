@@ -50,6 +50,7 @@ class Teacher:
     def attach(self, backend: Backend) -> None:
         """The first backend, or that of another version of the model."""
         self._backend, self._absorbed, self._seen = backend, None, dict[str, tuple[Floats, Floats] | None]()
+        self._latest: dict[str | None, Floats] = {}
         self.strangeness = backend.source and Strangeness(backend.source)
         if self.asks:
             backend.open_reference()
@@ -86,6 +87,8 @@ class Teacher:
 
     def observe(self, prediction: Prediction, seen: tuple[Floats, Floats] | None) -> None:
         """`seen` is its direction, and the model's probabilities before the memory."""
+        if seen:
+            self._latest[prediction.region] = seen[0]
         if not (self.asks or self._recent):
             return
         picture = cache(partial(Picture.of, prediction, time.time()))
@@ -128,6 +131,13 @@ class Teacher:
         with self._asking:
             self._shown = dict([*self._shown.items()][-_SHOWN:]) | {picture.id: picture for picture in listed}
         return listed
+
+    def nearest(self, region: str | None) -> dict[str, float]:
+        """The examples' ids by their cosine to the region's last picture, the nearest first."""
+        if (z := self._latest.get(region)) is None:
+            return {}
+        cosines = {id: float(seen[0] @ z) for id, seen in self._seen.items() if seen}
+        return dict(sorted(cosines.items(), key=lambda pair: -pair[1]))
 
     def was_taught(self, image: Pixels) -> bool:
         return bool(self._examples) and Picture(kept(image), Origin(0)).id in self._examples

@@ -6,17 +6,15 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
 from edgeunidg.errors import UnreadableImage
 from edgeunidg.files import write_whole
-from edgeunidg.images import find_images, read_image, thumbnail
+from edgeunidg.images import find_images, read_image
+from edgeunidg.likeness import Look, differences, look
 from edgeunidg.types import Pixels
 
-_SIDE = 24
-_CELLS = 8  # the most changed: a small object must count, and a ticking clock must not
+_FEWEST, _EVERY_S = 10, 1.0  # a still scene must give enough to train on
 
 
 class Collection:
@@ -25,18 +23,19 @@ class Collection:
     def __init__(self, folder: Path, difference: float) -> None:
         self._folder, self._difference = folder, difference
         self._run = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}"
-        self._seen: list[NDArray[np.int16]] = []
+        self._seen: list[Look] = []
         self.saved = 0
+        self._saved_at: float | None = None
         for path in find_images(folder) if folder.is_dir() else ():
             with suppress(UnreadableImage):
-                self._seen.append(thumbnail(read_image(path), _SIDE))
+                self._seen.append(look(read_image(path)))
 
-    def offer(self, image: Pixels) -> None:
-        small = thumbnail(image, _SIDE)
-        if self._seen:
-            changes = np.abs(np.stack(self._seen) - small).max(2)
-            if np.partition(changes, -_CELLS)[:, -_CELLS].min() < self._difference:
-                return
+    def offer(self, image: Pixels, time: float) -> None:
+        small, self._saved_at = look(image), time if self._saved_at is None else self._saved_at
+        wanted = len(self._seen) < _FEWEST and time - self._saved_at >= _EVERY_S
+        if not wanted and (differences(small, self._seen) < self._difference).any():
+            return
+        self._saved_at = time
         file = io.BytesIO()
         Image.fromarray(image).save(file, "JPEG", quality=95, subsampling=0)
         write_whole(self._folder / f"{self._run}_{self.saved:05d}.jpg", file.getvalue())

@@ -62,7 +62,8 @@ class Metrics(Sink):
         if isinstance(item, Event):
             self._at(self._events, item.camera, last=item.kind).inc()
             return
-        self._at(self._latency, item.camera).observe(item.predictions[0].latency_ms / 1000)
+        if item.predictions:
+            self._at(self._latency, item.camera).observe(item.predictions[0].latency_ms / 1000)
         for p in item.predictions:
             self._at(self._predictions, p.camera, p.region, last=p.label).inc()
             self._at(self._confidence, p.camera, p.region).set(p.confidence)

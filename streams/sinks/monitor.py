@@ -1,6 +1,5 @@
 """What a running pipeline shows of itself: its status and its pictures."""
 
-import io
 import threading
 import time
 from collections import deque
@@ -8,28 +7,28 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from typing import Any
 
-from PIL import Image
-
+from edgeunidg.images import jpeg
 from edgeunidg.streams.sinks.sink import Sink
 from edgeunidg.types import Event, Scene, Summary
 
 _FPS_WINDOW_S = 5.0
 _PICTURE_S = 0.1
-_PICTURE_SIDE = 960
+_PICTURE_SIDE = 1280
 
 
 class CameraStatus:
-    def __init__(self, max_age: float, summary: Callable[[], Summary]) -> None:
-        self.summary, self._max_age = summary, max_age
+    def __init__(self, max_age: float, summary: Callable[[], Summary] | None) -> None:
+        self.summary, self._max_age = summary or Summary, max_age
         self.latest: Scene | None = None
-        self.outage, self._started = False, time.monotonic()
+        self.trouble, self._started = "", time.monotonic()
+        """Why there are no frames, if that is known."""
         self._times: deque[float] = deque(maxlen=2000)
         self._pictures: dict[str | None, tuple[float, bytes]] = {}
         self._encoding = threading.Lock()
 
     def note(self, scene: Scene) -> None:
         self._times.append(time.monotonic())
-        self.latest, self.outage = scene, False
+        self.latest, self.trouble = scene, ""
 
     def age(self) -> float:
         return time.monotonic() - (self._times[-1] if self._times else self._started)
@@ -51,7 +50,7 @@ class CameraStatus:
         scene, summary = self.latest, self.summary()
         return {
             "healthy": self.healthy(),
-            "outage": self.outage,
+            "outage": bool(self.trouble),
             "frame_age": round(self.age(), 2),
             "fps": round(self.fps(), 1),
             "steps": self.steps(),
@@ -59,7 +58,7 @@ class CameraStatus:
             "questions": summary.questions,
             "accuracy": summary.accuracy and asdict(summary.accuracy),
             "version": summary.version,
-            "prediction": scene and scene.predictions[-1].record(),
+            "prediction": scene.predictions[-1].record() if scene and scene.predictions else None,
             "regions": {
                 p.region: {"box": scene.boxes[p.region], "prediction": p.record()}
                 for p in scene.predictions
@@ -77,10 +76,7 @@ class CameraStatus:
         with self._encoding:
             made, picture = self._pictures.get(region, (-_PICTURE_S, b""))
             if region in frames and time.monotonic() - made >= _PICTURE_S:
-                image, file = Image.fromarray(frames[region].image), io.BytesIO()
-                image.thumbnail((_PICTURE_SIDE, _PICTURE_SIDE), Image.Resampling.BILINEAR)
-                image.save(file, "JPEG", quality=80)
-                self._pictures[region] = time.monotonic(), (picture := file.getvalue())
+                self._pictures[region] = time.monotonic(), (picture := jpeg(frames[region].image, _PICTURE_SIDE))
             return picture
 
 
@@ -91,14 +87,15 @@ class Monitor(Sink):
 
     def __init__(self, cameras: Mapping[str | None, CameraStatus]) -> None:
         self.cameras = cameras
-        self._events: deque[dict[str, Any]] = deque(maxlen=20)
+        self.events: deque[dict[str, Any]] = deque(maxlen=20)
 
     def write(self, item: Scene | Event) -> None:
         if isinstance(item, Scene):
             self.cameras[item.camera].note(item)
         else:
-            self.cameras[item.camera].outage |= item.kind in ("outage", "failed")
-            self._events.appendleft(item.record())
+            if item.kind in ("outage", "failed"):
+                self.cameras[item.camera].trouble = item.detail
+            self.events.appendleft(item.record())
 
     def status(self) -> dict[str, Any]:
         """The whole site's, which for a single source is that source's, and then each named camera's."""
@@ -107,15 +104,16 @@ class Monitor(Sink):
         def column(key: str) -> list[Any]:
             return [status[key] for status in each.values()]
 
+        newest_first = sorted(each.values(), key=lambda status: status["frame_age"])
         return {
             "healthy": all(column("healthy")),
             "outage": any(column("outage")),
-            "frame_age": max(column("frame_age")),
+            "frame_age": max(column("frame_age"), default=0),
             "fps": round(sum(column("fps")), 1),
             **{key: sum(column(key)) for key in ("steps", "examples", "questions")},
             "accuracy": column("accuracy")[0] if len(each) == 1 else None,
-            "version": max(column("version")),
-            "prediction": min(each.values(), key=lambda s: (not s["prediction"], s["frame_age"]))["prediction"],
-            "events": list(self._events),
+            "version": max(column("version"), default=0),
+            "prediction": next((s["prediction"] for s in newest_first if s["prediction"]), None),
+            "events": list(self.events),
             "cameras": {name: status for name, status in each.items() if name},
         }

@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Generator
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 from edgeunidg.errors import UserError
 from edgeunidg.streams.opencv import plausible_rate
 from edgeunidg.streams.sources.link import Link, Plan
-from edgeunidg.streams.sources.source import TICK_S, Item, Prepare, Sample, Source
+from edgeunidg.streams.sources.source import TICK_S, Item, LiveSource, Prepare, Sample
 from edgeunidg.types import Event, Frame
 
 log = logging.getLogger(__name__)
@@ -19,10 +18,9 @@ log = logging.getLogger(__name__)
 _MAX_PAUSE_S = 1.0
 
 
-class Camera(Source):
+class Camera(LiveSource):
     """Gives the newest frame whenever it is asked, so lag never builds up, and reconnects for ever."""
 
-    live = True
     fps = 30.0
 
     def __init__(self, plan: Plan, timeout: float, *, patient: bool = False) -> None:
@@ -49,10 +47,6 @@ class Camera(Source):
                 else "Plug one in"
             )
             raise UserError(f"No camera opens as {self.name!r}. {cure}, or give --source a video or a folder.")
-
-    def read(self, resize: Prepare) -> Generator[Sample, None, None]:
-        with closing(self.items(resize)) as items:
-            yield from (item for item in items if isinstance(item, Sample))
 
     def items(self, resize: Prepare) -> Generator[Item, None, None]:
         while True:

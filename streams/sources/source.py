@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,6 +60,17 @@ class Source(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Let go of the file or device. Close the generator from `read` first."""
+
+
+class LiveSource(Source):
+    live = True
+
+    def read(self, resize: Prepare) -> Generator[Sample, None, None]:
+        with closing(self.items(resize)) as items:
+            yield from (item for item in items if isinstance(item, Sample))
+
+    @abstractmethod
+    def items(self, resize: Prepare) -> Generator[Item, None, None]: ...
 
 
 def unchanged(image: Pixels) -> Pixels:

@@ -16,6 +16,7 @@ from edgeunidg.types import Frame
 
 log = logging.getLogger(__name__)
 
+SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".mkv", ".avi", ".webm", ".ts", ".mts", ".mpg", ".mpeg", ".h264"})
 _DECODING_PIXELS = 40_000_000  # each of the decoder's threads holds a frame
 
 

@@ -1,4 +1,4 @@
-"""Who may look."""
+"""Who may look, and who may change things."""
 
 import hmac
 import ipaddress
@@ -8,6 +8,9 @@ from urllib.parse import unquote
 from starlette.requests import HTTPConnection
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
+
+STATIC = "/page"
+"""The page's scripts and styles. They are the same for everyone, and a browser asks for them without the token."""
 
 
 def is_loopback(host: str) -> bool:
@@ -25,6 +28,10 @@ def guarded(app: ASGIApp, token: str | None) -> ASGIApp:
 
 
 def _refusal(request: HTTPConnection, token: str | None) -> Response | None:
+    if request.scope["method"] not in ("GET", "HEAD") and _is_foreign(request):
+        return PlainTextResponse("Another site's page may not change anything here.\n", 403)
+    if request.scope["path"].startswith(f"{STATIC}/"):
+        return None
     if token:
         # Not `query_params`, which would take a token's + for a space.
         query = request.scope["query_string"].decode("latin-1")
@@ -36,3 +43,11 @@ def _refusal(request: HTTPConnection, token: str | None) -> Response | None:
     elif not is_loopback(re.sub(r":\d+$", "", request.headers.get("Host", "localhost"))):
         return PlainTextResponse("Without a token, this answers only to localhost.\n", 403)
     return None
+
+
+def _is_foreign(request: HTTPConnection) -> bool:
+    """A browser says where a request comes from. Other programs say nothing."""
+    if site := request.headers.get("Sec-Fetch-Site"):
+        return site != "same-origin"
+    origin = request.headers.get("Origin")
+    return origin is not None and origin.partition("://")[2] != request.headers.get("Host")

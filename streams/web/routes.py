@@ -9,19 +9,21 @@ from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, Response
-from starlette.routing import Route
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
 
 from edgeunidg.streams.remote import Remote
 from edgeunidg.streams.sinks.monitor import CameraStatus, Monitor
-from edgeunidg.streams.web.teaching import teaching_routes
+from edgeunidg.streams.web.access import STATIC
+from edgeunidg.streams.web.api import Api, api_routes, teaching_routes
+
+PAGE = Path(__file__).with_name("page")
 
 
-def make_app(monitor: Monitor, registry: CollectorRegistry, remote: Remote | None = None) -> Starlette:
-    # In one piece, so that the token in its address is all that a browser needs.
-    html, style, script = (
-        Path(__file__).with_name(f"live.{kind}").read_text("utf-8") for kind in ("html", "css", "js")
-    )
-    document = html.replace("/* live.css */", style).replace("/* live.js */", script)
+def make_app(
+    monitor: Monitor, registry: CollectorRegistry, remote: Remote | None = None, api: Api | None = None
+) -> Starlette:
+    document = (PAGE / "index.html").read_text("utf-8")
 
     def asked_for(request: Request) -> dict[str | None, CameraStatus]:
         if (name := request.query_params.get("camera")) is None:
@@ -37,8 +39,8 @@ def make_app(monitor: Monitor, registry: CollectorRegistry, remote: Remote | Non
         return Response(json.dumps(monitor.status()), media_type="application/json")
 
     def frame(request: Request) -> Response:
-        camera, *_ = asked_for(request).values()
-        if not (picture := camera.picture(request.query_params.get("region"))):
+        camera = next(iter(asked_for(request).values()), None)
+        if not (picture := camera and camera.picture(request.query_params.get("region"))):
             raise HTTPException(404, "There is no such picture yet.\n")
         return Response(picture, media_type="image/jpeg")
 
@@ -56,4 +58,6 @@ def make_app(monitor: Monitor, registry: CollectorRegistry, remote: Remote | Non
         return PlainTextResponse("".join(stale) or "ok\n", 503 if stale else 200)
 
     routes = {"/": page, "/status": status, "/frame.jpg": frame, "/metrics": metrics, "/healthz": health}
-    return Starlette(routes=[*(Route(path, endpoint) for path, endpoint in routes.items()), *teaching_routes(remote)])
+    plain = (Route(path, endpoint) for path, endpoint in routes.items())
+    files = Mount(STATIC, StaticFiles(directory=PAGE))
+    return Starlette(routes=[*plain, files, *teaching_routes(remote), *(api_routes(api) if api else ())])

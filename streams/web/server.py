@@ -1,5 +1,7 @@
 """Serving the routes from a thread."""
 
+import base64
+import hashlib
 import logging
 import re
 import socket
@@ -7,24 +9,28 @@ import threading
 from typing import Any
 
 import uvicorn
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from edgeunidg.errors import UserError, first_line
 from edgeunidg.streams.web.access import guarded, is_loopback
+from edgeunidg.streams.web.routes import PAGE
 
 _CONNECTION_S = 20
-_POLICY = (
-    "default-src 'none'; img-src 'self'; connect-src 'self'; script-src 'unsafe-inline'; style-src 'unsafe-inline'"
-)
 _HEADERS = {
     "Cache-Control": "no-store",
     "Connection": "close",
-    "Content-Security-Policy": _POLICY,
     "Cross-Origin-Resource-Policy": "same-origin",
-    "Referrer-Policy": "no-referrer",
+    "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
+
+
+def _policy() -> str:
+    """The only script within the page is its import map."""
+    import_map = re.findall(r'<script type="importmap">(.*?)</script>', (PAGE / "index.html").read_text("utf-8"), re.S)
+    digest = base64.b64encode(hashlib.sha256(import_map[0].encode()).digest()).decode()
+    return f"default-src 'self'; script-src 'self' 'sha256-{digest}'; base-uri 'none'; form-action 'none'"
 
 
 class _Brief(H11Protocol):
@@ -42,7 +48,9 @@ class _Brief(H11Protocol):
 class Server:
     """Takes the port at once, so that a mistake shows before the model loads, and answers after `serve`."""
 
-    def __init__(self, address: str, token: str | None) -> None:
+    def __init__(self, address: str, token: str | None, *, framed: bool = True) -> None:
+        """A page that can change things must not be `framed` by another, which could steer its clicks."""
+        self._policy = _policy() + "; frame-ancestors 'none'" * (not framed)
         parts = re.fullmatch(r"(?:(.*):)?([0-9]{1,5})", address.strip())
         if not parts or int(parts[2]) > 65535:
             raise UserError(f"--serve is {address!r}. Give a port such as 8080, or a host and port: 0.0.0.0:8080.")
@@ -59,12 +67,20 @@ class Server:
         self._running: tuple[uvicorn.Server, threading.Thread] | None = None
 
     def serve(self, app: ASGIApp) -> None:
+        """Another call puts its app in the place of the last."""
+        self._app = app
+        if self._running:
+            return
+
+        async def current(scope: Scope, receive: Receive, send: Send) -> None:
+            await self._app(scope, receive, send)
+
         config = uvicorn.Config(
-            guarded(app, self._token),
+            guarded(current, self._token),
             http=_Brief,
             ws="none",
             lifespan="off",
-            headers=list(_HEADERS.items()),
+            headers=[*_HEADERS.items(), ("Content-Security-Policy", self._policy)],
             server_header=False,
             proxy_headers=False,
             log_config=None,

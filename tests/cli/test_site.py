@@ -10,7 +10,7 @@ from copy import deepcopy
 import numpy as np
 import pytest
 import rig
-from helpers import ROOT, labelled, records, read_video, wait_for, write_video
+from helpers import ROOT, labelled, read_video, records, wait_for, write_video
 from prometheus_client.parser import text_string_to_metric_families
 
 import edgeunidg
@@ -198,7 +198,7 @@ def test_two_rtsp_cameras_with_three_regions_and_one_is_killed(files, scene, pag
         run.until(lambda: availability() == [["online"]] * 3)
         page.goto(f"http://127.0.0.1:{run.port}/")
         wait_for(lambda: page.locator(".regions small").all_inner_texts() == [name for name, _ in places])
-        assert page.locator(".boxes div").count() == 3 and run.get("/healthz")[0] == 200
+        assert page.locator(".box").count() == 3 and run.get("/healthz")[0] == 200
 
         door.stop()
         run.until(lambda: availability() == [["online"], ["online"], ["offline"]])

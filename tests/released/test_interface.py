@@ -31,7 +31,9 @@ COMMANDS = {
         --graphs --no-graphs --compile --device=auto --seed=0 --state --save-every=600.0 --freeze --no-freeze
         --changes-only --no-changes-only --min-confidence=0.0 --rotate=100.0 --keep=5 --serve --token --max-frame-age
         --mqtt --mqtt-topic --mqtt-password --config --skip-still --no-skip-still
-        --ask --no-ask --remote-teaching --no-remote-teaching --examples-room=500.0 --retrain-after --retrain-data""",
+        --ask --no-ask --remote-teaching --no-remote-teaching --examples-room=500.0 --retrain-after --retrain-data
+        --mqtt-discovery --no-mqtt-discovery --mqtt-discovery-prefix=homeassistant""",
+    "start": "--config=site.toml --backbone --serve --token --mqtt",
     "teach": "--label --state --who --examples-room=500.0",
     "withdraw": "--state",
     "retrain": "--model --state --data --device=auto --seed=0",
@@ -70,7 +72,7 @@ CALLS = {
     "export": "model folder state",
     "Frame": "image index time source",
     "Event": "kind detail frame time source camera region status",
-    "Origin": "time source frame camera region predicted audit who taught",
+    "Origin": "time source frame camera region predicted audit who taught frozen",
     "Question": "id image origin",
     "Example": "id label path origin",
     "Accuracy": "value low high audits",

@@ -105,17 +105,19 @@ def test_the_live_page_metrics_and_health(mjpeg, odd_model, page, tmp_path):
                 stack.enter_context(socket.create_connection(("127.0.0.1", port))).sendall(request.encode())
         page.goto(f"http://127.0.0.1:{port}/?token={token}")
         page.wait_for_selector(".state:text-is('Live')")
-        wait_for(lambda: page.evaluate("document.querySelector('img').naturalWidth"))
-        assert page.inner_text(".title") in NAMES and page.locator("img").count() == 1
-        assert float(page.inner_text(".fps")) > 0 and float(page.inner_text(".shift")) >= 0
-        assert page.inner_text(".latency").endswith(" ms")
+        page.wait_for_selector("canvas[data-ready=true]")
+        assert page.text_content(".region .label") in NAMES and page.locator("main img, nav, button").count() == 0
+        page.click(".region")
+        page.wait_for_function("() => document.querySelector('.tile img')?.naturalWidth")
+        assert "ms to a label, shift" in page.inner_text("dd.figures") and page.locator("button:enabled").count() == 0
+        page.go_back()
         run.until(lambda: len(run.records) > 90)
         bearer = {"Authorization": f"Bearer {token}"}
         assert run.get("/healthz", **bearer) == (200, b"ok\n")
         mjpeg.on = False
         page.wait_for_selector("#events li:has-text('outage')")
         run.until(lambda: run.get("/healthz", **bearer)[0] == 503)
-        assert "No frame for" in page.inner_text(".state")
+        assert page.inner_text(".state") == "No picture"
         text = run.get("/metrics", **bearer)[1].decode()
         samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
         counts = {s.labels["label"]: s.value for s in samples if s.name == "edgeunidg_predictions_total"}
@@ -130,7 +132,7 @@ def test_the_live_page_metrics_and_health(mjpeg, odd_model, page, tmp_path):
 
 def test_without_a_token_only_loopback_names_are_answered():
     with closing(Server("0", None)) as server:
-        monitor, port = Monitor({None: CameraStatus(10, lambda: None)}), server.port
+        monitor, port = Monitor({None: CameraStatus(10, None)}), server.port
         server.serve(make_app(monitor, CollectorRegistry()))
         assert server.url == f"http://127.0.0.1:{port}/" and rig.get(port, "/healthz")[0] == 503
         monitor.write(scene_at(0))

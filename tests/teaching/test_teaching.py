@@ -165,7 +165,8 @@ def test_a_released_state_with_examples_and_a_version(tmp_path):
     options = {"state": state, "ask": True, "smooth": False, "gradients": "none"}
     with edgeunidg.Predictor(FIXTURES / "v1/model.safetensors", **options) as predictor:
         assert predictor.version == 1 and predictor.questions()
-        assert [{"id": x.id, "label": x.label, **vars(x.origin)} for x in predictor.examples()] == expected
+        for x, stored in zip(predictor.examples(), expected, strict=True):
+            assert {"id": x.id, "label": x.label, **vars(x.origin)}.items() >= stored.items()
         assert all(predictor.predict(Image.open(x.path)).label == x.label for x in predictor.examples())
         predictor.revert()
         assert predictor.version == 0

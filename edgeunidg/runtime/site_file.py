@@ -1,0 +1,83 @@
+"""Reading a site file, and the file of passwords beside it."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from edgeunidg.config import CameraConfig, Config, RegionConfig, SiteConfig
+from edgeunidg.errors import UserError, suggest
+from edgeunidg.streams.passwords import HIDDEN
+from edgeunidg.streams.text import read_text
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+_TABLES: dict[str, type[Config]] = {"cameras": CameraConfig, "regions": RegionConfig}
+_SEE_HELP = " See `edgeunidg stream --help`."
+
+
+def secrets_of(path: Path) -> Path:
+    return path.with_name(f"{path.stem}.secrets.toml")
+
+
+def read_site(path: Path) -> SiteConfig:
+    site = parse_site(read_text(path), path)
+    if not (beside := secrets_of(path)).is_file():
+        return site
+    secrets = parse_site(read_text(beside), beside)
+    cameras = {name: _filled(camera, secrets.cameras.get(name)) for name, camera in site.cameras.items()}
+    return _filled(site, secrets).model_copy(update={"cameras": cameras})
+
+
+def _filled(own: Any, secrets: Config | None) -> Any:
+    """A secret fills a key that is unset, or in which a part is hidden."""
+    given = secrets.given() if secrets else {}
+    wanted = [name for name in given if name not in own.model_fields_set or HIDDEN in str(getattr(own, name))]
+    return own.model_copy(update={name: given[name] for name in wanted if name not in _TABLES})
+
+
+def parse_site(text: str, path: Path) -> SiteConfig:
+    try:
+        table = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise UserError(
+            f"{path} is not TOML: {error}. Put text in 'single quotes', and write true or false."
+        ) from error
+    if list(table) == ["stream"] and isinstance(table["stream"], dict):
+        table = table["stream"]
+    return SiteConfig.of(_as_typed(table, SiteConfig, path), lambda key: f"{path}: {_as_written(key)!r}")
+
+
+def _as_written(key: str) -> str:
+    tables, dot, name = key.rpartition(".")
+    return tables + dot + name.replace("_", "-")
+
+
+def _as_typed(table: dict[str, Any], kind: type[Config], path: Path, above: str = "") -> dict[str, Any]:
+    """The values as text, so that they are judged as the command line's would be."""
+    values: dict[str, Any] = {}
+    for key, value in table.items():
+        name, where = key.lower().replace("-", "_"), f"{path}: {above + key!r}"
+        if name not in kind.model_fields:
+            keys = [known.replace("_", "-") for known in kind.model_fields]
+            if name in SiteConfig.model_fields:
+                raise UserError(f"{where} cannot be set in this table. Move it up, above the table's heading.")
+            raise UserError(f"{where} is no option.{suggest(key, keys) or _SEE_HELP}")
+        if name in values:
+            raise UserError(f"{where} is set twice. Keep one.")
+        annotation = kind.model_fields[name].annotation
+        if name in _TABLES:
+            if not (isinstance(value, dict) and all(isinstance(x, dict) for x in value.values())):
+                raise UserError(f"{where} takes a table for each, with its name: [{above}{key}.NAME].")
+            values[name] = {own: _as_typed(x, _TABLES[name], path, f"{above}{key}.{own}.") for own, x in value.items()}
+        elif name == "crop" and isinstance(value, list):
+            values[name] = ",".join(map(str, value))
+        elif name == "classes" and isinstance(value, list):
+            values[name] = value
+        elif isinstance(value, dict | list) or (isinstance(value, bool) and annotation is not bool):
+            raise UserError(f"{where} takes one value, as on the command line.{_SEE_HELP}")
+        elif text := str(value):
+            values[name] = Path(text).expanduser() if annotation == Path | None and text.startswith("~/") else text
+    return values

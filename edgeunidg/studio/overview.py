@@ -1,0 +1,77 @@
+"""The site as it is at this moment, for the page."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from edgeunidg.config import CameraConfig, RegionConfig
+from edgeunidg.streams.passwords import hide
+from edgeunidg.streams.sinks.monitor import CameraStatus
+from edgeunidg.studio.subject import Subject
+from edgeunidg.teaching.audits import accuracy, audited
+from edgeunidg.types import Box, Prediction, Scene
+
+
+def camera(
+    name: str | None, config: CameraConfig, status: CameraStatus, shown: str | None, subjects: Sequence[Subject]
+) -> dict[str, Any]:
+    """`shown` is the name of its source, if that has been opened."""
+    scene = status.latest
+    predictions = {p.region: p for p in scene.predictions} if scene else {}
+    own = {region: subject for subject in subjects if subject.camera == name for region in subject.share.regions}
+    return {
+        "name": name,
+        "source": shown or hide(config.source or "").partition(" ! ")[0].partition("=")[0],
+        "state": "down" if status.trouble or (scene and not status.healthy()) else "live" if scene else "connecting",
+        "trouble": status.trouble or f"There has been no frame for {status.age():.0f} s" * (not status.healthy()),
+        "time": scene and scene.frame.time,
+        "fps": round(status.fps(), 1),
+        "steps": status.steps(),
+        "regions": [
+            _region(key, region, own[key], scene, predictions)
+            for key, region in config.all_regions().items()
+            if key in own
+        ],
+    }
+
+
+def _region(
+    name: str | None,
+    config: RegionConfig,
+    subject: Subject,
+    scene: Scene | None,
+    predictions: Mapping[str | None, Prediction],
+) -> dict[str, Any]:
+    prediction = predictions.get(name)
+    return {
+        "name": name,
+        "box": _shares(config.crop, scene) if name else None,
+        "model": subject.id,
+        "classes": config.classes,
+        "prediction": prediction and prediction.record(),
+    }
+
+
+def _shares(box: Box | None, scene: Scene | None) -> Box | None:
+    if box is None or max(box) <= 1:
+        return box or (0, 0, 1, 1)
+    if scene is None:
+        return None
+    height, width = scene.frame.image.shape[:2]
+    return box[0] / width, box[1] / height, box[2] / width, box[3] / height
+
+
+def model(subject: Subject) -> dict[str, Any]:
+    measured = accuracy(audited(subject.examples().values()))
+    return {
+        "id": subject.id,
+        "name": subject.name,
+        "camera": subject.camera,
+        "path": str(subject.config.model or ""),
+        "trained": subject.trained,
+        "teachable": subject.state is not None,
+        "version": subject.runner and subject.runner.version,
+        "classes": [{"name": name, "examples": count} for name, count in subject.counts().items()],
+        "waiting": len(subject.waiting()),
+        "accuracy": measured and asdict(measured),
+    }

@@ -1,0 +1,199 @@
+"""Each camera as a device in Home Assistant, through its MQTT discovery. docs/home-assistant.md has the entities."""
+
+import json
+import logging
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+from paho.mqtt.client import MQTTMessage
+
+from edgeunidg.config import RegionConfig
+from edgeunidg.errors import UserError
+from edgeunidg.files import short_hash
+from edgeunidg.images import jpeg
+from edgeunidg.streams.remote import Remote
+from edgeunidg.streams.sinks.broker import Broker
+from edgeunidg.streams.sinks.sink import Sink
+from edgeunidg.types import STATUSES, Event, Place, Prediction, Scene
+
+log = logging.getLogger(__name__)
+
+_CONFIDENCE_S, _PICTURE_S, _SAME_PICTURE_S = 5.0, 1.0, 60.0
+_PICTURE_SIDE = 480
+Components = dict[str, dict[str, Any]]
+
+
+class _Told(NamedTuple):
+    state: tuple[str, str] | None = None
+    time: float = 0.0
+
+
+class HomeAssistant(Sink):
+    """It has a connection and topics of its own, so that its last will speaks for this site alone."""
+
+    name = "Home Assistant"
+    slow = False
+
+    def __init__(
+        self, broker: str, password: str | None, prefix: str, regions: Mapping[Place, RegionConfig], site: str
+    ) -> None:
+        self._prefix, self._regions, self._id, self._topic = prefix, regions, f"edgeunidg_{site}", f"edgeunidg/{site}"
+        self._classes: Mapping[Place, Callable[[], Sequence[str]]] = {}
+        self._announced: dict[str | None, list[list[str]]] = {}
+        self._components: dict[str, Components] = {}  # by discovery topic, as the broker last had them
+        self._states, self._pictures, self._lock = dict[Place, _Told](), dict[Place, _Told](), threading.RLock()
+        self._broker = Broker(broker, password, self._topic)
+        self._broker.subscribe(f"{prefix}/device/+/config", self._heard_config)
+        self._broker.subscribe(f"{prefix}/status", self._heard_status)
+
+    def attach(self, classes: Mapping[Place, Callable[[], Sequence[str]]], remote: Remote | None) -> None:
+        """`classes` tells the present ones of each region that has a model running."""
+        self._classes = classes
+        for place in classes:
+            if remote and self._regions[place].remote_teaching:
+                self._broker.subscribe(f"{self._at(place)}/teach", partial(self._teach, remote, place))
+
+    def open(self) -> None:
+        self._tell_availability(online=False)
+        self._broker.retain({f"{self._topic}/availability": "online"})
+        for camera in dict.fromkeys(camera for camera, _ in self._classes):
+            self._announce(camera)
+
+    def write(self, item: Scene | Event) -> None:
+        if isinstance(item, Scene) and item.predictions:
+            self._announce(item.camera)
+            for prediction in item.predictions:
+                self._tell(prediction)
+        if isinstance(item, Scene) or item.kind in ("outage", "failed"):
+            self._tell_availability(item.camera, online=isinstance(item, Scene))
+
+    def close(self) -> None:
+        self._broker.retain({f"{self._topic}/availability": "offline"})
+        self._broker.close()
+
+    def _tell(self, p: Prediction) -> None:
+        place, now, state = (p.camera, p.region), time.monotonic(), (p.label, p.status)
+        told, shown = self._states.get(place, _Told()), self._pictures.get(place, _Told())
+        if told.state != state or now - told.time > _CONFIDENCE_S:
+            self._states[place] = _Told(state, now)
+            label = _option(p.label) if p.status == "ok" else None
+            content = {"label": label, "confidence": round(100 * p.confidence), "status": p.status}
+            self._broker.retain({f"{self._at(place)}/state": json.dumps(content)})
+        if not shown.state or now - shown.time > (_SAME_PICTURE_S if shown.state == state else _PICTURE_S):
+            self._pictures[place] = _Told(state, now)
+            self._broker.retain({f"{self._at(place)}/picture": jpeg(p.frame.image, _PICTURE_SIDE)})
+
+    def _tell_availability(self, *cameras: str | None, online: bool) -> None:
+        topics = map(self._availability, cameras or [camera for camera, _ in self._regions])
+        self._broker.retain(dict.fromkeys(topics, "online" if online else "offline"))
+
+    def _announce(self, camera: str | None, *, again: bool = False) -> None:
+        with self._lock:
+            places = [place for place in self._classes if place[0] == camera]
+            options = list(map(self._options, places))
+            if options == self._announced.get(camera) and not again:
+                return
+            self._announced[camera], topic = options, self._config_topic(camera)
+            components = {key: x for place in places for key, x in self._entities(place).items()}
+            about = {
+                "device": {"identifiers": [self._device(camera)], "name": camera or "Camera", "model": "edgeunidg"},
+                "origin": {"name": "edgeunidg", "sw_version": version("edgeunidg")},
+                "availability": [{"topic": f"{self._topic}/availability"}, {"topic": self._availability(camera)}],
+                "availability_mode": "all",
+            }
+            gone = {key: x for key, x in self._components.get(topic, {}).items() if key not in components}
+            if gone:  # an entity is removed by naming only its platform, once
+                removals = {key: {"platform": x["platform"]} for key, x in gone.items()}
+                self._broker.retain({topic: json.dumps(about | {"components": components | removals})})
+                self._clear(gone, keeping=components)
+            self._components[topic] = components
+            self._broker.retain({topic: json.dumps(about | {"components": components})})
+
+    def _entities(self, place: Place) -> Components:
+        at, options, region = self._at(place), self._options(place), place[1]
+
+        def reading(field: str) -> dict[str, str]:
+            return {"state_topic": f"{at}/state", "value_template": f"{{{{ value_json.{field} }}}}"}
+
+        choice, aside = {"platform": "sensor", "device_class": "enum"}, {"entity_category": "diagnostic"}
+        entities: Components = {
+            "state": {**choice, "options": options, **reading("label")},
+            "confidence": {"platform": "sensor", "unit_of_measurement": "%", **aside, **reading("confidence")},
+            "status": {**choice, "options": STATUSES, **aside, **reading("status")},
+            "picture": {"platform": "image", "image_topic": f"{at}/picture", "content_type": "image/jpeg"},
+        }
+        if self._regions[place].remote_teaching:
+            teaching = {"platform": "select", "options": options, "command_topic": f"{at}/teach"}
+            entities["teach"] = {**teaching, "entity_category": "config", **reading("label")}
+        return {
+            (key := f"{short_hash(region)}_{kind}"): entity
+            | {"unique_id": f"{self._device(place[0])}_{key}", "name": _title(region, kind)}
+            for kind, entity in entities.items()
+        }
+
+    def _heard_config(self, message: MQTTMessage) -> None:
+        """What an earlier run left on the broker tells which regions and cameras have been deleted since."""
+        if not (message.retain and message.topic.startswith(f"{self._prefix}/device/{self._id}_")):
+            return
+        cameras = {self._config_topic(camera): camera for camera, _ in self._regions}
+        with self._lock, suppress(ValueError, LookupError, TypeError, AttributeError):  # it is not as we wrote it
+            found = {key: x for key, x in json.loads(message.payload)["components"].items() if x["platform"]}
+            if message.topic not in cameras:
+                self._broker.retain({message.topic: ""})
+                return self._clear(found, keeping={})
+            self._components[message.topic] = found
+            if cameras[message.topic] in self._announced:
+                self._announce(cameras[message.topic], again=True)
+
+    def _clear(self, components: Components, keeping: Components) -> None:
+        def topics(entities: Components) -> set[str]:
+            return {str(x.get("state_topic") or x.get("image_topic")) for x in entities.values()}
+
+        stale = topics(components) - topics(keeping)
+        self._broker.retain({topic: "" for topic in stale if topic.startswith(f"{self._topic}/")})
+
+    def _teach(self, remote: Remote, place: Place, message: MQTTMessage) -> None:
+        chosen = message.payload.decode(errors="replace")
+        label = next((name for name in self._names(place) if _option(name) == chosen), None)
+        try:
+            if message.retain or label is None:
+                raise UserError("It is retained, or names no class.")
+            remote("teach", {"camera": place[0], "region": place[1], "label": label, "who": "Home Assistant"})
+        except UserError as error:
+            log.warning("A label from Home Assistant was refused. %s", error)
+
+    def _heard_status(self, message: MQTTMessage) -> None:
+        if message.payload == b"online":  # Home Assistant has started again
+            self._broker.repeat()
+
+    def _names(self, place: Place) -> list[str]:
+        return list(dict.fromkeys([*self._classes[place](), *self._regions[place].classes]))
+
+    def _options(self, place: Place) -> list[str]:
+        return list(map(_option, self._names(place)))
+
+    def _at(self, place: Place) -> str:
+        return f"{self._topic}/{short_hash(place)}"
+
+    def _availability(self, camera: str | None) -> str:
+        return f"{self._topic}/{short_hash(camera)}/availability"
+
+    def _device(self, camera: str | None) -> str:
+        return f"{self._id}_{short_hash(camera)}"
+
+    def _config_topic(self, camera: str | None) -> str:
+        return f"{self._prefix}/device/{self._device(camera)}/config"
+
+
+def _option(label: str) -> str:
+    """Home Assistant would take these for having no state."""
+    return f"{label} (class)" if label.lower() in ("none", "unknown", "unavailable") else label
+
+
+def _title(region: str | None, kind: str) -> str:
+    return kind.capitalize() if region is None else region if kind == "state" else f"{region} {kind}"

@@ -1,0 +1,50 @@
+// The frame around the screens.
+import {useAnswer} from "./api.js";
+import {html, render, useEffect} from "./lib.js";
+import {Loading, Notice} from "./parts/states.js";
+import {Toast} from "./parts/toast.js";
+import {link, useRoute} from "./route.js";
+import {Label} from "./screens/label.js";
+import {Region} from "./screens/region.js";
+import {Setup} from "./screens/setup.js";
+import {Train} from "./screens/train.js";
+import {Watch} from "./screens/watch.js";
+import {total} from "./words.js";
+
+const SCREENS = {watch: Watch, region: Region, label: Label, train: Train, setup: Setup};
+
+function Tabs({site, screen, model}) {
+  const teachable = site.can_edit || site.models.some(model => model.teachable);
+  const tabs = [
+    ["watch", "Watch"],
+    teachable && ["label", "Label", total(site.models.map(model => model.waiting))],
+    teachable && ["train", "Train"],
+    site.can_edit && ["setup", "Set up"],
+  ].filter(Boolean);
+  const current = screen === "region" ? "watch" : screen;
+  return tabs.length > 1 && html`<nav aria-label="Screens">${tabs.map(([name, title, waiting]) => html`
+    <a href=${link(name, {model})} aria-current=${name === current ? "page" : null}>
+      ${title}${waiting > 0 && html`<span class="badge" title="Pictures that wait for a label">${waiting}</span>`}
+    </a>`)}</nav>`;
+}
+
+function App() {
+  const {data: site, error} = useAnswer("site", {}, 300), route = useRoute();
+  const screen = Object.hasOwn(SCREENS, route.screen) ? route.screen : "watch", Screen = SCREENS[screen];
+  useEffect(() => {
+    if (site?.can_edit && !site.cameras.length && !route.screen) location.replace(link("setup"));
+  }, [Boolean(site)]);
+  return html`
+    <header>
+      <a class="brand" href=${link("watch")}><img src="page/icon.svg" alt=""/>edgeunidg</a>
+      ${site && html`<${Tabs} site=${site} screen=${screen} model=${route.fields.model}/>`}
+    </header>
+    <main class=${error ? "stale" : ""}>
+      ${error && html`<${Notice} kind="bad" id="connection">${error}<//>`}
+      ${site?.trouble && html`<${Notice} kind="bad">${site.trouble}<//>`}
+      ${site ? html`<${Screen} key=${screen} site=${site} fields=${route.fields}/>` : !error && html`<${Loading}/>`}
+    </main>
+    <${Toast}/>`;
+}
+
+render(html`<${App}/>`, document.body);

@@ -1,0 +1,88 @@
+// One region: what it shows, why, and what it showed before.
+import {pictureOf, post, useAnswer} from "../api.js";
+import {html, useState} from "../lib.js";
+import {Bar, Chip, colourOf, Status} from "../parts/classes.js";
+import {Correct} from "../parts/correct.js";
+import {Live, State} from "../parts/live.js";
+import {Empty, Loading, Notice, useAction} from "../parts/states.js";
+import {link} from "../route.js";
+import {accuracyIn, percent, STATUSES, titleOf, when} from "../words.js";
+
+function Now({model, prediction, correct}) {
+  if (!prediction) return html`<${Loading}>Waiting for the first label<//>`;
+  const {label, status, top_k: best} = prediction;
+  return html`
+    <p class="verdict" style=${colourOf(model, label)}><span class="label">${label}</span><${Status} status=${status}/></p>
+    ${status in STATUSES && html`<${Notice} kind="warning">${STATUSES[status][1]}<//>`}
+    <ul class="bars">${best.map(({label, confidence}) => html`<${Bar} key=${label} model=${model} label=${label} share=${confidence}/>`)}</ul>
+    ${model.teachable && html`<button class="primary" onClick=${correct}>Wrong, this is…</button>`}`;
+}
+
+function History({model, changes, correct}) {
+  return html`
+    <section class="card" aria-label="Changes">
+      <h2>Changes</h2>
+      <p class="muted">The newest first.${model.teachable && " Choose one to correct it."}</p>
+      <div class="strip">${changes.map(({id, label, status, time}) => html`
+        <button key=${id} class="tile" disabled=${!model.teachable} onClick=${() => correct({id, guess: label})}>
+          <img src=${pictureOf(model, id, 256)} alt="" loading="lazy"/>
+          <${Chip} model=${model} label=${label}/><time class="muted">${when(time)}</time><${Status} status=${status}/>
+        </button>`)}
+      </div>
+    </section>`;
+}
+
+const Nearest = ({model, nearest}) => html`
+  <section class="card">
+    <h2>Most like these examples</h2>
+    ${!nearest.length && html`<p class="muted">There are no examples yet. Each label that you give becomes one.</p>`}
+    <div class="tiles">${nearest.map(({id, label, likeness}) => html`
+      <div key=${id} class="tile">
+        <img src=${pictureOf(model, id, 256)} alt=""/><${Chip} model=${model} label=${label}/>
+        <span class="muted">${percent(Math.max(0, likeness))} alike</span>
+      </div>`)}
+    </div>
+  </section>`;
+
+const Health = ({model, camera, prediction, details}) => html`
+  <section class="card">
+    <h2>How it is doing</h2>
+    <dl>
+      <dt>Conditions</dt><dd>${details.conditions}</dd>
+      <dt>Adapting</dt><dd>${details.adapting || `It has taken ${camera.steps} learning steps.`}</dd>
+      ${model.teachable && html`<dt>Accuracy</dt><dd>${accuracyIn(model)}</dd>`}
+      ${prediction && html`<dt>Figures</dt><dd class="figures">
+        ${camera.fps.toFixed(1)} frames a second, ${Math.round(prediction.latency_ms)} ms to a label${
+          prediction.shift !== null && `, shift ${prediction.shift.toFixed(2)}`}</dd>`}
+    </dl>
+  </section>`;
+
+function Found({site, camera, region}) {
+  const place = {camera: camera.name, region: region.name}, model = site.models.find(({id}) => id === region.model);
+  const {data: details} = useAnswer("region", place, 1000), [picture, correct] = useState(), {run, trouble} = useAction();
+  return html`
+    <div class="heading">
+      <h1><a href=${link("watch")}>${titleOf(camera)}</a>${region.name && ` / ${region.name}`}</h1><${State} camera=${camera}/>
+    </div>
+    <section class="card split">
+      <${Live} camera=${camera} region=${region.name}/>
+      <div class="side">
+        <${Now} model=${model} prediction=${region.prediction} correct=${() => run(() => post("snapshot", place).then(correct))}/>
+        ${trouble}
+      </div>
+    </section>
+    ${details && html`
+      <${History} model=${model} changes=${details.changes} correct=${correct}/>
+      <div class="columns">
+        ${model.teachable && html`<${Nearest} model=${model} nearest=${details.nearest}/>`}
+        <${Health} model=${model} camera=${camera} prediction=${region.prediction} details=${details}/>
+      </div>`}
+    ${picture && html`<${Correct} model=${model} picture=${picture} close=${() => correct()}/>`}`;
+}
+
+export function Region({site, fields}) {
+  const camera = site.cameras.find(({name}) => name === (fields.camera ?? null));
+  const region = camera?.regions.find(({name}) => name === (fields.region ?? null));
+  return region ? html`<${Found} key=${JSON.stringify(fields)} site=${site} camera=${camera} region=${region}/>` : html`
+    <${Empty} title="There is no such region" to=${link("watch")} action="See the cameras">It may have been renamed or deleted.<//>`;
+}

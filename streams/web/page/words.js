@@ -1,0 +1,25 @@
+// How figures and statuses read.
+export const percent = share => `${Math.round(100 * share)}%`;
+export const count = (number, noun, plural = `${noun}s`) => `${number} ${number === 1 ? noun : plural}`;
+export const total = numbers => numbers.reduce((sum, number) => sum + number, 0);
+export const titleOf = camera => camera.name ?? "Camera";
+export const modelTitle = model => [model.camera, model.name].filter(Boolean).join(" / ");
+
+export function when(seconds) {
+  const date = new Date(1000 * seconds), today = date.toDateString() === new Date().toDateString();
+  return today ? date.toLocaleTimeString() : date.toLocaleString([], {dateStyle: "short", timeStyle: "short"});
+}
+
+export const STATUSES = {
+  "unsure": ["Unsure", "The model cannot decide. Tell it what this is."],
+  "unfamiliar": ["Unfamiliar", "It has seen nothing like this. Check that the camera has not moved, or tell it what this is."],
+  "blank": ["Blank", "The picture is one flat colour. The lens may be covered."],
+  "stuck": ["Stuck", "The camera gives the very same frame again and again."],
+  "not-finite": ["Fault", "The model's output has overflowed."],
+};
+
+export function accuracyIn({accuracy}) {
+  if (!accuracy) return "Not measured yet. Answer the spot checks under Label to find out.";
+  const {value, low, high, audits} = accuracy;
+  return `${percent(value)} right on ${count(audits, "spot check")}. The true figure is likely between ${percent(low)} and ${percent(high)}.`;
+}
