@@ -3,11 +3,12 @@ BIN := .venv/bin
 READY := .venv/.installed
 NODE := .ci/node_modules/.installed
 FLOOR := .tools/floor
+HOME_ASSISTANT := .tools/home-assistant
 # Three even on two cores, as many tests wait for a camera.
 PYTEST := pytest --numprocesses 3 --dist worksteal
 JETSON ?= $(findstring tegra,$(shell uname -r))
 
-.PHONY: install demo test test-slow test-floor gpu-check soak lint
+.PHONY: install demo test test-slow test-floor test-home-assistant gpu-check soak lint
 .DELETE_ON_ERROR:
 
 install: $(READY)
@@ -26,6 +27,10 @@ test-slow: $(READY)
 # The tests on JetPack 6's versions. Needs micromamba.
 test-floor: $(FLOOR)/.installed
 	$(FLOOR)/bin/$(PYTEST) $(TESTS)
+
+# Discovery, against a real Home Assistant. Needs micromamba.
+test-home-assistant: $(READY) $(HOME_ASSISTANT)/.installed
+	$(BIN)/pytest -m slow tests/streams/test_home_assistant.py
 
 # Under ten minutes, with no data. It writes runs/gpu-check.md. GPU_CHECK takes its options.
 gpu-check: $(READY)
@@ -88,4 +93,9 @@ $(FLOOR)/.installed: pyproject.toml
 	micromamba create --yes --quiet --prefix $(abspath $(FLOOR)) --channel conda-forge \
 		python=3.10 pip 'numpy<2' pytorch-cpu=2.5 torchvision=0.20
 	$(FLOOR)/bin/pip install --quiet 'numpy<2' 'torch==2.5.*' 'onnxruntime-gpu==1.20.*' --editable '.[dev]'
+	touch $@
+
+$(HOME_ASSISTANT)/.installed:
+	micromamba create --yes --quiet --prefix $(abspath $(HOME_ASSISTANT)) --channel conda-forge python=3.14 pip
+	$(HOME_ASSISTANT)/bin/pip install --quiet homeassistant paho-mqtt
 	touch $@

@@ -12,7 +12,8 @@ Look = NDArray[np.int16]
 _SIDE = 24
 _CELLS = 8  # the most changed: a small object must count, and a ticking clock must not
 _NEAR_COPY = 20  # grey levels
-_MOST_GROUPS = 8
+_MOST_GROUPS = 12
+_NOISE = 20.0  # the variance of a group that is not worth cutting
 
 
 def look(image: Pixels) -> Look:
@@ -33,23 +34,25 @@ def near_copies(images: Sequence[Pixels]) -> NDArray[np.bool_]:
 
 
 def groups(looks: Sequence[Look]) -> list[list[int]]:
-    """Their indices, clustered by k-means on pattern, colour and contrast. The largest group comes first."""
+    """Their indices, clustered by pattern, colour and texture. The most scattered group is cut in two each time."""
     if not looks:
         return []
     cells = np.asarray(looks, np.float32)
-    pattern = cells.mean(2) - cells.mean((1, 2))[:, None]
-    points = np.hstack([pattern / _SIDE, cells.mean(1) / 3, pattern.std(1, keepdims=True)])
-
-    def distances(centres: Sequence[NDArray[np.float32]]) -> NDArray[np.float32]:
-        return np.stack([((points - centre) ** 2).sum(1) for centre in centres], 1)
-
-    centres = [points[0]]
-    while len(centres) < min(_MOST_GROUPS, len(points) ** 0.5):
-        farthest = (apart := distances(centres).min(1)).argmax()
-        if apart[farthest] < _CELLS**2:  # what is left is noise
+    grey = cells.mean(2).reshape(-1, _SIDE, _SIDE)
+    pattern = (grey - grey.mean((1, 2), keepdims=True)).reshape(len(cells), -1)
+    tint = (cells - cells.mean(2, keepdims=True)).mean(1)
+    texture = [3 * abs(np.diff(grey, axis=axis)).mean((1, 2)) for axis in (1, 2)]
+    points = np.column_stack([pattern / _SIDE / 2, tint, grey.mean((1, 2)) / 3, pattern.std(1), *texture])
+    found = [np.arange(len(points))]
+    while len(found) < min(_MOST_GROUPS, len(points) ** 0.5):
+        scatters = [points[rows].var(0).sum() for rows in found]
+        widest = max(
+            range(len(found)), key=lambda index: (scatters[index] > _NOISE) * scatters[index] * len(found[index])
+        )
+        if scatters[widest] <= _NOISE:
             break
-        centres.append(points[farthest])
-    for _ in range(10):
-        nearest = distances(centres).argmin(1)
-        centres = [points[nearest == index].mean(0) for index in np.unique(nearest)]
-    return sorted((np.flatnonzero(nearest == index).tolist() for index in np.unique(nearest)), key=len, reverse=True)
+        centred = points[rows := found.pop(widest)] - points[rows].mean(0)
+        along = centred @ np.linalg.svd(centred, full_matrices=False)[2][0]
+        rows, along = rows[along.argsort()], np.sort(along)  # so that neighbours are alike too
+        found[widest:widest] = rows[along < 0], rows[along >= 0]
+    return [rows.tolist() for rows in found]

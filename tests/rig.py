@@ -155,13 +155,13 @@ class _Multipart(BaseHTTPRequestHandler):
 class Broker(Daemon):
     """Mosquitto, with a password, and no memory of earlier runs."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, more=""):
         super().__init__()
         self._file, users = folder / "mosquitto.conf", folder / "users"
         subprocess.run([program("mosquitto_passwd"), "-b", "-c", users, "box", PASSWORD], check=True)
         self.url = f"mqtt://box:{PASSWORD}@127.0.0.1:{self.port}"
         self._file.write_text(
-            f"listener {self.port} 127.0.0.1\nuser {psutil.Process().username()}\npassword_file {users}\n"
+            f"listener {self.port} 127.0.0.1\n{more}user {psutil.Process().username()}\npassword_file {users}\n"
         )
 
     def start(self):

@@ -69,6 +69,8 @@ class Editor:
             table = self._table(site, name)
             hidden = secrets if table is site else _below(_below(secrets, "cameras"), name, header=True)
             _set_address(table, hidden, "source", source, "camera-password", password)
+            if hidden is not secrets and not hidden:
+                del secrets["cameras"][name]
 
     def remove_camera(self, name: str | None) -> None:
         """Its models and examples stay on the disk."""
@@ -141,8 +143,8 @@ class Editor:
             site, secrets = tomlkit.parse(before), tomlkit.parse(hidden)
             yield site["stream"] if list(site) == ["stream"] else site, secrets
             parsed = parse_site(after := _with_comments(site.as_string(), before), self.path)
-            plan_shares(parsed.all_cameras(), None)
-            if secrets.as_string() != hidden and (beside.exists() or "=" in secrets.as_string()):
+            plan_shares(parsed.all_cameras(), parsed.state)
+            if secrets.as_string() != hidden:
                 with replacing(beside) as temporary:
                     temporary.touch(0o600)
                     temporary.write_text(secrets.as_string(), "utf-8")

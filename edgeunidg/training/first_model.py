@@ -21,6 +21,7 @@ from edgeunidg.training import tuning
 from edgeunidg.training.dataset import Example
 
 _SMALL, _LARGE = 64, 96  # pixels
+_STEPS, _MOST_STEPS = 60, 100
 _LR = 1e-3
 _TESTED = 1 / 3
 
@@ -40,8 +41,9 @@ def train_first(
     held = hold_apart(near_copies(list(images.cpu().numpy())), labels.tolist(), seed)
 
     def fit(rows: Sequence[int], done: int) -> Classifier:
-        share = tuning.part(progress, done, 1 + bool(held))
-        return tuning.tune(deepcopy(start), (images[rows], labels[rows]), None, lr=_LR, seed=seed, progress=share)
+        share, steps = tuning.part(progress, done, 1 + bool(held)), min(_MOST_STEPS, max(_STEPS, len(rows)))
+        field = images[rows], labels[rows]
+        return tuning.tune(deepcopy(start), field, None, steps=steps, lr=_LR, seed=seed, progress=share)
 
     every = list(range(len(own)))
     guesses = tuning.guesses(fit([row for row in every if row not in held], 0), images[held]) if held else []

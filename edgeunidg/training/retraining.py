@@ -20,6 +20,7 @@ from edgeunidg.training.dataset import Example, by_domain_and_class, read_folder
 from edgeunidg.training.importing import match_classes
 
 FOLDS = 3
+_STEPS, _MOST_STEPS = 100, 400
 _LR = 3e-4
 _SOURCE_IMAGES = 1000
 
@@ -95,7 +96,10 @@ class Retraining:
     def _fit(self, field: tuning.Labelled, fold: int) -> Classifier:
         model = self._widened(field)  # left in eval mode: BatchNorm statistics from so few images make it forget
         progress, reference = tuning.part(self._progress, fold, FOLDS + 1), None if self._source else self._present
-        return tuning.tune(model, field, self._source, lr=_LR, seed=self._seed, progress=progress, reference=reference)
+        steps = min(_MOST_STEPS, max(_STEPS, len(field[1])))
+        return tuning.tune(
+            model, field, self._source, steps=steps, lr=_LR, seed=self._seed, progress=progress, reference=reference
+        )
 
     @torch.no_grad()
     def _widened(self, field: tuning.Labelled) -> Classifier:

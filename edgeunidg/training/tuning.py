@@ -13,7 +13,6 @@ from edgeunidg.models.statistics import measure
 from edgeunidg.training.augment import jostle
 from edgeunidg.training.dataset import Example, batches, readable
 
-_STEPS, _MOST_STEPS = 100, 400
 _FIELD, _SOURCE = 24, 8  # images a step
 _MARGIN = 0.5
 _MEASURED, _FIELD_SHARE = 640, 0.75  # images, for the new source statistics
@@ -42,6 +41,7 @@ def tune(
     field: Labelled,
     source: Labelled | None,
     *,
+    steps: int,
     lr: float,
     seed: int,
     progress: Progress,
@@ -49,7 +49,6 @@ def tune(
 ) -> Classifier:
     """BatchNorm stays in the mode that it is in. UniDG's margin holds the features near those of a `reference`."""
     generator = torch.Generator().manual_seed(seed % 2**63)
-    steps = min(_MOST_STEPS, max(_STEPS, len(field[1])))
     optimiser = torch.optim.Adam(model.parameters(), lr)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
     for step in range(steps):

@@ -288,5 +288,10 @@ def test_capture_saves_only_what_is_new_and_adds_to_the_folder(cli, tmp_path):
     assert all(s.frame.image[..., 0].max() > 230 for s in open_source(tmp_path / "data").read(lambda x: x))
 
 
+def test_a_still_scene_gives_a_class_to_train_on(cli, tmp_path):
+    video = write_video(tmp_path / "a.avi", [np.full((32, 32, 3), 90, np.uint8)] * 150)
+    assert "Saved 10 of 150" in cli("capture", "--source", video, "--out", tmp_path / "empty").err
+
+
 def test_capture_from_a_camera(cli, mjpeg, tmp_path):
     assert "Saved 3 of" in cli("capture", "--source", mjpeg.url, "--out", tmp_path, "--count", 3).err

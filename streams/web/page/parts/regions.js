@@ -85,8 +85,8 @@ export function Regions({camera, models, files}) {
           ? "Choose a region to change it, or drag on the picture to draw another."
           : "Drag on the picture to draw a box around the thing that you want to know about, such as a gate."}</p>`}
         <div class="pills">
+          <button class="accent" onClick=${() => add([0.35, 0.35, 0.3, 0.3])}>+ Add a region</button>
           ${regions.map(({key, name}) => html`<button key=${key} aria-pressed=${key === selected} onClick=${() => select(key)}>${name}</button>`)}
-          <button class="quiet" onClick=${() => add([0.35, 0.35, 0.3, 0.3])}>+ Add a region</button>
         </div>
         ${region && html`<${Fields} key=${region.key} ...${{region, regions, files, change, remove}}/>`}
         ${trouble}

@@ -61,7 +61,7 @@ export function Upload({model, changed}) {
     target.value = "";
   };
   return html`
-    <button onClick=${() => images.current.click()} title="Each up to 25 MB">Upload images</button>
+    <button onClick=${() => images.current.click()} title="Each up to 25 MB">Upload</button>
     <button onClick=${() => folder.current.click()} title="A folder for each class, as Frigate keeps them">Import folders</button>
     <input hidden ref=${images} type="file" accept="image/*" multiple onChange=${picked(false)}/>
     <input hidden ref=${folder} type="file" webkitdirectory onChange=${picked(true)}/>

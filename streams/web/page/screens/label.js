@@ -45,7 +45,7 @@ function groupsOf(model, {groups, examples}, labels, tab) {
   const waiting = [...groups, {withdrawn: true, pictures: examples}].map(({audit, guess, withdrawn, pictures}, index) => ({
     key: index,
     title: withdrawn ? "No longer labelled" : audit ? "Spot checks" : guess ? html`Perhaps <${Chip} model=${model} label=${guess}/>` : `Group ${index + 1}`,
-    hint: audit ? "Drawn at random. Label them all, to measure the accuracy." : undefined,
+    hint: audit ? "Random pictures, which measure the accuracy" : undefined,
     pictures: pictures.filter(picture => labelOf(picture) === null),
   }));
   const labelled = model.classes.map(({name}) => (
@@ -89,7 +89,7 @@ function Pictures({model}) {
     ${data && !groups.length && (tab === "waiting" ? html`
       <${Empty} title="Nothing is waiting">Pictures appear here as the camera sees something new. Show it each thing that you want it to know.<//>` : html`
       <${Empty} title="Nothing is labelled yet">Choose some pictures under To label, or upload your own.<//>`)}
-    <div class="dock" role="group" aria-label="Label the selection">
+    <div class="dock ${selected.length ? "" : "idle"}" role="group" aria-label="Label the selection">
       ${trouble}
       <p>${selected.length ? html`<b>${selected.length} selected.</b> Which class?` : "Select pictures, then choose their class."}</p>
       <${ClassButtons} model=${model} choose=${give} disabled=${busy || !selected.length}/>

@@ -2,7 +2,7 @@
 import {pictureOf, post, useAnswer} from "../api.js";
 import {html} from "../lib.js";
 import {Bar, Chip, ForModel} from "../parts/classes.js";
-import {Notice, useAction} from "../parts/states.js";
+import {Empty, Notice, useAction} from "../parts/states.js";
 import {tell} from "../parts/toast.js";
 import {link} from "../route.js";
 import {accuracyIn, count, percent, total} from "../words.js";
@@ -25,7 +25,7 @@ function Start({site, model}) {
       <ul class="bars">${model.classes.map(({name, examples}) => html`<${Bar} model=${model} label=${name} share=${examples / most}>${examples}<//>`)}</ul>
       <p class="muted">${cannot ?? (model.trained
         ? "Your labels already count. Retraining builds them into the model, and keeps the result only if it tests no worse."
-        : few ? `You can train now, but ${ENOUGH} varied pictures of each class do better. There are fewer of: ${few}.` : "That is a good start.")}</p>
+        : few ? `You can train now, but ${ENOUGH} varied pictures of each class do better. It needs more of ${few}.` : "That is a good start.")}</p>
       ${trouble}
       ${training?.state in KINDS && html`<${Notice} kind=${KINDS[training.state]}>${training.detail}<//>`}
       ${training?.state === "running" ? html`
@@ -46,7 +46,7 @@ const Scores = ({model, classes}) => html`
     <tbody>${classes.map(({name, examples, tested, right, accuracy}) => html`
       <tr>
         <td><${Chip} model=${model} label=${name}/></td><td>${examples}</td>
-        <td>${accuracy === null ? html`<span class="muted">Too few to tell</span>` : html`<b>${percent(accuracy)}</b> (${right} of ${tested})`}</td>
+        <td>${accuracy === null ? html`<span class="muted">Too few to tell${tested > 0 && ` (${right} of ${tested})`}</span>` : html`<b>${percent(accuracy)}</b> (${right} of ${tested})`}</td>
       </tr>`)}
     </tbody>
   </table>
@@ -83,6 +83,7 @@ function Training({site, model}) {
       </div>
       <div>
         ${error && html`<${Notice} kind="bad">${error}<//>`}${trouble}
+        ${!model.trained && html`<${Empty} title="There is no model yet">Training takes about a minute. Its accuracy and its mistakes will be shown here.<//>`}
         ${data?.versions.map(report => html`
           <${Version} key=${report.version} model=${model} report=${report} current=${report.version === data.current} use=${() => use(report.version)}/>`)}
       </div>
