@@ -97,5 +97,5 @@ $(FLOOR)/.installed: pyproject.toml
 
 $(HOME_ASSISTANT)/.installed:
 	micromamba create --yes --quiet --prefix $(abspath $(HOME_ASSISTANT)) --channel conda-forge python=3.14 pip
-	$(HOME_ASSISTANT)/bin/pip install --quiet homeassistant paho-mqtt
+	$(HOME_ASSISTANT)/bin/pip install --quiet homeassistant paho-mqtt aiohasupervisor
 	touch $@

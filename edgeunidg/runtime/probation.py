@@ -12,8 +12,9 @@ from edgeunidg.state.format import Tensors
 
 _NEWEST = 16  # images
 _SHARE = 1 / 3  # of the regions, from which it is the camera that has changed
-_DROP = 0.4  # in strangeness, which says that the familiar pictures are back
+_DROP = 0.55  # in strangeness, which says that the familiar pictures are back
 _USUAL = 1.1  # taken for the strangeness of a stretch that began before a restart
+_BRIEF = 64  # images: so few do no harm, and an odd object is often in view that long
 _SETTLED = 256  # frames, of a stream that has become familiar without such a drop
 
 
@@ -23,7 +24,7 @@ class Probation:
         """The state from before the stretch, while it lasts."""
         self._regions, self._calm = 1, 0
         self._flags, self._newest = deque[bool](), deque[float]()
-        self._stretch: deque[float] = deque([_USUAL] if fallback else [], maxlen=_SETTLED)
+        self._stretch: deque[float] = deque([_USUAL] * _BRIEF if fallback else [], maxlen=_SETTLED)
 
     def expect(self, regions: int) -> None:
         """The next frames have this many images each."""
@@ -44,11 +45,12 @@ class Probation:
         if not self._stretch or backend.progress().busy:
             return 0
         before = self.fallback = self.fallback or backend.state()
-        back = 2 * self._calm >= max(_NEWEST, self._regions) and fmean(self._newest) < fmean(self._stretch) - _DROP
+        calm, brief = 2 * self._calm >= max(_NEWEST, self._regions), len(self._stretch) < _BRIEF
+        back = calm and not brief and fmean(self._newest) < fmean(self._stretch) - _DROP
         steps = backend.progress().steps
         if back:
             backend.restore({**before, **{name: x for name, x in backend.state().items() if name.startswith("shift.")}})
-        if back or self._calm > _SETTLED * self._regions:
+        if back or (calm and brief) or self._calm > _SETTLED * self._regions:
             self.fallback = None
             self._stretch.clear()
         return steps - backend.progress().steps

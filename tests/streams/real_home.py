@@ -14,6 +14,7 @@ from homeassistant.setup import async_setup_component
 
 async def main(folder, broker, port, password):
     Path(folder).mkdir(exist_ok=True)
+    Path(folder, "configuration.yaml").touch()
     hass = core.HomeAssistant(folder)
     hass.config.skip_pip = True
     loader.async_setup(hass)
@@ -25,6 +26,7 @@ async def main(folder, broker, port, password):
     if not hass.config_entries.async_entries("mqtt"):
         flow = await hass.config_entries.flow.async_init("mqtt", context={"source": "user"})
         login = {"broker": "127.0.0.1", "port": int(broker), "username": "box", "password": password}
+        login["other_settings"] = {"set_client_cert": False, "set_ca_cert": "off"}
         done = await hass.config_entries.flow.async_configure(flow["flow_id"], login)
         assert done["type"] == "create_entry", done
     await hass.async_start()
