@@ -77,7 +77,7 @@ class ModelRunner:
         return bool(self._autosave and self._autosave.frozen)
 
     def progress(self) -> Progress:
-        """It goes on counting when the version changes."""
+        """It goes on counting when the version changes, or steps are undone."""
         return self.backend.progress().plus(self._offset)
 
     @np.errstate(invalid="ignore")  # logits that are not finite get a status of their own
@@ -118,7 +118,9 @@ class ModelRunner:
         """Take any step that is due. A call does so by itself, so this is for when the frames end."""
         if self._unlearnt and not self.frozen:
             self._unlearnt = 0
+            before = self.progress()
             if undone := self._probation.review(self.backend):
+                self._offset = before.plus(self.backend.progress(), -1)
                 self._report("unlearnt", f"{undone} step(s) on unfamiliar pictures are undone")
             self._happened += [("rollback", reason) for reason in self.backend.learn()]
             self._adapted()

@@ -119,7 +119,7 @@ class Studio:
                 for name, status in running.monitor.cameras.items()
             ],
             "models": [overview.model(x) | {"training": self._trainings.status(x)} for x in subjects],
-            "events": list(running.monitor.events),
+            "events": running.monitor.events,
             "mqtt": self._editor
             and {
                 "address": without_secrets(site.mqtt or ""),

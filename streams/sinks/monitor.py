@@ -87,7 +87,8 @@ class Monitor(Sink):
 
     def __init__(self, cameras: Mapping[str | None, CameraStatus]) -> None:
         self.cameras = cameras
-        self.events: deque[dict[str, Any]] = deque(maxlen=20)
+        # Apart, or a flickering status would push an outage off the list.
+        self._others, self._changes = (deque[dict[str, Any]](maxlen=20) for _ in range(2))
 
     def write(self, item: Scene | Event) -> None:
         if isinstance(item, Scene):
@@ -95,7 +96,12 @@ class Monitor(Sink):
         else:
             if item.kind in ("outage", "failed"):
                 self.cameras[item.camera].trouble = item.detail
-            self.events.appendleft(item.record())
+            (self._changes if item.kind == "status" else self._others).appendleft(item.record())
+
+    @property
+    def events(self) -> list[dict[str, Any]]:
+        """The newest first."""
+        return sorted([*self._others, *self._changes], key=lambda event: -event["time"])
 
     def status(self) -> dict[str, Any]:
         """The whole site's, which for a single source is that source's, and then each named camera's."""
@@ -114,6 +120,6 @@ class Monitor(Sink):
             "accuracy": column("accuracy")[0] if len(each) == 1 else None,
             "version": max(column("version"), default=0),
             "prediction": next((s["prediction"] for s in newest_first if s["prediction"]), None),
-            "events": list(self.events),
+            "events": self.events,
             "cameras": {name: status for name, status in each.items() if name},
         }

@@ -127,8 +127,8 @@ def test_a_ruinous_learning_rate_is_logged_and_costs_nothing(cli, scene, lr):
         "--lr",
         lr,
     )
-    events = [record for record in records(output.out) if "event" in record]
-    assert events and all(event["event"] == "rollback" and "label" not in event for event in events)
+    events = [record for record in records(output.out) if record.get("event") == "rollback"]
+    assert events and all("label" not in event for event in events)
     assert f"Rollbacks: {len(events)}\n" in output.err and events[0]["detail"] in output.err
     predictions = [record for record in records(output.out) if "event" not in record]
     ours, frozen = (

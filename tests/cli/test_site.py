@@ -224,7 +224,7 @@ def test_two_rtsp_cameras_with_three_regions_and_one_is_killed(files, scene, pag
         assert all(record["label"].isalpha() == (camera == "door") for record in own)
         assert listener.heard(f"home/{camera}/{region}/label")[-1] == own[-1]["label"]
         assert json.loads(listener.heard(f"home/{camera}/{region}/record")[0])["region"] == region
-    assert sorted(path.parent.name for path in tmp_path.glob("state/cameras/*/*/*")) == ["letters", "model"]
+    assert sorted(path.parent.name for path in tmp_path.glob("state/cameras/*/*/state-*")) == ["letters", "model"]
     assert "zq9" not in str([run.log, run.records, listener.messages])
 
 

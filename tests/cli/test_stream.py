@@ -73,8 +73,8 @@ def test_csv_and_video_keep_names_as_text_and_red_as_red(cli, scene, tmp_path, m
     write_image(tmp_path / "@in/b.png", size=(500, 700))
     report = cli("stream", "--source", "@in", "--model", "m", "--out", "new/r.csv", "--video", "new/v.mp4").err
     with (tmp_path / "new/r.csv").open(encoding="utf-8", newline="") as file:
-        rows = list(csv.DictReader(file))
-    assert [row["source"] for row in rows if not row["event"]] == ["'@in/a,1.png", "'@in/b.png"]
+        rows = [row for row in csv.DictReader(file) if not row["event"]]
+    assert [row["source"] for row in rows] == ["'@in/a,1.png", "'@in/b.png"]
     assert all(row["label"][0] == "'" and row["label"][1:] in model.classes for row in rows)
     assert "\x1b" not in report and "[/x]" in report
     frames = read_video(tmp_path / "new/v.mp4")

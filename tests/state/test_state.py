@@ -67,6 +67,7 @@ def test_two_runs_are_one(scene, tmp_path):
 
 
 def test_a_resumed_stream_goes_on_learning_with_other_batch_sizes(scene, state):
+    (state / "fallback.safetensors").unlink()  # or the clear weather would undo what the fog has taught
     before = steps(state)
     summary = play(scene, state, batch_size=7, learn_batch=16)[0].summary()
     assert summary.resumed_steps == before > 0 and summary.steps > 0 and steps(state) == before + summary.steps
@@ -91,7 +92,7 @@ def test_freezing_keeps_the_gain_and_changes_nothing(cli, scene, state):
     assert {path: path.read_bytes() for path in state.iterdir()} == files
     cli("state", "reset", state)
     assert "no saved state" in cli("state", "show", state).err
-    assert [path.read_bytes() for path in state.iterdir()] == list(files.values())
+    assert [path.read_bytes() for path in state.iterdir()] == [files[path] for path in files if "state-" in path.name]
     assert play(scene, state, 1)[0].summary().resumed_steps == 0
 
 

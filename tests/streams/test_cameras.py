@@ -119,11 +119,11 @@ def test_a_percent_sign_may_be_an_escape_or_itself(camera, typed):
 @given(st.text(st.characters(categories=["L", "N", "P", "S"]), min_size=1), st.sampled_from(["cam", "10.0.0.2:554"]))
 def test_any_password_reaches_the_camera_and_not_the_name(password, host):
     for address in (
-        Address.parse(f"rtsp://admin:{password}@{host}/a?b=1"),
-        Address.parse(f"rtsp://admin:{quote(password, safe='')}@{host}/a?b=1"),
-        Address.parse(f"rtsp://admin@{host}/a?b=1", password),
+        Address.parse(f"rtsp://admin:{password}@{host}/a?channel=1"),
+        Address.parse(f"rtsp://admin:{quote(password, safe='')}@{host}/a?channel=1"),
+        Address.parse(f"rtsp://admin@{host}/a?channel=1", password),
     ):
-        assert str(address) == f"rtsp://{host}/a?b=1"
+        assert str(address) == f"rtsp://{host}/a?channel=1"
         assert password in [unquote(urlsplit(url).password) for url in address.urls()]
 
 
@@ -144,7 +144,8 @@ def test_a_mistyped_address_does_not_show_its_password(cli, source):
 def test_passwords_in_parameters_and_pipelines_are_not_shown(monkeypatch):
     monkeypatch.setattr(camera_plan, "gstreamer_python", lambda: "python")
     monkeypatch.setattr(camera_plan, "has_element", lambda _: True)
-    assert camera_plan.plan_camera("http://cam/v?user=a&password=b&zq9").name == "http://cam/v?user=a&password=***"
+    assert camera_plan.plan_camera("http://cam/v?user=a&password=b&zq9").name == "http://cam/v?user=***"
+    assert camera_plan.plan_camera("rtsp://cam/v?channel=2&u=zq9&p=zq9").name == "rtsp://cam/v?channel=2&u=***"
     assert camera_plan.plan_camera("rtspsrc user-pw=zq9 ! decodebin").name == "rtspsrc pipeline"
     assert camera_plan.plan_camera("rtsp://10.0.0.2:554/live@2").targets == ("rtsp://10.0.0.2:554/live@2",)
 

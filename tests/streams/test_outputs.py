@@ -202,7 +202,7 @@ def test_a_stalled_reader_costs_a_camera_records_and_nothing_else(mjpeg, scene):
             return float(re.search(rb'lost_records_total{output="standard output"} (.+)', run.get("/metrics")[1])[1])
 
         def events():
-            return [event["event"] for event in json.loads(run.get("/status")[1])["events"]]
+            return [x["event"] for x in json.loads(run.get("/status")[1])["events"] if x["event"] != "status"]
 
         run.until(lambda: run.records)
         assert not lost()
@@ -212,7 +212,8 @@ def test_a_stalled_reader_costs_a_camera_records_and_nothing_else(mjpeg, scene):
         run.reading.set()
         run.until(lambda: any(record.get("event") == "records-resumed" for record in run.records))
         numbers, missing = [record["frame"] for record in run.records if "label" in record], lost()
-        assert numbers[-1] + 1 - len(numbers) == missing
+        changes = int(float(re.search(rb'events_total{kind="status"} (.+)|$', run.get("/metrics")[1])[1] or 0))
+        assert 0 <= missing - (numbers[-1] + 1 - len(numbers)) <= changes  # events can be lost too
         run.reading.clear()
         run.until(lambda: lost() > missing)
         assert run.end() == 0
@@ -225,7 +226,7 @@ def test_a_file_waits_for_a_stalled_reader(scene):
         run.reading.clear()
         run.until(lambda: (status := json.loads(run.get("/status")[1]))["prediction"] and status["frame_age"] > 4)
         run.reading.set()
-        assert run.end(None) == 0 and [record["frame"] for record in run.records] == list(range(1210))
+        assert run.end(None) == 0 and [r["frame"] for r in run.records if "label" in r] == list(range(1210))
 
 
 def test_sigterm_ends_it_while_its_output_is_stalled(scene):

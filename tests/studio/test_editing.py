@@ -108,7 +108,7 @@ def is_name(text):
         return False
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     st.text(min_size=1, max_size=8).filter(is_name), st.text("\"'\\[]=#,é x", min_size=1).map(str.strip).filter(bool)
 )

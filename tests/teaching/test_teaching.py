@@ -16,6 +16,7 @@ from edgeunidg.teaching.audits import accuracy
 from edgeunidg.teaching.examples import ExampleFolder
 from edgeunidg.teaching.memory import Memory, directions
 from edgeunidg.teaching.pictures import Picture
+from edgeunidg.teaching.question_folder import QuestionFolder
 from edgeunidg.training.dataset import read_folder
 
 
@@ -164,7 +165,7 @@ def test_a_released_state_with_examples_and_a_version(tmp_path):
     expected = json.loads((state / "expected.json").read_text())
     options = {"state": state, "ask": True, "smooth": False, "gradients": "none"}
     with edgeunidg.Predictor(FIXTURES / "v1/model.safetensors", **options) as predictor:
-        assert predictor.version == 1 and predictor.questions()
+        assert predictor.version == 1 and QuestionFolder(state).read()[0].origin.audit
         for x, stored in zip(predictor.examples(), expected, strict=True):
             assert {"id": x.id, "label": x.label, **vars(x.origin)}.items() >= stored.items()
         assert all(predictor.predict(Image.open(x.path)).label == x.label for x in predictor.examples())

@@ -31,6 +31,6 @@ export function Live({camera, region, children, ...rest}) {
         ${aspect && children}
       </figure>
       ${camera.state === "down" && html`<p class="cover" role="alert">${sentence(camera.trouble)}</p>`}
-      ${camera.state === "connecting" && !aspect && html`<p class="cover loading">Waiting for the first picture</p>`}
+      ${camera.state !== "down" && !aspect && html`<p class="cover loading">Waiting for the first picture</p>`}
     </div>`;
 }
