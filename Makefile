@@ -18,7 +18,7 @@ demo: $(READY)
 
 # With npm, it also runs an export from JavaScript.
 test: $(READY) $(if $(shell command -v npm),$(NODE))
-	$(BIN)/$(PYTEST)
+	OMP_NUM_THREADS=1 $(BIN)/$(PYTEST)
 
 # A Ray cluster, and the headline figures at full length, which need the research data.
 test-slow: $(READY)

@@ -26,6 +26,6 @@ def keep_freed_memory() -> None:
 
 
 def give_back_freed_memory() -> None:
-    """Between large pictures, or what decoding has kept would add to what learning has."""
+    """Or what loading and the decoding of large pictures have kept would add to what learning has."""
     if _tuned:
         _tuned.malloc_trim(0)

@@ -68,6 +68,7 @@ class Feed:
         self._items = paced(source, whole.runner.backend.resize if whole else unchanged, config.max_fps)
 
     def __iter__(self) -> Generator[Scene | Event, None, None]:
+        give_back_freed_memory()  # what loading has left
         self.tally.start()
         with closing(self):
             for item in self._run():

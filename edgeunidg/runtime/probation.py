@@ -11,7 +11,7 @@ from edgeunidg.backends.base import Backend
 from edgeunidg.state.format import Tensors
 
 _NEWEST = 16  # images
-_SHARE = 1 / 3  # of the regions, from which it is the camera that has changed
+_SHARE, _FEW = 1 / 3, 3  # of the regions: beyond either, it is the camera that has changed
 _DROP = 0.55  # in strangeness, which says that the familiar pictures are back
 _USUAL = 1.1  # taken for the strangeness of a stretch that began before a restart
 _BRIEF = 64  # images: so few do no harm, and an odd object is often in view that long
@@ -35,7 +35,7 @@ class Probation:
         """Whether the next image may be learnt from. A few unfamiliar regions among many never are."""
         self._flags.append(unfamiliar)
         self._newest.append(strangeness)
-        if general := sum(self._flags) > _SHARE * self._regions:
+        if general := sum(self._flags) > min(_SHARE * self._regions, _FEW):
             self._stretch.append(strangeness)
         self._calm = 0 if general else self._calm + 1
         return general or not unfamiliar

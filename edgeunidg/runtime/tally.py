@@ -4,8 +4,6 @@ import time
 from collections import Counter, deque
 from collections.abc import Sequence
 
-import numpy as np
-
 from edgeunidg.runtime.runner import ModelRunner
 from edgeunidg.streams.sources.source import Source
 from edgeunidg.teaching.audits import accuracy, audited
@@ -42,7 +40,8 @@ class Tally:
         return self.frames / self._seconds if self._seconds else 0.0
 
     def summary(self) -> Summary:
-        p50, p99 = np.percentile(list(self._latencies) or [0.0], [50, 99]).tolist()
+        latencies = sorted(self._latencies) or [0.0]
+        p50, p99 = (latencies[round(share * (len(latencies) - 1))] for share in (0.5, 0.99))
         now, resumed = [r.progress() for r in self._runners], [r.resumed for r in self._runners]
         seconds = [progress.seconds for progress in now if progress.seconds is not None]
         examples = [runner.teacher.examples()[0] for runner in self._runners]

@@ -22,14 +22,19 @@ class Strangeness:
         self._directions, apart = directions(prototypes, self._mean), ((prototypes - self._mean) ** 2).sum(1)
         within = (1 - (prototypes**2).sum(1)).clip(min=1e-3)  # a class's variance, as its features have unit length
         self._usual, self._within = np.sqrt(apart / (apart + within)).clip(min=1e-3), within.mean()
-        self._span = np.linalg.qr(prototypes.T)[0]
+        self._span = np.linalg.qr(prototypes.T)[0].T.copy()
 
     def __call__(self, features: Floats) -> Floats:
         unit = directions(features)
-        cosines = directions(unit, self._mean) @ self._directions.T
+        cosines = _dots(directions(unit, self._mean), self._directions)
         lost = 1 - cosines.max(1) / self._usual[cosines.argmax(1)]
-        outside = 1 - ((unit @ self._span) ** 2).sum(1)
+        outside = 1 - (_dots(unit, self._span) ** 2).sum(1)
         return lost + outside / self._within / 3
+
+
+def _dots(rows: Floats, others: Floats) -> Floats:
+    """Not by BLAS, whose threads would spin and take the cores from the encoders."""
+    return np.einsum("ik,jk->ij", rows, others)
 
 
 class Familiarity:
