@@ -20,7 +20,7 @@ demo: $(READY)
 test: $(READY) $(if $(shell command -v npm),$(NODE))
 	OMP_NUM_THREADS=1 $(BIN)/$(PYTEST)
 
-# A Ray cluster, and the headline figures at full length, which need the research data.
+# Those that take long, such as a Ray cluster, the light install, and the headline figures on the research data.
 test-slow: $(READY)
 	$(BIN)/$(PYTEST) -m slow
 

@@ -11,6 +11,7 @@ tomllib = pytest.importorskip("tomllib" if sys.version_info >= (3, 11) else "tom
 FULL, LIGHT = (tomllib.loads((ROOT / x / "pyproject.toml").read_text())["project"] for x in (".", "light"))
 
 
+@pytest.mark.slow
 def test_the_light_install_is_small_and_adapts_without_torch(scene, exported, tmp_path):
     folder = tmp_path / "a new place"
     subprocess.run([ROOT / "light/install.sh", folder], check=True, cwd=tmp_path)

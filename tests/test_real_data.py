@@ -24,9 +24,8 @@ def accuracies(report):
     return [float(figure) for figure in re.search(r"Accuracy: ([\d.]+)%, frozen model ([\d.]+)%", report).groups()]
 
 
-@pytest.mark.parametrize(
-    ("frames", "expected", "gain"), [(2000, 76.8, 8), pytest.param(9330, 74.5, 11, marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize(("frames", "expected", "gain"), [(2000, 76.8, 8), (9330, 74.5, 11)])
+@pytest.mark.slow
 def test_the_default_beats_the_frozen_model_at_dusk(cli, dusk, frames, expected, gain):
     output = cli(*dusk, "--out", "-", "--device", "cpu", "--max-frames", frames)
     ours, frozen = accuracies(output.err)

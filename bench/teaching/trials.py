@@ -22,10 +22,10 @@ from edgeunidg.files import checksum, write_whole
 from edgeunidg.models.checkpoint import load_model
 from edgeunidg.runtime.predictor import Predictor
 from edgeunidg.state.versions import MODEL, Versions
+from edgeunidg.teaching.examples import FOLDS
 from edgeunidg.training.dataset import read_folder
 from edgeunidg.training.fitting import evaluate
 from edgeunidg.training.importing import match_classes
-from edgeunidg.training.retraining import FOLDS
 
 
 @dataclass(frozen=True)

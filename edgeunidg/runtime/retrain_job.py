@@ -18,8 +18,8 @@ from edgeunidg.models.classifier import Classifier
 from edgeunidg.runtime.exporting import export_live
 from edgeunidg.state.folder import StateFolder
 from edgeunidg.state.versions import MODEL, Version, Versions
-from edgeunidg.teaching.examples import ExampleFolder, spell
-from edgeunidg.training.retraining import FOLDS, Retraining
+from edgeunidg.teaching.examples import FOLDS, ExampleFolder, check_enough, spell
+from edgeunidg.training.retraining import Retraining
 from edgeunidg.training.tuning import Progress
 from edgeunidg.types import Retrained
 
@@ -40,8 +40,8 @@ def retrain(
     start = next(number for number in versions.line(current) if versions.labels(number).items() <= labels.items())
     known = versions.labels(start) if start else base.provenance.get("examples", {})
     new = {id for id, label in labels.items() if known.get(id) != label}
-    if len(new) < FOLDS and start == current:
-        raise UserError(f"Retraining needs {FOLDS} new examples, to test on, and {state} has {len(new)}. Teach more.")
+    if start == current:
+        check_enough(len(new), state)
 
     with versions.alone():
         done = Retrained(False, start, len(examples), 0, 0, 0, f"There are only {len(new)} new examples.")

@@ -11,11 +11,14 @@ from edgeunidg.errors import UserError
 from edgeunidg.runtime.jobs import Job
 from edgeunidg.runtime.loading import Loader
 from edgeunidg.state.versions import Versions
+from edgeunidg.teaching.examples import ExampleFolder, check_enough
 from edgeunidg.types import Retrained
 
 
 def retraining_job(model: Path, state: Path, config: PredictorConfig, data: Path | None = None) -> Job:
     """Its result has the fields of a `Retrained`."""
+    if not Versions(state).current():  # spares the seconds that a job takes to start
+        check_enough(len(ExampleFolder(state).examples()), state)
     options = {"data": data or config.retrain_data, "device": config.device, "seed": config.seed}
     return Job("retrain_job", model=model, state=state, **options)
 

@@ -17,6 +17,8 @@ from edgeunidg.teaching.pictures import ID, Picture, make_id, read_origin
 from edgeunidg.types import Example
 
 FOLDER = "examples"
+FOLDS = 3
+"""Retraining tests itself on this many parts of the new examples."""
 _UNSAFE = re.compile(r'^\.|^_(?=_MACOSX)|[/\\:*?"<>|]|%(?=[0-9A-Fa-f]{2})|\.$')  # on some file system, or as a name
 
 
@@ -42,6 +44,11 @@ def spell(examples: Iterable[Example], classes: Sequence[str]) -> tuple[list[Exa
         if (name := names.setdefault(label, spelt(label, known))) not in known:
             known.append(name)
     return [x if names[x.label] == x.label else replace(x, label=names[x.label]) for x in examples], tuple(known)
+
+
+def check_enough(new: int, state: Path) -> None:
+    if new < FOLDS:
+        raise UserError(f"Retraining needs {FOLDS} new examples, to test on, and {state} has {new}. Teach more.")
 
 
 def _when(example: Example) -> float:

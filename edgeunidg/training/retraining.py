@@ -14,12 +14,11 @@ from edgeunidg import types
 from edgeunidg.errors import UserError
 from edgeunidg.likeness import near_copies
 from edgeunidg.models.classifier import Classifier
-from edgeunidg.teaching.examples import spell
+from edgeunidg.teaching.examples import FOLDS, spell
 from edgeunidg.training import tuning
 from edgeunidg.training.dataset import Example, by_domain_and_class, read_folder, readable
 from edgeunidg.training.importing import match_classes
 
-FOLDS = 3
 _STEPS, _MOST_STEPS = 100, 400
 _LR = 3e-4
 _SOURCE_IMAGES = 1000

@@ -14,6 +14,7 @@ from edgeunidg.bench.speed.plain import PlainFrozen, PlainTent
 from edgeunidg.bench.speed.trials import CONTENDERS
 
 
+@pytest.mark.slow
 def test_bench_alone_is_bench_speed_and_needs_no_data(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     small = ["--backbone", "test_resnet", "--size", 32, "--batch-size", 8, "--rounds", 1, "--device", "cpu"]
@@ -34,6 +35,7 @@ def test_bench_alone_is_bench_speed_and_needs_no_data(cli, tmp_path, monkeypatch
     assert Image.open(tmp_path / "runs/speed/speed.png").width > 500
 
 
+@pytest.mark.slow
 def test_a_source_is_timed_stage_by_stage(cli, scene, tmp_path):
     given = ["--model", scene.model_file, "--source", scene.video, "--max-frames", 300, "--rounds", 1]
     cli("bench", "speed", *given, "--methods", "unidg-live", "--out", tmp_path, "--device", "cpu")

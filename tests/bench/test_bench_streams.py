@@ -40,6 +40,7 @@ def bench(cli, scene, data, tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_the_default_gains_on_a_sorted_stream_where_published_methods_collapse(bench):
     results = bench("--scenarios", "sorted,no-shift", "--methods", "unidg-live,tent,unidg,none")
     gains = {(row["scenario"], row["method"]): row["gain"] for row in results["means"]}

@@ -24,6 +24,7 @@ def jetpack(monkeypatch, tmp_path):
     return flash
 
 
+@pytest.mark.slow
 def test_doctor_runs_everything(cli, mjpeg):
     report = cli("doctor", "--source", mjpeg.url).err
     assert "ok     ONNX Runtime" in report and "learns on" in report and f"ok     Camera: {mjpeg.url} gives" in report

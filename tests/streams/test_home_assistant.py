@@ -124,7 +124,7 @@ def test_a_real_home_assistant(broker, mjpeg, exported, tmp_path):
         ) as process:
 
             def states(option=""):
-                print(option, file=process.stdin, flush=True)  # noqa: T201
+                print(option, file=process.stdin, flush=True)
                 return json.loads(process.stdout.readline())
 
             yield states

@@ -49,8 +49,7 @@ def test_a_site_is_changed_taught_and_guarded(scene, exported, tmp_path, monkeyp
         run.api("label", model=model, labels={past: "7"})
         run.until(lambda: len(run.api("region", **place)["nearest"]) == 2)
         assert {x.parent.name for x in tmp_path.glob("state/cameras/door/onnx/examples/*/*")} == {"7", "%2E.%2Fred"}
-        run.api("train", model=model)
-        assert "Teach more" in run.until(lambda: run.api("site")["models"][0]["training"]["detail"])
+        assert "Teach more" in run.api("train", 400, model=model)["error"]
 
         site.write_text(site.read_text() + "colour = 1\n")
         run.until(lambda: "is no option" in run.api("site")["trouble"])

@@ -72,6 +72,7 @@ def test_it_predicts_meanwhile_survives_a_crash_and_can_go_back(cli, scene, fogg
     assert "nothing to go back to" in cli("state", "revert", state, status=2).err
 
 
+@pytest.mark.slow
 def test_an_export_retrains_by_itself_without_the_source_and_a_withdrawal_undoes_it(exported, foggy, state):
     with edgeunidg.Predictor(exported, state=state, retrain_after=80, compare=True, device="cpu") as predictor:
         wait_for(lambda: predictor.predict(foggy[0][0]) and predictor.version == 1, 300)
