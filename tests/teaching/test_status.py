@@ -2,22 +2,12 @@
 
 import numpy as np
 import pytest
-from helpers import pictures, read_video
+from helpers import pictures
 
 import edgeunidg
 from edgeunidg.bench.scenarios import effects
 
 BLACK = np.zeros((96, 96, 3), np.uint8)
-
-
-@pytest.fixture(scope="module")
-def frames(scene):
-    return read_video(scene.video)
-
-
-@pytest.fixture(params=["file", "export"])
-def model(request, scene):
-    return scene.model if request.param == "file" else request.getfixturevalue("exported")
 
 
 def played(images, model, **options):

@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import FIXTURES, pictures, read_video, write_image
+from helpers import FIXTURES, pictures, write_image
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -18,16 +18,6 @@ from edgeunidg.teaching.memory import Memory, directions
 from edgeunidg.teaching.pictures import Picture
 from edgeunidg.teaching.question_folder import QuestionFolder
 from edgeunidg.training.dataset import read_folder
-
-
-@pytest.fixture(scope="module")
-def frames(scene):
-    return read_video(scene.video)
-
-
-@pytest.fixture(params=["file", "export"])
-def model(request, scene):
-    return scene.model if request.param == "file" else request.getfixturevalue("exported")
 
 
 def test_a_label_counts_from_the_next_frame_and_can_be_changed_and_withdrawn(model, frames):

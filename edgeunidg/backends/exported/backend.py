@@ -48,8 +48,10 @@ class ExportBackend:
         self._queue: deque[Values] = deque(maxlen=None if budget is None else export.about.learn_batch)
         self._schedule: Schedule[Values] = Schedule(budget)
         self._publish({})
-        if budget is not None and self._adapts:
-            _ = self._learn  # now, as opening a graph holds Python's lock
+        if self._adapts:
+            # A pool of threads would keep this thread's priority, and learning beside prediction must give way.
+            threads = 1 if self._schedule.beside else placement.threads
+            self._learn = Graph(open_graph(export.graph("learn"), threads, placement.gpu, frugal=True))
 
     def step(self, images: Sequence[Pixels], gate: Gate | None = None) -> Outputs:
         self._collect()
@@ -151,12 +153,6 @@ class ExportBackend:
     @cached_property
     def _hold(self) -> Graph:
         return self._on_cpu("hold")
-
-    @cached_property
-    def _learn(self) -> Graph:
-        # A pool of threads would keep this thread's priority, and learning beside prediction must give way.
-        threads = 1 if self._schedule.beside else self._placement.threads
-        return Graph(open_graph(self._export.graph("learn"), threads, self._placement.gpu, frugal=True))
 
     def _on_cpu(self, name: str) -> Graph:
         """Its operations are too small for a GPU or a second thread."""

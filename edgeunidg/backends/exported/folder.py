@@ -12,7 +12,7 @@ from edgeunidg.exporters.runtime import open_graph
 from edgeunidg.images import Resize
 
 _AGAIN = "Copy the whole folder again, or make it anew with `edgeunidg export`."
-_OPENED_LATE = ("hold", "learn")  # by when a new export may have taken this one's place
+_OPENED_LATE = ("hold",)  # by when a new export may have taken this one's place
 
 
 class Export:
