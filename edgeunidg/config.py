@@ -164,9 +164,17 @@ class PredictorConfig(Config):
         500.0, "Refuse new examples beyond this.", "MB"
     )
     retrain_after: Annotated[int | None, _needs(lambda n: n >= 3, "--retrain-after is {}. Give 3 or more.")] = _option(
-        None, "Retrain by itself after this many new labels.", "N"
+        None, "Retrain by itself after this many new labels. [default: never, or 200 with --teacher]", "N"
     )
     retrain_data: Path | None = _option(None, "The model's training images, for retraining to mix in.", "DIR")
+    teacher: Path | None = _option(None, "A larger model, which answers the questions. Retraining follows.", "MODEL")
+    teacher_budget: Annotated[
+        float, _needs(lambda x: 0 < x <= 1, "The teacher's budget is {}. Give a share above 0 and up to 1.")
+    ] = _option(0.1, "The share of the time that --teacher may take.", "SHARE")
+
+    @property
+    def asks(self) -> bool:
+        return self.ask or self.teacher is not None
 
 
 class SourceConfig(Config):
@@ -183,6 +191,8 @@ class SourceConfig(Config):
     camera_timeout: Annotated[float, _above_zero("The camera's timeout", "5")] = _option(
         5.0, "Reconnect after this long without a frame.", "SECONDS"
     )
+    wait_for_camera: bool = _option(False, "Wait for a local camera that is missing at the start.")
+    follow: bool = _option(False, "Go on reading a folder, a glob or an image as a camera writes to it.")
     decoder: Annotated[str, _one_of("decoder", "auto", "ffmpeg", "gstreamer")] = _option(
         "auto", "For a network camera: ffmpeg, gstreamer, or auto for a Jetson's hardware.", "NAME"
     )

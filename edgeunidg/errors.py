@@ -50,6 +50,12 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     return f" Did you mean {' or '.join(map(repr, close))}?" if close else ""
 
 
+def some(names: Iterable[object], most: int = 5) -> str:
+    """The first few, for a message."""
+    listed = list(map(str, names))
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")
+
+
 def first_line(error: BaseException) -> str:
     """A library's error, cut down to fit inside one of ours."""
     text = (getattr(error, "strerror", None) or str(error)).strip()

@@ -1,25 +1,24 @@
 """The one image decoder and the one resize, shared by training and streaming."""
 
 import io
-import os
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 import numpy as np
-from natsort import natsorted, ns
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from edgeunidg.errors import UnreadableImage, UserError, first_line
+from edgeunidg.errors import UnreadableImage, first_line
 from edgeunidg.types import Pixels
 
 MAX_PIXELS = 100_000_000
 SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".ppm", ".pgm", ".avif"}
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".apng", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".ppm", ".pgm"}
+    | {".avif", ".heic", ".heif", ".hif"}
 )
+_ANIMATED = ("GIF", "PNG", "WEBP", "TIFF", "AVIF")  # a JPEG's or a HEIC's other pictures are previews and depth maps
 _STRIP_PIXELS = 2_100_000
 _FILTERS = {name.lower(): member for name, member in Image.Resampling.__members__.items()}
 
@@ -67,7 +66,7 @@ def read_image(path: Path | str, content: bytes | None = None) -> Pixels:
     """Decode to upright 8-bit RGB, with any transparency laid over white. With `content`, `path` is only its name."""
     pixels = MAX_PIXELS  # until its size is known: WebP's decoder takes its memory on opening
     try:
-        with Image.open(path if content is None else io.BytesIO(content), formats=_formats()) as image:
+        with open_image(path if content is None else io.BytesIO(content)) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             pixels = image.width * image.height
@@ -83,9 +82,24 @@ def read_image(path: Path | str, content: bytes | None = None) -> Pixels:
         raise UnreadableImage(f"Cannot read {path}: {first_line(error)}.") from error
 
 
+def open_image(file: Path | str | io.BytesIO) -> Image.Image:
+    """Only its header is read yet."""
+    return Image.open(file, formats=_formats())
+
+
+def count_frames(path: Path) -> int:
+    """More than 1 for an animation."""
+    with suppress(Exception), open_image(path) as image:
+        return getattr(image, "n_frames", 1) if image.format in _ANIMATED else 1
+    return 1
+
+
 @cache
 def _formats() -> list[str]:
     """Not all of Pillow's: it would hand a PostScript program to Ghostscript, whatever the file is called."""
+    from pillow_heif import register_heif_opener  # not before it is needed, as it takes memory
+
+    register_heif_opener(thumbnails=False, depth_images=False)
     return sorted({name for suffix, name in Image.registered_extensions().items() if suffix in SUFFIXES})
 
 
@@ -100,7 +114,7 @@ def has_room_for(pixels: int) -> bool:
 
 def decoded_bytes(path: Path) -> int:
     """The size of what `read_image` would give, from the file's header. 0 if it would fail."""
-    with suppress(Exception), Image.open(path) as image:
+    with suppress(Exception), open_image(path) as image:
         return 3 * image.width * image.height
     return 0
 
@@ -141,30 +155,3 @@ def jpeg(image: Pixels, side: int, quality: int = 80) -> bytes:
     picture.thumbnail((side, side), Image.Resampling.BILINEAR)
     picture.save(file, "JPEG", quality=quality)
     return file.getvalue()
-
-
-def is_image(path: Path) -> bool:
-    """By its name alone. Hidden files, such as macOS's `._x.jpg`, are not images."""
-    return path.suffix.lower() in SUFFIXES and not path.name.startswith(".")
-
-
-def in_natural_order(paths: Iterable[Path]) -> list[Path]:
-    """`frame2` before `frame10`, and the same on every machine."""
-    return natsorted(sorted(paths), alg=ns.PATH)
-
-
-def find_images(folder: Path) -> list[Path]:
-    """Every image below a folder, in natural order. Links are followed, but not in circles."""
-
-    def refuse(error: OSError) -> None:
-        raise UserError(f"Cannot list {error.filename}: {first_line(error)}. Check its permissions.")
-
-    found: list[Path] = []
-    for root, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        here = Path(root)
-        above = {path.resolve() for path in (here, *here.parents)}
-        folders[:] = [
-            name for name in folders if not name.startswith((".", "__MACOSX")) and (here / name).resolve() not in above
-        ]
-        found += filter(is_image, (here / name for name in names))
-    return in_natural_order(found)

@@ -17,6 +17,8 @@ Place = tuple[str | None, str | None]
 NOT_FINITE = "the adapted model gave values that are not finite"
 """The reason for a rollback."""
 STATUSES = ("ok", "unsure", "unfamiliar", "blank", "stuck", "not-finite")
+BY_MODEL = "model:"
+"""How `Origin.who` starts for a teacher model."""
 NO_PICTURE: Pixels = np.zeros((0, 0, 3), np.uint8)
 
 
@@ -109,6 +111,8 @@ class Origin:
     """Who gave it its label, and when."""
     frozen: str | None = None
     """The label that the frozen model gave it then."""
+    model_label: str | None = None
+    """The label that a teacher model gave it, whether or not a person has since changed that."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +132,11 @@ class Example:
     label: str
     path: Path
     origin: Origin
+
+    @property
+    def by_model(self) -> bool:
+        """Whether its label is a teacher model's, which no person has confirmed or changed."""
+        return self.label == self.origin.model_label and (self.origin.who or "").startswith(BY_MODEL)
 
 
 @dataclass(frozen=True)

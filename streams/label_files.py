@@ -2,20 +2,23 @@
 
 import csv
 import io
+import logging
 import os
 import re
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from edgeunidg.errors import UserError
+from edgeunidg.errors import UserError, some
+from edgeunidg.streams.file_names import match_names
 from edgeunidg.streams.sources.source import Source
-from edgeunidg.streams.text import listed_path, read_text
+from edgeunidg.streams.text import read_text
 
-_LABEL = ("label", "class")
+log = logging.getLogger(__name__)
+
+_LABEL = ("label", "class", "choice", "class_name", "category", "labels", "target")
 _FRAME = ("frame", "index")
-_FILE = ("source", "path", "file", "filename", "image")
+_FILE = ("source", "path", "file", "filename", "image", "file_name", "filepath", "file_path", "image_path", "image_id")
 _Rows = list[tuple[int, list[str]]]
 
 
@@ -27,8 +30,39 @@ class Label(NamedTuple):
     region: str = ""
 
 
+class _Table(NamedTuple):
+    rows: _Rows
+    """With their line numbers."""
+    columns: list[int | None]
+    """Of the key, the label, the camera and the region."""
+    by_file: bool
+
+
+class _NoHeader(UserError):
+    pass
+
+
 def read_rows(path: Path, source: Source) -> Iterator[Label]:
-    return _from_folders(path, source) if path.is_dir() else _from_csv(path, source)
+    if path.is_dir():
+        return _from_folders(path, source)
+    return _from_csv(path, _table(path, stills=bool(source.paths)), source.paths, source.length)
+
+
+def labels_of_files(tables: Sequence[Path], images: Sequence[Path]) -> dict[Path, str]:
+    """From those of the tables that name files and labels. One that has images beside it speaks of those alone."""
+    labels: dict[Path, str] = {}
+    for path in tables:
+        try:
+            table = _table(path, stills=True)
+        except _NoHeader:
+            continue
+        named = [x for x in images if x.is_relative_to(path.with_suffix(""))]  # as train.csv and train/
+        own = named or [x for x in images if x.is_relative_to(path.parent)] or images
+        for row in _from_csv(path, table, own, None) if table.by_file else ():
+            for image in (own[index] for index in row.frames):
+                if labels.setdefault(image, row.text) != row.text:
+                    raise UserError(f"{row.place}: {image} is already labelled {labels[image]!r}. Keep one label.")
+    return labels
 
 
 def _from_folders(root: Path, source: Source) -> Iterator[Label]:
@@ -39,49 +73,65 @@ def _from_folders(root: Path, source: Source) -> Iterator[Label]:
             yield Label(str(path.parent), [index], folder.name)
 
 
-def _from_csv(path: Path, source: Source) -> Iterator[Label]:
-    rows, columns, by_file = _table(path, stills=bool(source.paths))
-    frames_of: dict[object, list[int]] = defaultdict(list)
-    for index, image in enumerate(source.paths if by_file else ()):
-        frames_of[image.resolve()].append(index)
-        for start in range(len(image.parts)):
-            frames_of[image.parts[start:]].append(index)
-    for line, cells in rows:
+def _from_csv(path: Path, table: _Table, images: Sequence[Path], length: int | None) -> Iterator[Label]:
+    rows = [
+        (n, [cells[i] if i is not None and i < len(cells) else "" for i in table.columns]) for n, cells in table.rows
+    ]
+    rows = [(n, x) for n, x in rows if x[1] and not (x[1].casefold() in _LABEL and x[0].casefold() in _FRAME + _FILE)]
+    matches, strays = match_names((cells[0] for _, cells in rows), images, path) if table.by_file else {}, []
+    for line, (key, label, *where) in rows:
         place = f"{path}, line {line}"
-        key, label, *where = (cells[n] if n is not None and n < len(cells) else "" for n in columns)
-        if not label or (label.casefold() in _LABEL and key.casefold() in _FRAME + _FILE):
-            continue
-        if by_file:
-            frames = frames_of.get(listed_path(key, path).resolve()) or frames_of[Path(key.replace("\\", "/")).parts]
-            if len({source.paths[frame] for frame in frames}) > 1:
+        if table.by_file:
+            frames = matches[key]
+            if len({images[frame] for frame in frames}) > 1:
                 raise UserError(f"{place}: several images are called {key!r}. Give its folder too.")
         elif number := re.fullmatch(r"([0-9]+)(?:[.,]0{1,2})?", key):
             frames = [int(number[1])]
         else:
             raise UserError(f"{place}: {key!r} is not a frame number. Give whole numbers, counted from 0.")
+        if not frames or (length and frames[0] >= length):
+            strays.append(f"{key!r} in line {line}")
         yield Label(place, frames, label, *where)
+    if strays:
+        why = f"The images are like {images[0]}" if table.by_file else f"Frames count from 0, and there are {length}"
+        log.warning("%d of %d rows of %s match no frame, such as %s. %s.", len(strays), len(rows), path, strays[0], why)
 
 
-def _table(path: Path, *, stills: bool) -> tuple[_Rows, list[int | None], bool]:
-    """The data rows with their line numbers, the columns of key, label, camera and region, and if keys are files."""
+def _table(path: Path, *, stills: bool) -> _Table:
     text = read_text(path)
     readings = [_rows(path, text, delimiter) for delimiter in ",;\t|"]
     for rows in readings:
         for position, (_, cells) in enumerate(rows[:20]):
-            header = [cell.casefold() for cell in cells]
+            header, body = [cell.casefold() for cell in cells], rows[position + 1 :]
             label = next((name for name in _LABEL if name in header), None)
-            key = next((name for name in (_FILE + _FRAME if stills else _FRAME) if name in header), None)
+            key = next(
+                (name for name in (*_FILE, *_FRAME, "id") if name in header and (stills or name in _FRAME)), None
+            )
             if label and key:
                 columns = [header.index(name) if name in header else None for name in (key, label, "camera", "region")]
-                return rows[position + 1 :], columns, key in _FILE
+                return _Table(body, columns, key not in _FRAME)
+            if key == header[0] and len(header) > 2 and body and all(set(x[1:]) <= {"0", "1"} for _, x in body):
+                return _Table([_one_hot(path, cells, *row) for row in body], [0, 1], key not in _FRAME)
     for rows in readings:  # no header
         if rows and all(len(cells) == 2 for _, cells in rows):
             first = rows[0][1][0]
             if first.isdecimal() or (stills and Path(first).suffix):
-                return rows, [0, 1], not first.isdecimal()
-    raise UserError(
-        f"{path} has no header that can be used. Start it with the line frame,label{' or path,label' * stills}."
+                return _Table(rows, [0, 1], not first.isdecimal())
+    found = max((rows[0][1] for rows in readings if rows), key=len, default=[])
+    raise _NoHeader(
+        f"{path} has no header that can be used: its columns are {some(map(repr, found), 8) or 'none'}. "
+        f"Call them frame,label{' or path,label' * stills}."
     )
+
+
+def _one_hot(path: Path, header: list[str], line: int, cells: list[str]) -> tuple[int, list[str]]:
+    """Roboflow has a column for each class, and one for `Unlabeled`."""
+    names = [name for name, cell in zip(header[1:], cells[1:], strict=False) if cell == "1" and name != "Unlabeled"]
+    if len(names) > 1:
+        raise UserError(
+            f"{path}, line {line}: {cells[0]} is of several classes ({some(names)}). Give each picture one."
+        )
+    return line, [cells[0], *names]
 
 
 def _rows(path: Path, text: str, delimiter: str) -> _Rows:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from edgeunidg.classes import ClassNames
 from edgeunidg.config import CameraConfig
-from edgeunidg.errors import UserError, suggest
+from edgeunidg.errors import UserError, some, suggest
 from edgeunidg.streams.label_files import Label, read_rows
 from edgeunidg.streams.sources.source import Source
 from edgeunidg.types import Place
@@ -53,8 +53,8 @@ def _read(
             classes, found = regions[region], names[region].find(row.text)
             if found is None:
                 raise UserError(
-                    f"{row.place}: {row.text!r} is not a class of the model ({', '.join(classes[:5])}"
-                    f"{', ...' if len(classes) > 5 else ''}).{suggest(row.text, classes) or ' Use those names.'}"
+                    f"{row.place}: {row.text!r} is not a class of the model ({some(classes)})."
+                    + (suggest(row.text, classes) or " Use those names.")
                 )
             for frame in row.frames:
                 if (earlier := labels[region].setdefault(frame, classes[found])) != classes[found]:

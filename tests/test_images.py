@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from edgeunidg.errors import UnreadableImage
-from edgeunidg.images import Resize, find_images, read_image
+from edgeunidg.folders import find_images
+from edgeunidg.images import Resize, read_image
 
 FILTERS = ["nearest", "bilinear", "bicubic", "lanczos"]
 

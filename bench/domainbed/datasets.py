@@ -10,7 +10,8 @@ from pathlib import Path
 from edgeunidg.bench.domainbed.catalogue import CATALOGUE, Known, loosely, recognise
 from edgeunidg.bench.keys import digest
 from edgeunidg.errors import UserError
-from edgeunidg.training.dataset import Example, read_folder
+from edgeunidg.training.dataset import Example
+from edgeunidg.training.layout import read_folder
 
 log = logging.getLogger(__name__)
 

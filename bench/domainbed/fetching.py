@@ -17,8 +17,8 @@ from edgeunidg.bench.domainbed.catalogue import Known, loosely
 from edgeunidg.bench.domainbed.datasets import miscounts
 from edgeunidg.errors import UserError, first_line
 from edgeunidg.files import cannot_write, write_whole
-from edgeunidg.images import is_image
-from edgeunidg.training.dataset import read_folder
+from edgeunidg.folders import is_image
+from edgeunidg.training.layout import read_folder
 
 _BY_HAND = (
     "It is not on the Hugging Face hub. Run `python -m domainbed.scripts.download --data_dir {root}` from "

@@ -33,10 +33,15 @@ Result = dict[str, Any]
 Settings = tuple[tuple[str, Any], ...]
 """Fields of `Learning` that differ from the method's defaults."""
 
+PROBE = "probe"
 _OWN_CODE = ("bench/domainbed/jobs.py", "bench/domainbed/datasets.py")
 _CURVE_POINTS = 50
 _SOURCE_IMAGES = 500  # of each source domain, to measure forgetting
 _PLOTTED = 400
+
+
+def trainer_name(recipe: Recipe) -> str:
+    return PROBE if recipe.probe else recipe.trainer
 
 
 @dataclass(frozen=True)
@@ -66,12 +71,12 @@ class Train:
     folder: Path
 
     def key(self) -> str:
-        code = code_version("training/*.py", "models/*.py", "images.py", *_OWN_CODE)
+        code = code_version("training/*.py", "models/**/*.py", "images.py", *_OWN_CODE)
         return digest([self.data.digest, asdict(self.recipe), self.backbone_files, self.device.partition(":")[0], code])
 
     def title(self) -> str:
         r = self.recipe
-        return f"{self.data.path.name}: train {r.backbone} ({r.trainer}) without {r.holdout}, seed {r.seed}"
+        return f"{self.data.path.name}: train {r.backbone} ({trainer_name(r)}) without {r.holdout}, seed {r.seed}"
 
     def outputs(self, result: Result) -> tuple[Input, Input]:
         """The model, and the list of its validation images."""
@@ -82,8 +87,9 @@ class Train:
     def run(self) -> Result:
         listing(self.data.path, self.data.digest)
         started = time.perf_counter()
-        trained = train(self.data.path, self.recipe, device=self.device)
-        if trained.steps < self.recipe.steps:
+        resume = self.folder / f"{self.key()}.resume"
+        trained = train(self.data.path, self.recipe, device=self.device, resume=resume, score_holdout=False)
+        if trained.steps < trained.planned:
             raise UserError(f"Training was interrupted at step {trained.steps}.")
         model, held_out = (output.path for output in self.outputs({}))
         save_model(trained.model, model)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from edgeunidg.bench.domainbed.datasets import Dataset, listing, relative
-from edgeunidg.bench.domainbed.jobs import Input, Train
+from edgeunidg.bench.domainbed.jobs import Input, Train, trainer_name
 from edgeunidg.bench.domainbed.store import Store
 from edgeunidg.bench.keys import digest, file_digest
 from edgeunidg.bench.scenarios.domains import read_held_out
@@ -46,7 +46,8 @@ def trained(
     jobs = []
     for recipe in recipes:
         files = local_files(recipe.backbone)
-        name, digests = str(files[0].parent) if files else recipe.backbone, tuple(map(file_digest, files))
+        name = str(files[0].parent if len(files) > 1 else files[0]) if files else recipe.backbone
+        digests = tuple(map(file_digest, files))
         for dataset, target, seed in places:
             own = replace(recipe, backbone=name, holdout=target, seed=seed)
             job = Train(Input(dataset.folder, dataset.fingerprint), own, digests, device, folder.absolute())
@@ -56,7 +57,7 @@ def trained(
         result = store[job]
         model, held_out = job.outputs(result) if result else (None, None)
         architecture = architectures[recipe.backbone]
-        yield Source(dataset, target, seed, recipe.backbone, architecture, recipe.trainer, model, held_out)
+        yield Source(dataset, target, seed, recipe.backbone, architecture, trainer_name(recipe), model, held_out)
 
 
 def given(places: Sequence[Place], model: str, held_out: str | None, folder: Path) -> Iterator[Source]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from edgeunidg.adaptation.adapter import Learning
+from edgeunidg.adaptation.losses import READINGS
 from edgeunidg.adaptation.registry import find_method
 from edgeunidg.bench.domainbed.jobs import Adapt, Input, Result, Settings
 from edgeunidg.bench.domainbed.sources import Source
@@ -12,7 +13,7 @@ from edgeunidg.bench.domainbed.store import Store
 from edgeunidg.errors import UserError, suggest
 
 SELECTIONS = ("fixed", "source", "oracle")
-ANALYSES = ("ablation", "sigma")
+ANALYSES = ("ablation", "sigma", "readings")
 SIGMAS = (0.0, 0.01, 0.05, 0.1, 0.15, 0.2, 0.5, 1.0, 1.5, 2.0, 100.0, 300.0, 1000.0)
 """The paper's range, and then the scale of a BatchNorm model's distances, which can all be far above that range."""
 _ABLATION: dict[str, Settings] = {"margin alone": (("bank", 0),), "bank alone": (("margin", 0.0),), "both": ()}
@@ -38,7 +39,7 @@ class Cell:
     """None if a job that it needs failed."""
 
 
-def rows(methods: Sequence[str], selection: str, analyses: Sequence[str]) -> list[Row]:
+def rows(methods: Sequence[str], selection: str, analyses: Sequence[str], sigmas: Sequence[float] = ()) -> list[Row]:
     """The frozen model and the fixed defaults are always there. A selection adds rows that bear its name."""
     for kind, names, known in (("selection", [selection], SELECTIONS), ("analysis", analyses, ANALYSES)):
         for name in names:
@@ -53,7 +54,13 @@ def rows(methods: Sequence[str], selection: str, analyses: Sequence[str]) -> lis
     if "ablation" in analyses:
         found += [Row("ablation", label, "unidg", settings=settings) for label, settings in _ABLATION.items()]
     if "sigma" in analyses:
-        found += [Row("sigma", f"{s:g}", "unidg", settings=_changed("unidg", (("sigma", s),))) for s in SIGMAS]
+        found += [
+            Row("sigma", f"{s:g}", "unidg", settings=_changed("unidg", (("sigma", s),))) for s in sigmas or SIGMAS
+        ]
+    if "readings" in analyses:
+        for reading, sigma in product(list(READINGS)[1:], sigmas or SIGMAS[:-3]):
+            settings = _changed("unidg", (("reading", reading), ("sigma", sigma)))
+            found.append(Row("readings", f"{reading}, {sigma:g}", "unidg", settings=settings))
     return found
 
 
@@ -69,7 +76,15 @@ def _changed(method: str, settings: Settings) -> Settings:
     return tuple((name, value) for name, value in settings if getattr(defaults, name) != value)
 
 
-def run(sources: Sequence[Source], wanted: Sequence[Row], store: Store, device: str, limit: int | None) -> list[Cell]:
+def run(
+    sources: Sequence[Source],
+    wanted: Sequence[Row],
+    store: Store,
+    device: str,
+    limit: int | None,
+    *,
+    afterwards: bool = True,
+) -> list[Cell]:
     first_seed = sources[0].seed
 
     def job(source: Source, row: Row, settings: Settings) -> Adapt:
@@ -78,7 +93,7 @@ def run(sources: Sequence[Source], wanted: Sequence[Row], store: Store, device: 
         plain = Adapt(
             data, source.model, source.held_out, source.target, source.seed, row.method, settings, limit, device
         )
-        return replace(plain, probe=source.seed == first_seed and not settings)
+        return replace(plain, probe=afterwards and source.seed == first_seed and not settings)
 
     def candidates(source: Source, row: Row) -> Iterator[Adapt]:
         for settings in [row.settings] if row.selection == "fixed" else grid(row.method):

@@ -37,6 +37,7 @@ def tables(group: Group) -> Iterator[Table]:
     for name, title, first, note in (
         ("ablation", "ablation of unidg", "Parts", paper.ABLATION),
         ("sigma", "the margin of unidg", "Sigma", f"Nothing is chosen from it. {flat} {paper.SIGMA}"),
+        ("readings", "other readings of unidg's margin", "Reading, sigma", "Nothing is chosen from it."),
     ):
         if rows := [_row(line, frozen) for line in group.table(name)]:
             yield Table(f"{group.title}: {title}", f"{about} {note}", [first, *header], rows)

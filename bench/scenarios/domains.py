@@ -13,14 +13,16 @@ import numpy as np
 from edgeunidg.bench.scenarios import effects
 from edgeunidg.bench.scenarios.scripts import ON_SOURCE_IMAGES, SCENARIOS, Labelled, Script, Shot, Stage
 from edgeunidg.errors import UserError, suggest
-from edgeunidg.images import find_images, read_image
+from edgeunidg.folders import find_images
+from edgeunidg.images import read_image
 from edgeunidg.models.checkpoint import load_model
 from edgeunidg.models.classifier import Classifier, checksum
 from edgeunidg.streams.labels import read_labels
 from edgeunidg.streams.sources.opening import open_source
 from edgeunidg.streams.text import read_lines
-from edgeunidg.training.dataset import Example, read_folder, readable
+from edgeunidg.training.dataset import Example, readable
 from edgeunidg.training.importing import match_classes
+from edgeunidg.training.layout import read_folder
 
 VIDEO_PASSES = {"video": 1, "video-fifth-pass": 5}
 _STRETCH, _AFTER = 900, 300  # frames

@@ -3,7 +3,6 @@
 import gc
 import logging
 import re
-import resource
 import sys
 import tempfile
 import time
@@ -13,6 +12,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from edgeunidg.bench.speed.synthetic import HOLD, Synthetic
 from edgeunidg.config import RegionConfig, StreamConfig
@@ -173,4 +174,8 @@ class Trial(ABC):
 def _peak_resident() -> int:
     if sys.platform == "linux":  # where `getrusage` also counts the process that started this one
         return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset
+    import resource
+
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

@@ -14,7 +14,8 @@ from torch.nn import functional as F
 
 from edgeunidg.models.pretrained import from_backbone
 from edgeunidg.teaching.examples import spelt
-from edgeunidg.training.dataset import batches, read_folder, readable
+from edgeunidg.training.dataset import batches, readable
+from edgeunidg.training.layout import read_folder
 from edgeunidg.types import Pixels
 
 _EPOCHS, _BATCH = 50, 32

@@ -15,7 +15,8 @@ from edgeunidg.streams.sources.opening import open_source
 from edgeunidg.streams.sources.source import Sample, unchanged
 from edgeunidg.teaching.examples import spelt
 from edgeunidg.teaching.pictures import kept
-from edgeunidg.training.dataset import read_folder, readable
+from edgeunidg.training.dataset import readable
+from edgeunidg.training.layout import read_folder
 from edgeunidg.types import Box, Pixels
 
 Moment = list[tuple[Pixels, str | None]]

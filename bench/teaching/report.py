@@ -15,6 +15,8 @@ from edgeunidg.files import write_whole
 FORMAT_VERSION = 1
 _MEASURES = {
     "accuracy": "Accuracy on the second half",
+    "single_pass": "Accuracy over the whole stream",
+    "teacher_seconds": "Seconds that the teacher model took, its tests included",
     "new_recall": "Recall of the classes that the model lacked",
     "held_out": "Accuracy on held-out source images",
 }

@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
@@ -15,17 +15,19 @@ from torch import Tensor
 
 from edgeunidg.bench.keys import PREDICTING, code_version, digest, file_digest
 from edgeunidg.bench.teaching.frigate import Frigate
+from edgeunidg.bench.teaching.model import Model
 from edgeunidg.bench.teaching.person import Person
 from edgeunidg.bench.teaching.recordings import Moment
+from edgeunidg.config import PredictorConfig
 from edgeunidg.errors import UserError
 from edgeunidg.files import checksum, write_whole
 from edgeunidg.models.checkpoint import load_model
 from edgeunidg.runtime.predictor import Predictor
 from edgeunidg.state.versions import MODEL, Versions
 from edgeunidg.teaching.examples import FOLDS
-from edgeunidg.training.dataset import read_folder
-from edgeunidg.training.fitting import evaluate
 from edgeunidg.training.importing import match_classes
+from edgeunidg.training.layout import read_folder
+from edgeunidg.training.scoring import evaluate
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ PLANS = {
     "random": Plan("random"),
     "wrong": Plan(wrong=0.1),
     "frigate": Plan(retrains=False),
+    "teacher": Plan("teacher"),
     "new-memory": Plan("new", retrains=False),
     "new-retrained": Plan("new"),
 }
@@ -57,6 +60,12 @@ class Setup:
     trunk: str
     options: dict[str, Any]
     """The predictor's."""
+    teacher: Path | None = None
+
+    def of(self, domain: str) -> "Setup":
+        """With `{domain}` filled in."""
+        paths = {name: getattr(self, name) for name in ("source", "held_out", "teacher")}
+        return replace(self, **{name: x and Path(str(x).replace("{domain}", domain)) for name, x in paths.items()})
 
 
 @dataclass(frozen=True)
@@ -74,6 +83,9 @@ class Score:
     """The frozen accuracy on source images, of the version that it ended with."""
     accepted: bool | None
     retrain_seconds: float | None
+    single_pass: float | None = None
+    """The accuracy over both halves, each picture before any answer to it."""
+    teacher_seconds: float | None = None
 
 
 class Trials:
@@ -90,6 +102,7 @@ class Trials:
         images = {f"{i} {j} {label}": x for i, moment in enumerate(moments) for j, (x, label) in enumerate(moment)}
         code = code_version(*PREDICTING, "training/*.py", "bench/teaching/*.py")
         self._key = [name, file_digest(model), checksum(images), repr(setup), code]
+        self._key += [file_digest(setup.teacher)] if setup.teacher else []
 
     def run(self, plan: str, budget: int) -> Score:
         path = self._folder / f"{digest([*self._key, plan, budget])}.json"
@@ -101,13 +114,17 @@ class Trials:
 
     def _run(self, name: str, budget: int) -> Score:
         plan, setup, accepted, seconds, held_out = PLANS[name], self._setup, None, None, None
-        person = Person(plan.choosing, plan.wrong, self._classes, setup.options["seed"])
+        person: Person | Model = Person(plan.choosing, plan.wrong, self._classes, setup.options["seed"])
+        if plan.choosing == "teacher":
+            person = Model(
+                self._model, PredictorConfig(teacher=setup.teacher, retrain_data=setup.source, **setup.options)
+            )
         method = "none" if name == "frozen" else "unidg-live"
         with (
             TemporaryDirectory() as state,
             Predictor(self._model, method=method, smooth=False, ask=True, state=state, **setup.options) as predictor,
         ):
-            person.attend(predictor, self._first, budget)
+            early = person.attend(predictor, self._first, budget)
             if plan.retrains and len(predictor.examples()) >= FOLDS:
                 started = time.perf_counter()
                 accepted = predictor.retrain(setup.source if plan.source else None).accepted
@@ -120,7 +137,11 @@ class Trials:
         pairs = [(guess == label, label) for guess, label in zip(guesses, self._truth, strict=True) if label]
         new = [right for right, label in pairs if label not in self._classes]
         accuracy, recall = 100 * fmean(right for right, _ in pairs), 100 * fmean(new) if new else None
-        return Score(self._name, name, budget, len(person.given), accuracy, recall, held_out, accepted, seconds)
+        truth = [label for moment in self._first for _, label in moment] + self._truth
+        whole = [guess == label for guess, label in zip(early + guesses, truth, strict=True) if label]
+        single_pass = None if name == "frigate" else 100 * fmean(whole)
+        found = accuracy, recall, held_out, accepted, seconds, single_pass, getattr(person, "seconds", None)
+        return Score(self._name, name, budget, len(person.given), *found)
 
     def _held_out(self, path: Path) -> float | None:
         if self._setup.held_out is None:

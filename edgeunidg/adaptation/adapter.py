@@ -35,6 +35,8 @@ class Learning:
     margin: float = 1.0
     """The weight of UniDG's margin, lambda."""
     sigma: float = SIGMA
+    reading: str = "sum"
+    """Of UniDG's Eq. 5: one of `losses.READINGS`."""
     neighbours: int = 4
 
 

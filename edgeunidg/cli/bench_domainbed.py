@@ -1,6 +1,7 @@
 """`edgeunidg bench domainbed`"""
 
-from contextlib import closing
+import math
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -45,7 +46,14 @@ def run(
         str,
         Option(help="fixed; or add rows with settings chosen on `source` validation, or on the target by `oracle`."),
     ] = "fixed",
-    analyses: Annotated[str, Option(metavar="A,B", help="Also run: ablation, sigma.", show_default=False)] = "",
+    analyses: Annotated[
+        str, Option(metavar="A,B", help="Also run: ablation, sigma, readings.", show_default=False)
+    ] = "",
+    sigmas: Annotated[
+        str,
+        Option(metavar="A,B", help="For the analyses sigma and readings. [default: the paper's]", show_default=False),
+    ] = "",
+    afterwards: Annotated[bool, Option(help="After adapting, measure forgetting and map the features.")] = True,
     model: Annotated[
         str | None, Option(help="Model files, in place of training. {domain}, {seed} and {dataset} are filled in.")
     ] = None,
@@ -55,7 +63,7 @@ def run(
     backbones: Annotated[
         str, Option(metavar="A,B", help="Short names, timm names or folders, or all.")
     ] = "mobilenet-v3",
-    trainers: Annotated[str, Option(metavar="A,B", help="erm, coral, miro.")] = "erm",
+    trainers: Annotated[str, Option(metavar="A,B", help="erm, coral, miro, or probe for a frozen backbone.")] = "erm",
     pretrained: Pretrained = True,
     size: Size = None,
     steps: Annotated[int, Option(help="Training steps.")] = 5001,
@@ -87,16 +95,21 @@ def run(
     from edgeunidg.adaptation.registry import METHODS
     from edgeunidg.bench.domainbed import sources, sweep
     from edgeunidg.bench.domainbed.datasets import find_datasets
+    from edgeunidg.bench.domainbed.jobs import PROBE
     from edgeunidg.bench.domainbed.report import write_report
     from edgeunidg.bench.domainbed.store import Store
     from edgeunidg.models.backbones import BACKBONES
     from edgeunidg.training.recipe import Recipe
 
     of_the_paper = [name for name in METHODS if name not in ("roid", "rotta")]
-    rows = sweep.rows(of_the_paper if methods == "all" else comma_list(methods), selection, comma_list(analyses))
+    rows = sweep.rows(
+        of_the_paper if methods == "all" else comma_list(methods), selection, comma_list(analyses), _sigmas(sigmas)
+    )
     training: dict[str, Any] = {name: context.params[name] for name in _TRAINING[2:]}
     recipes = [
-        Recipe(backbone=backbone, trainer=trainer, **training)
+        Recipe(backbone=backbone, balance=False, probe=True, pretrained=pretrained, size=size)
+        if trainer == PROBE
+        else Recipe(backbone=backbone, balance=False, trainer=trainer, **training)
         for backbone in (BACKBONES if backbones == "all" else comma_list(backbones) or [backbones])
         for trainer in comma_list(trainers) or [trainers]
     ]
@@ -109,7 +122,7 @@ def run(
             found = list(sources.trained(places, recipes, device, store, out / "models"))
         else:
             found = list(sources.given(places, model, held_out, out / "models"))
-        cells = sweep.run(found, rows, store, device, limit)
+        cells = sweep.run(found, rows, store, device, limit, afterwards=afterwards)
     setup: dict[str, Any] = {"selection": selection, "seeds": numbers, "limit": limit}
     setup |= training if model is None else {"model": model, "held_out": held_out}
     for table in write_report(cells, setup, store.failures, out):
@@ -131,6 +144,13 @@ def _seeds(text: str) -> list[int]:
     if not parts or not all(part.isdecimal() and len(part) < 10 for part in parts):
         raise UserError(f"--seeds is {text!r}. Give whole numbers from 0, such as 0,1,2.")
     return list(dict.fromkeys(map(int, parts)))
+
+
+def _sigmas(text: str) -> list[float]:
+    with suppress(ValueError):
+        if all(0 <= float(part) < math.inf for part in comma_list(text)):
+            return list(map(float, comma_list(text)))
+    raise UserError(f"--sigmas is {text!r}. Give numbers from 0, such as 0,0.15,2.")
 
 
 def _places(datasets: list["Dataset"], targets: list[str], seeds: list[int]) -> list["Place"]:

@@ -36,6 +36,7 @@ def run(
         str, Option(metavar="A,B", help="Ways to teach. [default: all that fit]", show_default=False)
     ] = "",
     retrain_data: Annotated[Path | None, described("retrain_data")] = None,
+    teacher: Annotated[Path | None, Option(metavar="MODEL", help="With --budgets: a model to give the labels.")] = None,
     trunk: Annotated[str | None, Option(metavar="NAME", help="For Frigate's recipe. [default: mobilenet-v3]")] = None,
     regions: Annotated[Path | None, Option(metavar="TOML", help="With --budgets: a site file, for its crops.")] = None,
     limit: Annotated[int | None, Option(min=10, help="Use at most this many images of a domain.")] = None,
@@ -57,11 +58,15 @@ def run(
         from edgeunidg.bench.teaching.trials import Setup
         from edgeunidg.cli.bench_teaching import measure
 
-        how = Setup(retrain_data, held_out, trunk or "mobilenet-v3", learning | {"device": device, "seed": seed})
+        how = Setup(
+            retrain_data, held_out, trunk or "mobilenet-v3", learning | {"device": device, "seed": seed}, teacher
+        )
         recordings = find_recordings(data, labels, comma_list(domains))
         return measure(model, recordings, regions, limit, comma_list(budgets), comma_list(plans), how, out)
-    if plans or retrain_data or trunk or regions:
-        raise UserError("--plans, --retrain-data, --trunk and --regions are for teaching. Give --budgets too.")
+    if plans or retrain_data or trunk or regions or teacher:
+        raise UserError(
+            "--plans, --retrain-data, --teacher, --trunk and --regions are for teaching. Give --budgets too."
+        )
 
     from edgeunidg.backends.devices import choose_device
     from edgeunidg.backends.engines import make_engine, with_precision

@@ -29,6 +29,8 @@ def measure(
     for plan in plans:
         if plan not in PLANS:
             raise UserError(f"Unknown plan {plan!r}. Choose from {', '.join(PLANS)}.{suggest(plan, PLANS)}")
+    if "teacher" in plans and not setup.teacher:
+        raise UserError("The plan `teacher` needs a model. Give --teacher.")
     camera, *others = (read_site(regions) if regions else SiteConfig()).all_cameras().values()
     if others:
         raise UserError(f"{regions} has several cameras. Give a file with the regions of one.")
@@ -37,14 +39,21 @@ def measure(
         for done, recording in enumerate(recordings):
             file = Path(model.replace("{domain}", recording.name))
             moments = recording.load(load_model(file).classes, crops, limit, setup.options["seed"])
-            trials = Trials(recording.name, file, moments, setup, out / "cells")
-            fitting = [name for name, plan in PLANS.items() if trials.has_new_classes or plan.choosing != "new"]
-            for plan in dict.fromkeys([*UNTAUGHT, *(plans or fitting)]):
+            trials = Trials(recording.name, file, moments, setup.of(recording.name), out / "cells")
+            choices = ["asked", "random", *["new"] * trials.has_new_classes]
+            fitting = [name for name, plan in PLANS.items() if plan.choosing in choices]
+            for plan in dict.fromkeys([*UNTAUGHT, *(plans or (["teacher"] if setup.teacher else fitting))]):
                 for budget in [0] if plan in UNTAUGHT else map(int, budgets):
                     update(done, f"{recording.name}, {plan}, {budget} labels")
                     scores.append(trials.run(plan, budget))
     about = {"model": model, "data": recordings[0].data, "regions": regions, "limit": limit}
-    about |= {"source": setup.source, "held_out": setup.held_out, "trunk": setup.trunk, **setup.options}
+    about |= {
+        "source": setup.source,
+        "held_out": setup.held_out,
+        "trunk": setup.trunk,
+        "teacher": setup.teacher,
+        **setup.options,
+    }
     about |= {name: version(name) for name in ("edgeunidg", "torch", "timm")}
     report.write_report(scores, {name: str(x) if isinstance(x, Path) else x for name, x in about.items()}, out)
     for table in report.tables(scores):

@@ -1,7 +1,9 @@
 """Messages, tables and progress. All go to stderr, which leaves stdout to the records."""
 
 import logging
+import sys
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
@@ -37,8 +39,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: in
 
 
 @contextmanager
-def progress(total: int | None, *, live: bool = True) -> Iterator[Callable[[int, str], None]]:
-    """Yields `update(done, status)`: a live line on a terminal, and an occasional one in a log."""
+def progress(total: int | None, *, live: bool = True) -> Iterator[Callable[..., None]]:
+    """Yields `update(done, status, [total])`: a live line on a terminal, and an occasional one in a log."""
     live = live and _console.is_terminal
     columns = [BarColumn(20), MofNCompleteColumn(), TimeRemainingColumn()] if total else []
     status_column = TextColumn("{task.description}", markup=False)
@@ -46,10 +48,10 @@ def progress(total: int | None, *, live: bool = True) -> Iterator[Callable[[int,
     task = bar.add_task("", total=total)
     logged = time.monotonic()
 
-    def update(done: int, status: str) -> None:
+    def update(done: int, status: str, total: int | None = total) -> None:
         nonlocal logged
         if live:
-            bar.update(task, completed=done, description=_printable(status))
+            bar.update(task, completed=done, total=total, description=_printable(status))
         elif time.monotonic() - logged > _LOG_EVERY_S:
             logged = time.monotonic()
             say(f"{done}/{total} {status}" if total else status)
@@ -73,3 +75,8 @@ def show_logs() -> None:
     logger = logging.getLogger("edgeunidg")
     logger.handlers = [_Handler()]
     logger.setLevel(logging.INFO)
+    # What these libraries say of a user's file, we say better. PYTHONWARNINGS=default shows the warnings.
+    for library in ("timm", "PIL"):
+        logging.getLogger(library).addHandler(logging.NullHandler())
+    if not sys.warnoptions:
+        warnings.filterwarnings("ignore", module=r"PIL|pillow_heif|torch\.(serialization|_weights_only)|.*importers")

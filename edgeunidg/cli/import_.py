@@ -6,28 +6,34 @@ from typing import Annotated
 from typer import Argument, Option
 
 from edgeunidg.cli import console
-from edgeunidg.cli.options import Device, Holdout, ModelOut, Seed
+from edgeunidg.cli.options import Device, Holdout, Layout, ModelOut, Seed, Size
 from edgeunidg.files import check_writable
 
 
 def run(
-    name: Annotated[str, Argument(help="A timm name, hf-hub:org/repo or timm folder.")],
+    name: Annotated[
+        str, Argument(help="A timm name, a hub or local folder of timm or transformers, or a torchvision state dict.")
+    ],
     out: ModelOut,
     data: Annotated[
         Path | None,
         Option(metavar="DIR", help="Images like its training set, in class folders, for source statistics."),
     ] = None,
     holdout: Holdout = None,
+    layout: Layout = "auto",
+    classes: Annotated[str | None, Option(metavar="A,B", help="Names for its outputs, in their order.")] = None,
+    size: Size = None,
     device: Device = "auto",
     seed: Seed = 0,
 ) -> None:
-    """Turn a timm classifier into a model file."""
-    check_writable(out, protect=[Path(name.removeprefix("local-dir:"), "model.safetensors")])
+    """Turn a classifier of timm, transformers or torchvision into a model file."""
+    check_writable(out, protect=[path := Path(name.removeprefix("local-dir:")), path / "model.safetensors"])
 
     from edgeunidg.models.checkpoint import save_model
     from edgeunidg.training.importing import import_model
 
-    model = import_model(name, data, holdout=holdout, device=device, seed=seed)
+    names = None if classes is None else [part.strip() for part in classes.split(",")]
+    model = import_model(name, data, holdout=holdout, device=device, seed=seed, classes=names, size=size, layout=layout)
     save_model(model, out)
     statistics = "no source statistics (with --data it adapts better)"
     if model.statistics is not None:

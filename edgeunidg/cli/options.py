@@ -17,6 +17,7 @@ def comma_list(text: str) -> list[str]:
 Device = Annotated[str, described("device")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="Seeds every random choice.")]
 Holdout = Annotated[str | None, Option(metavar="DOMAIN", help="A domain of --data to leave out.")]
+Layout = Annotated[str, Option(metavar="HOW", help="How to read --data's folders: auto, class or domain/class.")]
 ModelOut = Annotated[Path, Option(metavar="MODEL", help="The model file to write, such as model.safetensors.")]
 LearnBatch = Annotated[int, described("learn_batch")]
 Gradients = Annotated[str, described("gradients")]

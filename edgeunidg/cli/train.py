@@ -6,27 +6,39 @@ from typing import Annotated
 from typer import Option
 
 from edgeunidg.cli import console
-from edgeunidg.cli.options import Average, BatchNorm, Device, Holdout, ModelOut, Penalty, Pretrained, Seed
+from edgeunidg.cli.options import Average, BatchNorm, Device, Holdout, Layout, ModelOut, Penalty, Pretrained, Seed
 from edgeunidg.files import check_writable
 
 
 def run(
-    data: Annotated[Path, Option(metavar="DIR", help="Images, as class/image or domain/class/image.")],
+    data: Annotated[Path, Option(metavar="DIR", help="Images in class folders, or with a CSV of labels.")],
     out: ModelOut,
     holdout: Holdout = None,
+    layout: Layout = "auto",
     backbone: Annotated[
         str | None,
-        Option(metavar="NAME", help="A timm name or folder, hf-hub:org/repo, or a model file. [default: mobilenet-v3]"),
+        Option(metavar="NAME", help="What `import` takes, or a model file. [default: mobilenet-v3]"),
     ] = None,
     pretrained: Pretrained = True,
+    probe: Annotated[bool, Option("--probe", help="Leave the backbone frozen, and fit a head in one pass.")] = False,
+    teacher: Annotated[Path | None, Option(metavar="MODEL", help="A model file to distil.")] = None,
+    unlabelled: Annotated[Path | None, Option(metavar="DIR", help="More images, for --teacher to label.")] = None,
     trainer: Annotated[str, Option(help="erm, coral or miro.")] = "erm",
     penalty: Penalty = None,
     batch_norm: BatchNorm = "training",
     average: Average = True,
-    size: Annotated[int | None, Option(metavar="PX", help="The input's side. [default: the backbone's]")] = None,
-    steps: Annotated[int, Option(help="Training steps.")] = 5001,
-    lr: Annotated[float, Option(help="Adam's learning rate.")] = 5e-5,
-    batch_size: Annotated[int, Option(help="Images a step from each domain.")] = 32,
+    size: Annotated[
+        int | None, Option(metavar="PX", help="The input's side. [default: fitted, or the backbone's]")
+    ] = None,
+    steps: Annotated[int | None, Option(help="Training steps. [default: fitted to the data and the machine]")] = None,
+    lr: Annotated[float | None, Option(help="Adam's learning rate. [default: 5e-05 with --steps, or fitted]")] = None,
+    batch_size: Annotated[
+        int | None, Option(help="Images a step from each domain. [default: 32 with --steps, or fitted]")
+    ] = None,
+    balance: Annotated[
+        bool | None, Option(help="Draw the classes evenly. [default: if they are very uneven]", show_default=False)
+    ] = None,
+    mixed_precision: Annotated[bool, Option(help="Use fp16 on CUDA, and bf16 on a CPU that has it.")] = True,
     flip: Annotated[bool, Option(help="Mirror images at random. Not for arrows, text or other handed classes.")] = True,
     group: Annotated[
         str | None,
@@ -42,7 +54,8 @@ def run(
     seed: Seed = 0,
 ) -> None:
     """Train a model on a folder of labelled images."""
-    check_writable(out, protect=[Path(backbone), Path(backbone, "model.safetensors")] if backbone else [])
+    inputs = [Path(backbone), Path(backbone, "model.safetensors")] if backbone else []
+    check_writable(out, protect=[*inputs, *filter(None, [teacher])])
 
     from edgeunidg.models.checkpoint import save_model
     from edgeunidg.training.fitting import train
@@ -63,26 +76,43 @@ def run(
         penalty=penalty,
         batch_norm=batch_norm,
         average=average,
+        probe=probe,
+        teacher=teacher,
+        unlabelled=unlabelled,
+        layout=layout,
+        balance=balance,
+        mixed_precision=mixed_precision,
     )
-    with console.progress(steps) as update:
+    resume, best = out.with_name(f"{out.name}.resume"), ""
+    with console.progress(1) as update:
 
-        def on_step(step: int, best: float | None) -> None:
-            update(step, "training" if best is None else f"training, best validation accuracy {best:.1%}")
+        def on_step(step: int, accuracy: float | None) -> None:
+            nonlocal best
+            best = "" if accuracy is None else f", best validation accuracy {accuracy:.1%}"
 
-        result = train(data, recipe, device=device, workers=workers, on_step=on_step)
+        def on_progress(stage: str, done: int, total: int) -> None:
+            update(done, stage + best, total)
+
+        result = train(
+            data, recipe, device=device, workers=workers, on_step=on_step, on_progress=on_progress, resume=resume
+        )
     save_model(result.model, out)
-    scores = {
-        "Validation": result.validation,
-        **({f"Held out: {holdout}": result.holdout} if result.holdout else {}),
-    }
+    named = {"Validation": result.validation, "Test": result.test, f"Held out: {holdout}": result.holdout}
+    scores = {title: score for title, score in named.items() if score}
     rows = [
         [name, *(_cell(score.correct[name], score.total[name]) for score in scores.values())]
         for name in result.model.classes
     ]
     overall = ["All", *(_cell(score.correct.total(), score.total.total()) for score in scores.values())]
-    console.table(["Class", *scores], [*rows, overall])
-    console.say(f"Wrote {out}: the best model, from step {result.best_step} of {result.steps}.")
+    mean = ["Mean of classes", *(f"{score.class_accuracy:.1%}" for score in scores.values())]
+    console.table(["Class", *scores], [*rows, overall, mean])
+    kept = (
+        "a head on the frozen backbone" if probe else f"the best model, from step {result.best_step} of {result.steps}"
+    )
+    console.say(f"Wrote {out}: {kept}.")
+    if result.steps < result.planned:
+        console.say(f"The same command goes on from here. To start again, delete {resume}.")
 
 
 def _cell(correct: int, total: int) -> str:
-    return f"{correct / total:.1%} of {total}" if total else "no images"
+    return f"{correct / total:.1%} of {total}" if total else "not tested"

@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,9 @@ from torch import Tensor
 from edgeunidg.errors import UserError, check_format, first_line
 from edgeunidg.files import write_whole
 from edgeunidg.images import Resize
+from edgeunidg.models.architectures import is_known
 from edgeunidg.models.classifier import Blueprint, Classifier, SourceStatistics, checksum
+from edgeunidg.models.importers.weights import other_format
 
 FORMAT_VERSION = 1
 _KEY = "edgeunidg"
@@ -41,6 +44,13 @@ def serialise(model: Classifier) -> bytes:
     return safetensors.torch.save(tensors, {_KEY: json.dumps(description)})
 
 
+def is_model_file(name: str) -> bool:
+    """As against another library's weights, or a name."""
+    with suppress(OSError, SafetensorError), safe_open(name, "pt") as file:
+        return _KEY in (file.metadata() or {})
+    return False
+
+
 def load_model(path: str | os.PathLike[str]) -> Classifier:
     """Open a file written by `train`, `import` or `save_model`."""
     path = Path(path)
@@ -58,18 +68,28 @@ def load_model(path: str | os.PathLike[str]) -> Classifier:
     except OSError as error:
         raise UserError(f"Cannot read the model {path}: {first_line(error)}. Check its permissions.") from error
     except (SafetensorError, ValueError, KeyError, TypeError, RuntimeError, AssertionError) as error:
+        if isinstance(error, SafetensorError):
+            _explain_other_kinds(path)
         raise UserError(
             f"{path} is damaged, or is not a model file ({first_line(error)}). Copy it again, or make a new one "
             "with `edgeunidg train` or `edgeunidg import`."
         ) from error
 
 
+def _explain_other_kinds(path: Path) -> None:
+    if path.suffix.lower() in (".pth", ".pt", ".ckpt", ".bin"):
+        raise UserError(f"{path} is torch's kind of file, not a model file. Make one of it with `edgeunidg import`.")
+    if kind := other_format(path):
+        exported = " If `export` wrote it, `stream` takes the folder that it is in." * ("ONNX" in kind)
+        raise UserError(f"{path} is {kind}, not a model file.{exported} `edgeunidg import` takes torch weights.")
+
+
 def _check_supported(path: Path, description: dict[str, Any]) -> None:
     check_format(path, description["format_version"], FORMAT_VERSION)
-    if description["architecture"] not in timm.list_models():
+    if not is_known(description["architecture"]):
         raise UserError(
             f"{path} needs the architecture {description['architecture']!r}, which timm {timm.__version__} "
-            "does not have. Upgrade timm."
+            "does not have. Upgrade timm and edgeunidg."
         )
 
 

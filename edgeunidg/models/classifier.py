@@ -1,4 +1,4 @@
-"""A timm encoder with a linear head, class names and preprocessing."""
+"""An encoder with a linear head, class names and preprocessing."""
 
 import hashlib
 import json
@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-import timm
 import torch
 from timm.layers import set_layer_config
 from torch import Tensor, nn
 
 from edgeunidg import files
 from edgeunidg.images import Resize
+from edgeunidg.models.architectures import build_network, find_heads
 from edgeunidg.models.surgery import swap_modules
 
 
@@ -62,8 +62,7 @@ class Classifier(nn.Module):
         self.register_buffer("scale", 1 / (255 * std), persistent=False)
         self.register_buffer("shift", -torch.tensor(blueprint.mean) / std, persistent=False)
         with set_layer_config(exportable=exportable):
-            build = timm.models.model_entrypoint(blueprint.architecture)
-            self.encoder: nn.Module = build(pretrained=False, **{**blueprint.arguments, "num_classes": 1})
+            self.encoder = build_network(blueprint.architecture, blueprint.arguments, 1)
         remove_heads(self.encoder)
         self.eval()
         with torch.no_grad():
@@ -104,19 +103,12 @@ def checksum(tensors: Mapping[str, Tensor]) -> str:
 
 
 def remove_heads(network: Any) -> list[Any]:
-    """Make a timm classifier give its pre-logits, and return the linear layers that were taken out.
+    """Make a classifier give its pre-logits, and return the linear layers that were taken out.
 
     A distilled model averages two heads. Each head's input then gets its own part of a feature
     vector twice as wide, so that one linear layer still gives the same logits.
     """
-    found = network.get_classifier()
-    heads = [
-        layer
-        for module in (found if isinstance(found, tuple) else (found,))
-        if module is not None
-        for layer in module.modules()
-        if isinstance(layer, nn.Linear | nn.Conv2d) and len(layer.weight) == network.num_classes
-    ]
+    heads = find_heads(network)
     parts = (nn.Identity() if len(heads) == 1 else _Part(index, len(heads)) for index in range(len(heads)))
     swap_modules(network, dict(zip(heads, parts, strict=True)))
     return heads

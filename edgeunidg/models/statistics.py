@@ -1,6 +1,6 @@
 """Measuring a model's source statistics."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor
@@ -11,8 +11,13 @@ from edgeunidg.models.classifier import Classifier, SourceStatistics
 
 
 @torch.no_grad()
-def measure(model: Classifier, batches: Iterable[tuple[Tensor, Tensor]]) -> SourceStatistics:
-    """Average over (images, class indices) in eval mode. A class with no images gets the pooled values."""
+def measure(
+    model: Classifier, batches: Iterable[tuple[Tensor, Tensor]], encode: Callable[[Tensor], Tensor] | None = None
+) -> SourceStatistics:
+    """Average over (images, class indices) in eval mode. A class with no images gets the pooled values.
+
+    `encode` stands in for an encoder that has no BatchNorm to watch.
+    """
     device = model.scale.device
     layers = model.batch_norms()
     # A layer that never runs keeps these zeros, and is never corrected either.
@@ -31,7 +36,7 @@ def measure(model: Classifier, batches: Iterable[tuple[Tensor, Tensor]]) -> Sour
     try:
         for images, labels in batches:
             moments.update({x: torch.zeros(3, len(images), x.num_features, device=device) for x in layers})
-            z = model.features(images.to(device))
+            z = (encode if encode and not layers else model.features)(images.to(device))
             columns = [moments[layer][order] for order in range(3) for layer in layers]
             sums.index_add_(0, labels, torch.cat([*columns, F.normalize(z), z], dim=1).cpu().double())
             counts += labels.bincount(minlength=len(counts))

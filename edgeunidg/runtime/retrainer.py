@@ -14,6 +14,8 @@ from edgeunidg.state.versions import Versions
 from edgeunidg.teaching.examples import ExampleFolder, check_enough
 from edgeunidg.types import Retrained
 
+_AFTER_ANSWERS = 200
+
 
 def retraining_job(model: Path, state: Path, config: PredictorConfig, data: Path | None = None) -> Job:
     """Its result has the fields of a `Retrained`."""
@@ -34,7 +36,8 @@ class Retrainer:
         self._running, self._closed = threading.Lock(), False
         self._job: Job | None = None
         self._tried = self._considered = dict[str, str]()
-        if config.retrain_after:
+        self._needed = config.retrain_after or (_AFTER_ANSWERS if config.teacher else None)
+        if self._needed:
             loader.check_retrainable()
             self._tried = versions.labels(max(versions.numbers(), default=0))
         if config.retrain_data and not config.retrain_data.is_dir():
@@ -51,7 +54,7 @@ class Retrainer:
 
     def consider(self, labels: dict[str, str]) -> None:
         """Start if enough labels are new since the last time, or one that it used then has been taken back."""
-        if (needed := self._config.retrain_after) and labels is not self._considered and not self._running.locked():
+        if (needed := self._needed) and labels is not self._considered and not self._running.locked():
             self._considered, now, before = labels, labels.items(), self._tried.items()
             if len(now - before) >= needed or before - now:
                 self._tried = labels

@@ -68,6 +68,10 @@ class ModelRunner:
             self._probation = Probation(self._autosave.resume(self.backend) if self._autosave else None)
             self.teacher.attach(self.backend)
             stack.callback(self.teacher.close)
+            if config.teacher:
+                from edgeunidg.runtime.field_teacher import FieldTeacher
+
+                stack.enter_context(closing(FieldTeacher(self.teacher, loader, config, self._report))).start()
             self._open = stack.pop_all()
         self.resumed, self._offset, self._revision = self.backend.progress(), Progress(0, 0, None, False), 0
         self._beside, self._unlearnt, self._skip_still = beside, 0, config.skip_still and self.backend.skips_repeats

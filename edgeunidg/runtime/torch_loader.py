@@ -17,7 +17,7 @@ from edgeunidg.config import PredictorConfig
 from edgeunidg.errors import UserError
 from edgeunidg.models.checkpoint import load_model, save_model
 from edgeunidg.models.classifier import Classifier, checksum
-from edgeunidg.models.pretrained import DEFAULT_MODEL, from_timm
+from edgeunidg.models.pretrained import DEFAULT_MODEL, from_classifier
 from edgeunidg.runtime.loading import Loader, ModelLike
 from edgeunidg.state.format import Owner
 from edgeunidg.state.versions import MODEL
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 def resolve_model(model: ModelLike) -> Classifier:
     if model is None:
-        return from_timm(DEFAULT_MODEL)[0]
+        return from_classifier(DEFAULT_MODEL)[0]
     if isinstance(model, str | os.PathLike):
         return load_model(model)
     if not isinstance(model, Classifier):

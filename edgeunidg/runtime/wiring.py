@@ -41,7 +41,7 @@ def open_feed(
     with ExitStack() as stack:
         for group in groups:
             loader = group.loader
-            for key in ("ask", "remote_teaching", "retrain_after"):
+            for key in ("ask", "remote_teaching", "retrain_after", "teacher"):
                 if getattr(group.config, key) and not group.config.state:
                     raise UserError(f"--{key.replace('_', '-')} needs a folder for the examples. Give --state too.")
             crops = {key: Crop(own.crop, key and f"{name}/{key}") for key, own in group.regions.items()}

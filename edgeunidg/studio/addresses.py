@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 
 from edgeunidg.errors import UserError
+from edgeunidg.folders import VIDEO_SUFFIXES
 from edgeunidg.streams.passwords import HIDDEN, Address
 from edgeunidg.streams.sources.camera_plan import plan_camera
-from edgeunidg.streams.sources.video import SUFFIXES
 
 _LOCAL = re.compile(r"camera|[0-9]{1,4}|/dev/video[0-9]+|/dev/v4l/by-(id|path)/[\w:.-]+|csi://[0-9]+")
 
@@ -18,7 +18,7 @@ def check_source(source: str, password: str | None) -> None:
         raise UserError("A GStreamer pipeline cannot be given here. Write it into the site file yourself.")
     if _LOCAL.fullmatch(source) or re.match(r"[a-zA-Z]\w+://", source):
         plan_camera(source, password)
-    elif Path(source).suffix.lower() not in SUFFIXES:
+    elif Path(source).suffix.lower() not in VIDEO_SUFFIXES:
         raise UserError(
             "That is neither a camera nor a video. Give an address that starts with rtsp:// or http://, "
             "the word camera for a USB one, or the path of a video such as clip.mp4."

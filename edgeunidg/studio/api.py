@@ -8,10 +8,10 @@ from typing import Any
 
 from edgeunidg.config import Config, SiteConfig
 from edgeunidg.errors import Forbidden, UserError
+from edgeunidg.folders import VIDEO_SUFFIXES
 from edgeunidg.images import jpeg
 from edgeunidg.streams.sinks.broker import Broker
 from edgeunidg.streams.sinks.monitor import Monitor
-from edgeunidg.streams.sources.video import SUFFIXES
 from edgeunidg.streams.web.api import Api
 from edgeunidg.studio import overview
 from edgeunidg.studio.addresses import without_secrets
@@ -162,7 +162,7 @@ class Studio:
         return {"current": subject.versions.current(), "versions": reports(subject)}
 
     def _files(self, fields: Mapping[str, Any]) -> Answer:
-        videos = sorted(path.name for path in Path().iterdir() if path.suffix.lower() in SUFFIXES)
+        videos = sorted(path.name for path in Path().iterdir() if path.suffix.lower() in VIDEO_SUFFIXES)
         return {"models": self._editable().model_files(), "videos": videos}
 
     def _snapshot(self, fields: Mapping[str, Any]) -> Answer:

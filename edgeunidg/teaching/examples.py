@@ -12,14 +12,15 @@ from urllib.parse import unquote
 from edgeunidg.classes import ClassNames
 from edgeunidg.errors import UserError
 from edgeunidg.files import cannot_write, sync_folder, write_whole
-from edgeunidg.images import find_images
+from edgeunidg.folders import find_images, is_hidden
+from edgeunidg.images import read_image
 from edgeunidg.teaching.pictures import ID, Picture, make_id, read_origin
 from edgeunidg.types import Example
 
 FOLDER = "examples"
 FOLDS = 3
 """Retraining tests itself on this many parts of the new examples."""
-_UNSAFE = re.compile(r'^\.|^_(?=_MACOSX)|[/\\:*?"<>|]|%(?=[0-9A-Fa-f]{2})|\.$')  # on some file system, or as a name
+_UNSAFE = re.compile(r'^\.|[/\\:*?"<>|]|%(?=[0-9A-Fa-f]{2})|\.$')  # on some file system, or as a name
 
 
 def as_label(label: object) -> str:
@@ -56,7 +57,8 @@ def _when(example: Example) -> float:
 
 
 def _folder_name(label: str) -> str:
-    return _UNSAFE.sub(lambda unsafe: f"%{ord(unsafe[0]):02X}", label)
+    name = _UNSAFE.sub(lambda unsafe: f"%{ord(unsafe[0]):02X}", label)
+    return f"%{ord(name[0]):02X}{name[1:]}" if is_hidden(name) else name
 
 
 class ExampleFolder:
@@ -86,9 +88,9 @@ class ExampleFolder:
     def add(self, picture: Picture, label: str, who: str | None) -> Example:
         """If it is there already, its label changes."""
         if picture.id in self.examples():
-            return self.relabel(picture.id, label)
+            return self.relabel(picture.id, label, who)
         content = replace(picture, origin=replace(picture.origin, who=who, taught=time.time())).png()
-        if (sum(size for *_, size in self._read) + len(content)) / 1e6 > self._room_mb:
+        if self.share_of_room(len(content)) > 1:
             raise UserError(
                 f"The examples in {self.path} fill their {self._room_mb:g} MB, and this one was not kept. "
                 "Withdraw some, or raise --examples-room."
@@ -96,8 +98,13 @@ class ExampleFolder:
         write_whole(path := self.path / _folder_name(label) / f"{picture.id}.png", content)
         return self._example(path)
 
-    def relabel(self, id: str, label: str) -> Example:
-        old = self.find(id).path
+    def share_of_room(self, more: int = 0) -> float:
+        """That they took when they were last listed, with so many `more` bytes."""
+        return (sum(size for *_, size in self._read) + more) / 1e6 / self._room_mb
+
+    def relabel(self, id: str, label: str, who: str | None = None) -> Example:
+        """A teacher model's example becomes this person's."""
+        old = (example := self.find(id)).path
         new = self.path / _folder_name(label) / f"{id}{old.suffix}"
         try:
             new.parent.mkdir(exist_ok=True)
@@ -106,6 +113,8 @@ class ExampleFolder:
             raise cannot_write(new, error) from error
         sync_folder(new.parent)
         self._left(old.parent)
+        if example.by_model:
+            write_whole(new, Picture(read_image(new), replace(example.origin, who=who, taught=time.time())).png())
         return self._example(new)
 
     def withdraw(self, id: str) -> Example:

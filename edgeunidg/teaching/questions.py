@@ -67,6 +67,9 @@ class Questions:
         return waiting
 
     def listed(self) -> list[Picture]:
+        return [x.picture for x in self.ranked()]
+
+    def ranked(self) -> list[Candidate]:
         """The best first. Each counts for less the more it is like one before it, and every fifth is an audit."""
         audits: list[Candidate] = []
         for audit in filter(None, self._audits):
@@ -79,7 +82,7 @@ class Questions:
             left = {x: worth * (1 - float(kernel(x.z @ best.z)) ** 2) for x, worth in left.items() if x is not best}
         for number, audit in enumerate(audits, 1):
             order.insert(number * _AUDIT_EVERY - 1, audit)
-        return [x.picture for x in order]
+        return order
 
     def _worth(self, z: Floats, probabilities: Floats) -> Floats:
         unknown = np.ones(len(z), np.float32)

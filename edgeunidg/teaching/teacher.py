@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -19,13 +20,14 @@ from edgeunidg.teaching.familiarity import Strangeness
 from edgeunidg.teaching.memory import Memory, directions
 from edgeunidg.teaching.pictures import Picture, kept
 from edgeunidg.teaching.question_folder import QuestionFolder
-from edgeunidg.teaching.questions import Questions
+from edgeunidg.teaching.questions import Candidate, Questions
 from edgeunidg.teaching.recent import RecentFrames
-from edgeunidg.types import Example, Floats, Origin, Pixels, Prediction
+from edgeunidg.types import BY_MODEL, Example, Floats, Origin, Pixels, Prediction
 
 log = logging.getLogger(__name__)
 
-_REMEMBERED = 500  # the newest examples; retraining uses all
+_REMEMBERED = 500  # the newest examples, people's before a model's; retraining uses all
+_OVERRULING = 0.8  # the cosine within which a person's label sets aside a model's that differs
 _POLL_S = 0.5
 _SHOWN = 200  # questions that can still be answered after leaving the queue
 
@@ -39,13 +41,14 @@ class Teacher:
         self._folder, self._disk = ExampleFolder(state, config.examples_room), threading.Lock()
         self._queue, self._asking = Questions(config.seed), threading.Lock()
         self._shown: dict[str, Picture] = {}
-        self._saved = QuestionFolder(state) if config.ask and config.state else None
+        self._saved = QuestionFolder(state) if config.asks and config.state else None
         self._recent = RecentFrames() if config.remote_teaching else None
         self.remote = config.remote_teaching
-        self.asks, self._stamp, self._poll_at = config.ask, self._folder.stamp(), 0.0
+        self.asks, self._stamp, self._poll_at = config.asks, self._folder.stamp(), 0.0
         self._examples = self._folder.examples()
         self._absorbed: dict[str, Example] | None = None
         self.memory: Memory | None = None
+        self.overruled: set[str] = set()
 
     def attach(self, backend: Backend) -> None:
         """The first backend, or that of another version of the model."""
@@ -69,8 +72,11 @@ class Teacher:
         if (examples := self._examples) is self._absorbed:
             return False
         self._absorbed, (named, self.classes) = examples, spell(examples.values(), self._backend.classes)
-        self._seen = {x.id: self._seen[x.id] if x.id in self._seen else self._study(x) for x in named[-_REMEMBERED:]}
-        rows = [(*seen, self.classes.index(x.label)) for x in named if (seen := self._seen.get(x.id))]
+        remembered = sorted(named, key=lambda x: not x.by_model)[-_REMEMBERED:]
+        self._seen = {x.id: self._seen[x.id] if x.id in self._seen else self._study(x) for x in remembered}
+        studied = [(x, seen) for x in remembered if (seen := self._seen[x.id])]
+        self.overruled = _overruled([(x, seen[0]) for x, seen in studied])
+        rows = [(*seen, self.classes.index(x.label)) for x, seen in studied if x.id not in self.overruled]
         self.memory, self.labels = None, {x.id: x.label for x in named}
         if rows:
             z, predicted, labels = map(np.stack, zip(*rows, strict=True))
@@ -105,9 +111,32 @@ class Teacher:
             picture = self._shown.get(picture, picture) if isinstance(picture, str) else picture
         with self._disk:
             folder, name = self._folder, spelt(name, self.examples()[1])
-            done = folder.relabel(picture, name) if isinstance(picture, str) else folder.add(picture, name, who)
+            done = folder.relabel(picture, name, who) if isinstance(picture, str) else folder.add(picture, name, who)
             self._examples = self._folder.examples()
         return done
+
+    def answer(self, picture: Picture, label: str, model: str) -> None:
+        """`teach`, for a teacher model. It never changes a label, and its answer is never an audit."""
+        with self._disk:
+            if picture.id not in self._folder.examples():
+                marked = replace(picture, origin=replace(picture.origin, audit=False, model_label=label))
+                self._folder.add(marked, label, BY_MODEL + model)
+            self._examples = self._folder.examples()
+
+    def take_back(self, id: str) -> None:
+        """Withdraw a model's answer, unless a person has meanwhile made it their own."""
+        with self._disk:
+            if (example := self._folder.examples().get(id)) and example.by_model:
+                self._folder.withdraw(id)
+            self._examples = self._folder.examples()
+
+    def share_of_room(self) -> float:
+        return self._folder.share_of_room()
+
+    def doubtful(self) -> list[Candidate]:
+        """The questions that are no audits, the best first."""
+        with self._asking:
+            return [x for x in self._queue.ranked() if not (x.picture.origin.audit or x.picture.id in self._examples)]
 
     def withdraw(self, id: str) -> Example:
         with self._disk:
@@ -182,3 +211,12 @@ class Teacher:
         features, logits = self._backend.examine([self._backend.resize(image)])
         with np.errstate(invalid="ignore"):
             return self.directions(features)[0], softmax(np, logits)[0]
+
+
+def _overruled(studied: Sequence[tuple[Example, Floats]]) -> set[str]:
+    """The ids of a model's answers that are much like a picture to which a person gave another label."""
+    people, answers = ([pair for pair in studied if pair[0].by_model == side] for side in (False, True))
+    if not (people and answers):
+        return set()
+    near = np.stack([z for _, z in answers]) @ np.stack([z for _, z in people]).T >= _OVERRULING
+    return {answers[i][0].id for i, j in np.argwhere(near) if answers[i][0].label != people[j][0].label}

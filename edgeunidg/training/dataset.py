@@ -1,4 +1,4 @@
-"""Labelled folders, and their seeded split."""
+"""Labelled images, their seeded split, and batches of them."""
 
 import logging
 import random
@@ -14,11 +14,12 @@ import torch
 from torch import Tensor
 
 from edgeunidg.errors import UnreadableImage, UserError, suggest
-from edgeunidg.images import Resize, find_images, read_image
+from edgeunidg.images import Resize, read_image
 from edgeunidg.types import Pixels
 
 log = logging.getLogger(__name__)
 
+TRAIN, VALIDATION, TEST = "train", "validation", "test"
 VALIDATION_SHARE = 0.2
 _QUEUED = 1024  # a pool would otherwise hold a task for every image at once
 
@@ -29,26 +30,26 @@ class Example:
     label: str
     domain: str
     """Empty in a plain folder of classes."""
+    split: str = ""
+    """Empty unless the dataset gives its own splits."""
 
 
-def read_folder(folder: Path) -> list[Example]:
-    """Every image in `class/image` or `domain/class/image`."""
-    layouts = "Arrange it as class/image or domain/class/image."
-    if not folder.is_dir():
-        raise UserError(f"The data folder {folder} {'is a file' if folder.exists() else 'does not exist'}. {layouts}")
-    by_depth: dict[int, list[Path]] = defaultdict(list)
-    for path in find_images(folder):
-        by_depth[len(path.relative_to(folder).parts)].append(path)
-    loose = by_depth.pop(1, [])
-    if not by_depth:
-        raise UserError(f"{folder} has no images{' inside class folders' if loose else ''}. {layouts}")
-    depth = max(by_depth, key=lambda depth: len(by_depth[depth]))
-    if len(by_depth) > 1 or depth > 3:
-        odd = next((paths[0] for other, paths in by_depth.items() if other != depth), by_depth[depth][0])
-        raise UserError(f"Cannot tell the class of {odd} from its depth in {folder}. {layouts}")
-    if loose:
-        log.warning("Ignoring %d image(s) outside any class folder, such as %s.", len(loose), loose[0])
-    return [Example(p, p.parent.name, p.parent.parent.name if depth == 3 else "") for p in by_depth[depth]]
+@dataclass(frozen=True)
+class Splits:
+    training: Sequence[Example]
+    validation: Sequence[Example]
+    test: Sequence[Example]
+    unlabelled: Sequence[Example] = ()
+
+    def stamp(self) -> list[object]:
+        """Differs once an image that is learnt from has changed."""
+        parts = self.training, self.validation, self.unlabelled
+        return [[(x.path.name, x.label, x.path.stat().st_size) for x in part] for part in parts]
+
+
+def class_indices(examples: Sequence[Example], classes: Sequence[str]) -> Tensor:
+    index = {name: i for i, name in enumerate(classes)}
+    return torch.tensor([index[example.label] for example in examples])
 
 
 def hold_out(examples: Sequence[Example], domain: str | None) -> tuple[list[Example], list[Example]]:
@@ -65,10 +66,12 @@ def hold_out(examples: Sequence[Example], domain: str | None) -> tuple[list[Exam
 
 
 def split(examples: Sequence[Example], seed: int, group: str | None = None) -> tuple[list[Example], list[Example]]:
-    """80% for training and 20% for validation, within each domain and class.
+    """The dataset's own training and validation images, or else 80% and 20% within each domain and class.
 
     Images whose names give the same match of the pattern `group` stay on one side.
     """
+    if given := [example for example in examples if example.split == VALIDATION]:
+        return [example for example in examples if example.split == TRAIN], given
     try:
         pattern = re.compile(group) if group else None
     except re.error as error:
@@ -89,7 +92,7 @@ def split(examples: Sequence[Example], seed: int, group: str | None = None) -> t
 
 def _clip(path: Path, pattern: re.Pattern[str] | None) -> str:
     if pattern is None:
-        return path.name
+        return str(path)
     match = pattern.search(path.name)
     if match is None:
         raise UserError(f"--group {pattern.pattern!r} does not match {path}. It must match every file's name.")

@@ -1,6 +1,5 @@
 """A first model from a few examples, with no settings to choose. docs/page.md gives the recipe."""
 
-import math
 import random
 from collections.abc import Sequence
 from copy import deepcopy
@@ -9,10 +8,10 @@ from statistics import median
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image
 
 from edgeunidg import types
 from edgeunidg.errors import UserError
+from edgeunidg.images import decoded_bytes
 from edgeunidg.likeness import near_copies
 from edgeunidg.models.classifier import Classifier
 from edgeunidg.models.pretrained import DEFAULT_MODEL, from_backbone
@@ -87,8 +86,4 @@ def _start(backbone: str | None, classes: Sequence[str], size: int) -> tuple[Cla
 
 
 def _size(examples: Sequence[Example]) -> int:
-    sides = []
-    for example in examples:
-        with Image.open(example.path) as image:
-            sides.append(math.sqrt(image.width * image.height))
-    return _LARGE if median(sides) > 2 * _LARGE else _SMALL
+    return _LARGE if median(decoded_bytes(x.path) / 3 for x in examples) > (2 * _LARGE) ** 2 else _SMALL

@@ -1,46 +1,33 @@
-"""Training a source model with DomainBed's recipe, plus weight averaging."""
+"""From a labelled folder and a recipe to a source model."""
 
 import logging
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
-from copy import deepcopy
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import torch
-from torch import Tensor
-from torch.nn import functional as F
-from torch.nn.modules.batchnorm import _BatchNorm
 
 from edgeunidg.backends.devices import choose_device
-from edgeunidg.errors import UserError
+from edgeunidg.errors import UserError, some
+from edgeunidg.files import short_hash
+from edgeunidg.folders import scan
+from edgeunidg.models.checkpoint import load_model
 from edgeunidg.models.classifier import Classifier
 from edgeunidg.models.pretrained import from_backbone
-from edgeunidg.training.augment import augment
-from edgeunidg.training.dataset import Example, batches, hold_out, read_folder, readable, split
+from edgeunidg.training.dataset import TEST, Example, Splits, class_indices, hold_out, readable, split
+from edgeunidg.training.defaults import fitted_schedule, fitted_size
+from edgeunidg.training.descent import Best, Descent
+from edgeunidg.training.distillation import consult
+from edgeunidg.training.features import FrozenFeatures
 from edgeunidg.training.importing import add_statistics
-from edgeunidg.training.loader import training_batches
-from edgeunidg.training.penalties import TRAINERS, make_penalty
+from edgeunidg.training.layout import survey
+from edgeunidg.training.probing import fit_head
 from edgeunidg.training.recipe import Recipe
+from edgeunidg.training.scoring import Score, evaluate
 
 log = logging.getLogger(__name__)
-
-VALIDATE_EVERY = 300
-AVERAGE_DECAY = 0.998
-
-
-@dataclass(frozen=True)
-class Score:
-    """Images, and correct answers, by class."""
-
-    total: Counter[str] = field(default_factory=Counter)
-    correct: Counter[str] = field(default_factory=Counter)
-
-    @property
-    def accuracy(self) -> float:
-        return self.correct.total() / max(1, self.total.total())
 
 
 @dataclass(frozen=True)
@@ -50,15 +37,11 @@ class Trained:
     holdout: Score | None
     best_step: int
     steps: int
-    """Fewer than the recipe's after a Ctrl-C."""
+    """Fewer than `planned` after a Ctrl-C. A probe takes none."""
     validation_examples: Sequence[Example] = field(default=(), repr=False)
-
-
-@dataclass(frozen=True)
-class _Checkpoint:
-    step: int
-    score: Score
-    weights: dict[str, Tensor]
+    test: Score | None = None
+    """On the dataset's own test split."""
+    planned: int = 0
 
 
 def train(
@@ -68,117 +51,102 @@ def train(
     device: str = "auto",
     workers: int | None = None,
     on_step: Callable[[int, float | None], None] = lambda step, best: None,
+    on_progress: Callable[[str, int, int], None] = lambda stage, done, total: None,
+    resume: str | os.PathLike[str] | None = None,
+    score_holdout: bool = True,
 ) -> Trained:
-    """Train on a labelled folder. Ctrl-C ends it early, with the best model so far."""
+    """Train on a labelled folder. Ctrl-C ends it early, with the best model so far.
+
+    Progress is kept in the file `resume`, and the same call goes on from there. The file is deleted at the end.
+    """
     recipe, chosen = recipe or Recipe(), choose_device(device)
-    cuda = chosen.type == "cuda"
-    source, target = hold_out(read_folder(Path(data)), recipe.holdout)
-    with torch.random.fork_rng(devices=[chosen] if cuda else []):
+    source, target = hold_out(survey(Path(data), recipe.layout).report(), recipe.holdout)
+    classes = list(dict.fromkeys(example.label for example in source))
+    teacher = _placed(load_model(recipe.teacher), chosen) if recipe.teacher else None
+    with torch.random.fork_rng(devices=[chosen] if chosen.type == "cuda" else []):
         torch.manual_seed(recipe.seed % 2**63)
-        classes = list(dict.fromkeys(example.label for example in source))
         model = from_backbone(recipe.backbone, classes, recipe.size, pretrained=recipe.pretrained)
-        training, validation = split(readable(source), recipe.seed, recipe.group)
-        _check_split(classes, training, validation)
-        model = model.to(chosen, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        if workers is None:
-            workers = min(12, (os.cpu_count() or 1) - 1) if cuda else 0
-        best, steps = _fit(model, recipe, training, validation, workers, on_step)
+        splits = _divide(source, classes, recipe)
+        if size := fitted_size(recipe, model, splits.training):
+            model = from_backbone(recipe.backbone, classes, size, pretrained=recipe.pretrained)
+        model = _placed(model, chosen)
+        schedule, encode = fitted_schedule(recipe, model, splits), None
+        on_images = _counting(on_progress, len(splits.training) + len(splits.validation) + len(splits.unlabelled))
+        if recipe.probe:
+            encode, steps = FrozenFeatures(model, mixed_precision=recipe.mixed_precision), 0
+            best = _probe(model, encode, splits, on_images, balance=schedule.balance)
+        else:
+            lessons = consult(teacher, model, splits, recipe.mixed_precision, on_images) if teacher else None
+            descent, file = Descent(model, recipe, schedule, splits, lessons), Path(resume) if resume else None
+            if workers is None:
+                workers = min(12, (os.cpu_count() or 1) - 1) if chosen.type == "cuda" else 0
+
+            def report(step: int, accuracy: float | None) -> None:
+                on_step(step, accuracy)
+                on_progress("training", step, schedule.steps)
+
+            key = short_hash([recipe, schedule, splits.stamp(), model.fingerprint(), teacher and teacher.fingerprint()])
+            best, steps = descent.run(workers, report, file, key), descent.step
     model.load_state_dict(best.weights)
-    add_statistics(model, training, recipe.seed)
-    model.provenance = {"trained_with": asdict(recipe), "step": best.step, "validation": best.score.accuracy}
-    holdout = evaluate(model, [e for e in target if e.label in classes]) if target else None
-    return Trained(model.cpu(), best.score, holdout, best.step, steps, validation)
+    add_statistics(model, splits.training, recipe.seed, encode)
+    used = asdict(recipe) | {"size": model.resize.height} | ({} if recipe.probe else asdict(schedule))
+    model.provenance = {"trained_with": used, "step": best.step, "validation": best.score.accuracy}
+    unseen = [x for x in target if x.label in classes and score_holdout], splits.test
+    holdout, test = (evaluate(model, part, encode) if part else None for part in unseen)
+    if resume and not recipe.probe and steps == schedule.steps:
+        Path(resume).unlink(missing_ok=True)
+    return Trained(model.cpu(), best.score, holdout, best.step, steps, splits.validation, test, schedule.steps)
 
 
-def _check_split(classes: Sequence[str], training: Sequence[Example], validation: Sequence[Example]) -> None:
+def _placed(model: Classifier, device: torch.device) -> Classifier:
+    return model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def _counting(on_progress: Callable[[str, int, int], None], total: int) -> Callable[[int], None]:
+    done = 0
+
+    def count(images: int) -> None:
+        nonlocal done
+        on_progress("reading the images' features", done := done + images, total)
+
+    return count
+
+
+def _divide(source: Sequence[Example], classes: Sequence[str], recipe: Recipe) -> Splits:
+    training, validation = split(readable([x for x in source if x.split != TEST]), recipe.seed, recipe.group)
     if len(classes) < 2:
         raise UserError(f"There is only one class, {classes[0]!r}. Add a folder for another, such as 'empty'.")
-    present = {example.label for example in training}
-    if empty := [name for name in classes if name not in present]:
+    counts = Counter(example.label for example in training)
+    if empty := [name for name in classes if not counts[name]]:
         raise UserError(f"The class {empty[0]!r} has no readable image. Add some, or remove its folder.")
     if not validation:
         raise UserError("Nothing is left to validate on. Give a class at least two images (or groups, with --group).")
+    if untested := sorted(counts.keys() - {example.label for example in validation}):
+        named = some(f"{name!r} ({counts[name]} for training)" for name in untested)
+        log.warning("No image is left to validate on for %s, so its accuracy is unknown. Add more.", named)
+    splits = Splits(training, validation, [x for x in source if x.split == TEST])
+    return replace(splits, unlabelled=_unlabelled(Path(recipe.unlabelled), source)) if recipe.unlabelled else splits
 
 
-def _fit(
-    model: Classifier,
-    recipe: Recipe,
-    training: Sequence[Example],
-    validation: Sequence[Example],
-    workers: int,
-    on_step: Callable[[int, float | None], None],
-) -> tuple[_Checkpoint, int]:
-    device = model.scale.device
-    cuda = device.type == "cuda"
-    average = deepcopy(model).eval()
-    averaged, current = ([t for t in m.state_dict().values() if t.is_floating_point()] for m in (average, model))
-    penalty = make_penalty(recipe.trainer, model, len({example.domain for example in training}))
-    weight = TRAINERS[recipe.trainer] if recipe.penalty is None else recipe.penalty
-    own = [parameter for parameter in penalty.parameters() if parameter.requires_grad]
-    groups: list[dict[str, Any]] = [{"params": model.parameters()}, {"params": own, "lr": 10 * recipe.lr}]
-    # Not fused: older torch then refuses a gradient whose strides differ from its weight's (pytorch issue 106951).
-    optimiser = torch.optim.Adam(groups, recipe.lr)
-    scaler = torch.amp.GradScaler(device.type, enabled=cuda)
-    loader = training_batches(
-        training,
-        model.classes,
-        model.resize,
-        size=recipe.batch_size,
-        steps=recipe.steps,
-        seed=recipe.seed,
-        workers=workers,
-        device=device,
+def _unlabelled(folder: Path, labelled: Sequence[Example]) -> list[Example]:
+    if not folder.is_dir():
+        raise UserError(f"--unlabelled {folder} is not a folder. Give one with images.")
+    listing, known = scan(folder), {x.path.resolve() for x in labelled}
+    found = readable([Example(path, "", "/unlabelled") for path in listing.images if path.resolve() not in known])
+    if not found:
+        raise UserError(f"--unlabelled {folder} has no readable image that is not in --data.{listing.remarks()}")
+    log.info("Read %d unlabelled images from %s.%s", len(found), folder, listing.remarks())
+    return found
+
+
+def _probe(
+    model: Classifier, encode: FrozenFeatures, splits: Splits, on_images: Callable[[int], None], *, balance: bool
+) -> Best:
+    training, validation = (
+        (encode.of(part, on_images), class_indices(part, model.classes).to(model.scale.device))
+        for part in (splits.training, splits.validation)
     )
-    best: _Checkpoint | None = None
-    step = validated = 0
-    for layer in model.train().modules():
-        if recipe.batch_norm == "frozen" and isinstance(layer, _BatchNorm):
-            layer.eval()
-    try:
-        for images, labels in loader:
-            images = augment(images, flip=recipe.flip)
-            with torch.autocast(device.type, torch.float16, enabled=cuda):
-                features, extra = penalty(model, images)
-                loss = F.cross_entropy(model.head(features), labels) + weight * extra
-            optimiser.zero_grad()
-            scaler.scale(loss).backward()
-            scaler.step(optimiser)
-            scaler.update()
-            step += 1
-            # The average starts short, or a short run would be mostly its starting weights.
-            torch._foreach_lerp_(averaged, current, 1 - recipe.average * min(AVERAGE_DECAY, step / (step + 9)))
-            if step % VALIDATE_EVERY == 0:
-                best, validated = _better(best, average, step, validation), step
-            on_step(step, best.score.accuracy if best else None)
-    except KeyboardInterrupt:
-        if step == 0:
-            raise
-        log.warning("Stopped at step %d. Finishing the best model so far; another Ctrl-C discards it.", step)
-    if validated != step:
-        best = _better(best, average, step, validation)
-    if best is None:
-        raise UserError(f"Training diverged at a learning rate of {recipe.lr:g}. Give a lower --lr.")
-    return best, step
-
-
-def _better(
-    best: _Checkpoint | None, model: Classifier, step: int, validation: Sequence[Example]
-) -> _Checkpoint | None:
-    weights = model.state_dict()
-    if not all(tensor.isfinite().all() for tensor in (*weights.values(), model(model.blank(1)))):
-        return best
-    score = evaluate(model, validation)
-    if best is not None and score.accuracy < best.score.accuracy:
-        return best
-    return _Checkpoint(step, score, deepcopy(weights))
-
-
-@torch.no_grad()
-def evaluate(model: Classifier, examples: Sequence[Example]) -> Score:
-    model.eval()
-    score = Score()
-    for images, labels in batches(examples, model.classes, model.resize):
-        guesses = model(images.to(model.scale.device)).argmax(1).cpu()
-        score.total.update(model.classes[index] for index in labels.tolist())
-        score.correct.update(model.classes[index] for index in labels[guesses == labels].tolist())
-    return score
+    if not all(features.isfinite().all() for features, _ in (training, validation)):
+        raise UserError("The backbone gives values that are not finite. Try --no-mixed-precision, or another.")
+    model.head = fit_head(training, validation, len(model.classes), balance=balance)
+    return Best(0, evaluate(model, splits.validation, encode), model.state_dict())

@@ -1,19 +1,22 @@
-"""Turning a timm classifier into a model, and choosing the images for its source statistics."""
+"""Turning another library's classifier into a model, and choosing the images for its source statistics."""
 
 import logging
 import os
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from torch import Tensor
+
 from edgeunidg.backends.devices import choose_device
 from edgeunidg.classes import ClassNames
-from edgeunidg.errors import UserError
+from edgeunidg.errors import UserError, some
 from edgeunidg.models.classifier import Classifier
-from edgeunidg.models.pretrained import from_timm
+from edgeunidg.models.pretrained import from_classifier
 from edgeunidg.models.statistics import measure
-from edgeunidg.training.dataset import Example, batches, by_domain_and_class, hold_out, read_folder
+from edgeunidg.training.dataset import TEST, Example, batches, by_domain_and_class, hold_out
+from edgeunidg.training.layout import survey
 
 log = logging.getLogger(__name__)
 
@@ -27,31 +30,54 @@ def import_model(
     holdout: str | None = None,
     device: str = "auto",
     seed: int = 0,
+    classes: Sequence[str] | None = None,
+    size: int | None = None,
+    layout: str = "auto",
 ) -> Classifier:
-    """Any timm classifier, with source statistics if `data` has images like those it was trained on."""
+    """With source statistics if `data` has images like those it was trained on. `classes` names its outputs."""
     if data is None and holdout is not None:
         raise UserError("--holdout names a domain of --data. Give --data too.")
     chosen = choose_device(device)
-    examples = [] if data is None else hold_out(read_folder(Path(data)), holdout)[0]
-    model, aliases = from_timm(str(name))
+    found = [] if data is None else hold_out(survey(Path(data), layout).report(), holdout)[0]
+    examples = [example for example in found if example.split != TEST]
+    model, aliases = from_classifier(str(name), size)
+    if classes is not None:
+        if len(classes) != len(model.classes) or len(set(classes)) != len(classes):
+            raise UserError(f"The model has {len(model.classes)} outputs. Give --classes a different name for each.")
+        model.classes, aliases = tuple(classes), None
+    elif aliases is None:
+        model.classes = _names_of_folders(model.classes, examples)
+    log.info("%s has %d classes: %s.", name, len(model.classes), some(model.classes))
     if examples:
         add_statistics(model.to(chosen), match_classes(examples, model.classes, aliases), seed)
     return model.cpu()
 
 
-def add_statistics(model: Classifier, examples: Sequence[Example], seed: int) -> None:
+def _names_of_folders(numbers: tuple[str, ...], examples: Sequence[Example]) -> tuple[str, ...]:
+    """For a model that came with no names. Folders named 0, 1, 2 and so on are taken at their word."""
+    folders = tuple(sorted({example.label for example in examples}))
+    if len(folders) == len(numbers) and None in map(ClassNames(numbers).find, folders):
+        log.warning("The model has no class names. They are taken to be the folders', sorted as by ImageFolder.")
+        return folders
+    log.warning("The model has no class names, so they are numbers. Give --classes to name them.")
+    return numbers
+
+
+def add_statistics(
+    model: Classifier, examples: Sequence[Example], seed: int, encode: Callable[[Tensor], Tensor] | None = None
+) -> None:
     """Measure the model's source statistics on a seeded sample of each class and domain."""
     rng = random.Random(seed)
     cells = by_domain_and_class(examples).values()
     sample = [e for cell in cells for e in rng.sample(cell, min(len(cell), IMAGES_PER_CLASS))]
-    model.statistics = measure(model, batches(sample, model.classes, model.resize))
+    model.statistics = measure(model, batches(sample, model.classes, model.resize), encode)
     missing = [name for name, count in zip(model.classes, model.statistics.counts, strict=True) if not count]
     if missing:
-        log.warning("%d class(es) have no images and get pooled statistics: %s.", len(missing), _some(missing))
+        log.warning("%d class(es) have no images and get pooled statistics: %s.", len(missing), some(missing))
 
 
 def match_classes(
-    examples: Sequence[Example], classes: Sequence[str], aliases: dict[str, int] | None = None
+    examples: Sequence[Example], classes: Sequence[str], aliases: Mapping[str, int] | None = None
 ) -> list[Example]:
     """The examples whose folders name a class, labelled with the model's spelling of it."""
     names = ClassNames(classes, aliases)
@@ -59,13 +85,9 @@ def match_classes(
     unknown = [label for label, index in found.items() if index is None]
     if len(unknown) == len(found):
         raise UserError(
-            f"No class folder ({_some(unknown)}) is named after a class of the model ({_some(classes)}). "
+            f"No class folder ({some(unknown)}) is named after a class of the model ({some(classes)}). "
             "Rename the folders, or train a model for these classes with `edgeunidg train`."
         )
     if unknown:
-        log.warning("Ignoring %d folder(s) that name no class of the model: %s.", len(unknown), _some(unknown))
+        log.warning("Ignoring %d folder(s) that name no class of the model: %s.", len(unknown), some(unknown))
     return [replace(e, label=classes[index]) for e in examples if (index := found[e.label]) is not None]
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")

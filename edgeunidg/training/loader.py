@@ -2,6 +2,7 @@
 
 import random
 import signal
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
@@ -13,35 +14,33 @@ from torch.utils.data import DataLoader, Dataset
 from edgeunidg.images import Resize, read_image
 from edgeunidg.training.augment import random_crop
 from edgeunidg.training.dataset import Example
+from edgeunidg.training.recipe import Schedule
 
 
 class _Steps(Dataset[tuple[Tensor, Tensor]]):
-    def __init__(
-        self,
-        examples: Sequence[Example],
-        classes: Sequence[str],
-        resize: Resize,
-        size: int,
-        steps: int,
-        seed: int,
-    ) -> None:
+    def __init__(self, examples: Sequence[Example], resize: Resize, schedule: Schedule, seed: int) -> None:
         domains = dict.fromkeys(example.domain for example in examples)
-        self._domains = [[example for example in examples if example.domain == domain] for domain in domains]
-        self._index = {name: i for i, name in enumerate(classes)}
-        self._resize, self._size, self._steps, self._seed = resize, size, steps, seed
-
-    def __len__(self) -> int:
-        return self._steps
+        self._domains = [[row for row, x in enumerate(examples) if x.domain == domain] for domain in domains]
+        if schedule.balance:
+            self._domains = [_balanced(rows, examples) for rows in self._domains]
+        self._examples, self._resize, self._size, self._seed = examples, resize, schedule.batch_size, seed
 
     def __getitem__(self, step: int) -> tuple[Tensor, Tensor]:
-        chosen = []
+        rows = []
         for number, domain in enumerate(self._domains):
             for drawn in range(step * self._size, (step + 1) * self._size):
                 epoch, place = divmod(drawn, len(domain))
-                chosen.append(domain[_order(f"{self._seed}/{number}/{epoch}", len(domain))[place]])
+                rows.append(domain[_order(f"{self._seed}/{number}/{epoch}", len(domain))[place]])
         rng = random.Random(f"{self._seed}/{step}")
-        images = [self._resize(random_crop(read_image(example.path), rng)) for example in chosen]
-        return torch.from_numpy(np.stack(images)), torch.tensor([self._index[e.label] for e in chosen])
+        images = [self._resize(random_crop(read_image(self._examples[row].path), rng)) for row in rows]
+        return torch.from_numpy(np.stack(images)), torch.tensor(rows)
+
+
+def _balanced(rows: Sequence[int], examples: Sequence[Example]) -> list[int]:
+    """Each row as many times as brings its class up to the largest."""
+    counts = Counter(examples[row].label for row in rows)
+    largest = max(counts.values())
+    return [row for row in rows for _ in range(round(largest / counts[examples[row].label]))]
 
 
 @lru_cache(maxsize=32)
@@ -55,22 +54,20 @@ def _ignore_interrupts(worker: int) -> None:
 
 def training_batches(
     examples: Sequence[Example],
-    classes: Sequence[str],
     resize: Resize,
-    *,
-    size: int,
-    steps: int,
+    schedule: Schedule,
     seed: int,
+    start: int,
     workers: int,
     device: torch.device,
 ) -> Iterator[tuple[Tensor, Tensor]]:
-    """(cropped uint8 images, class indices) on the device, with `size` images from each domain."""
+    """(cropped uint8 images, their rows in `examples`) for each step from `start`, a domain after another."""
     loader = DataLoader(
-        _Steps(examples, classes, resize, size, steps, seed),
+        _Steps(examples, resize, schedule, seed),
         batch_size=None,
+        sampler=range(start, schedule.steps),
         num_workers=workers,
         pin_memory=device.type == "cuda",
         worker_init_fn=_ignore_interrupts,
     )
-    for images, labels in loader:
-        yield images.to(device, non_blocking=True), labels.to(device, non_blocking=True)
+    return iter(loader)

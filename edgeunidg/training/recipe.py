@@ -1,6 +1,7 @@
 """How a source model is trained."""
 
 import math
+import os
 from dataclasses import dataclass
 
 from edgeunidg.errors import UserError, suggest
@@ -10,14 +11,26 @@ from edgeunidg.training.penalties import TRAINERS
 BATCH_NORM = ("training", "frozen")
 
 
+@dataclass(frozen=True)
+class Schedule:
+    steps: int
+    lr: float
+    batch_size: int
+    balance: bool
+
+
+DOMAINBED = Schedule(5001, 5e-5, 32, balance=False)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
     backbone: str = DEFAULT_MODEL
     pretrained: bool = True
     size: int | None = None
-    steps: int = 5001
-    lr: float = 5e-5
-    batch_size: int = 32
+    steps: int | None = None
+    """With None, these three and the size are fitted to the data and the machine. Otherwise they are DomainBed's."""
+    lr: float | None = None
+    batch_size: int | None = None
     """From each source domain."""
     flip: bool = True
     holdout: str | None = None
@@ -30,11 +43,28 @@ class Recipe:
     """`frozen` keeps the backbone's statistics. Scale and shift learn either way."""
     average: bool = True
     """Validate and keep a moving average of the weights."""
+    probe: bool = False
+    """Leave the backbone as it is, and fit only a head."""
+    teacher: str | os.PathLike[str] | None = None
+    """A model file to distil."""
+    unlabelled: str | os.PathLike[str] | None = None
+    """A folder of more images, for the teacher to label."""
+    layout: str = "auto"
+    balance: bool | None = None
+    """Draw the classes evenly. By default, if they are very uneven."""
+    mixed_precision: bool = True
+    """fp16 on CUDA, and bf16 on a CPU that has it."""
 
     def __post_init__(self) -> None:
-        if self.steps < 1 or self.batch_size < 2:
+        for name in ("teacher", "unlabelled"):  # as text, for the model file's provenance
+            object.__setattr__(self, name, (path := getattr(self, name)) and os.fspath(path))
+        if self.unlabelled and not self.teacher:
+            raise UserError("--unlabelled images need a model to label them. Give --teacher too.")
+        if self.probe and (self.teacher or self.steps or self.lr or self.batch_size or self.trainer != "erm"):
+            raise UserError("--probe fits a head in one pass. Leave out the options of steps, and --teacher.")
+        if (self.steps is not None and self.steps < 1) or (self.batch_size is not None and self.batch_size < 2):
             raise UserError("Training needs at least 1 step, and a batch size of at least 2.")
-        if not 0 < self.lr < math.inf:
+        if self.lr is not None and not 0 < self.lr < math.inf:
             raise UserError(f"The learning rate is {self.lr}. Give a number above 0, such as 5e-5.")
         if self.size is not None and not 8 <= self.size <= 4096:
             raise UserError(f"The size is {self.size}. Give 8 to 4096 pixels.")

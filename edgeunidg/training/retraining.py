@@ -16,12 +16,14 @@ from edgeunidg.likeness import near_copies
 from edgeunidg.models.classifier import Classifier
 from edgeunidg.teaching.examples import FOLDS, spell
 from edgeunidg.training import tuning
-from edgeunidg.training.dataset import Example, by_domain_and_class, read_folder, readable
+from edgeunidg.training.dataset import TEST, Example, by_domain_and_class, readable
 from edgeunidg.training.importing import match_classes
+from edgeunidg.training.layout import read_folder
 
 _STEPS, _MOST_STEPS = 100, 400
 _LR = 3e-4
 _SOURCE_IMAGES = 1000
+_PLENTY, _TESTED = 180, 50  # new examples
 
 
 @dataclass(frozen=True)
@@ -65,36 +67,44 @@ class Retraining:
         self._labels, self._trial = {id: example.label for id, example in usable.items()}, dict[str, str]()
         self._classes, self._seed, self._device, self._progress = classes, seed, device, progress
         self._present = deepcopy(model).to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+        self._fits = FOLDS + 1
+        self._result: Classifier | None = None
         self._field = tuning.load(list(usable.values()), classes, self._present)
-        source = data and _sample(match_classes(read_folder(data), classes), seed)
+        source = data and _sample(match_classes([x for x in read_folder(data) if x.split != TEST], classes), seed)
         self._source = tuning.load(source, classes, self._present) if source else None
 
     def cross_validate(self, unseen: Collection[str]) -> Trial:
-        """Each of these examples, which the present model has not trained on, is left out of one trial."""
+        """Each of these examples, which the present model has not trained on, is left out of one trial.
+
+        Of plenty, it is enough to leave out a few, and the model of that one trial is the result.
+        """
         (images, labels), ids = self._field, list(self._labels)
         rows, alike = [row for row, id in enumerate(ids) if id in unseen], near_copies(list(images.cpu().numpy()))
         random.Random(self._seed).shuffle(rows)
         rows.sort(key=lambda row: int(labels[row]))  # so that each class is spread over the folds
+        folds = [rows[:: len(rows) // _TESTED]] if len(rows) >= _PLENTY else [rows[i::FOLDS] for i in range(FOLDS)]
         before = after = 0
-        for fold, held in enumerate(filter(None, (rows[fold::FOLDS] for fold in range(FOLDS)))):
+        self._fits = 1 if len(folds) == 1 else FOLDS + 1
+        for fold, held in enumerate(filter(None, folds)):
             kept = [row for row in range(len(labels)) if row not in held]
             models = self._present, self._fit((images[kept], labels[kept]), fold)
+            self._result = models[1] if len(folds) == 1 else None
             for row, old, new in zip(held, *(tuning.guesses(model, images[held]) for model in models), strict=True):
                 before, after = before + (old == self._labels[ids[row]]), after + (new == self._labels[ids[row]])
                 if not alike[row, kept].any():
                     self._trial[ids[row]] = new
-        return Trial(max(1, len(rows)), before, after, len(self._classes))
+        return Trial(max(1, sum(map(len, folds))), before, after, len(self._classes))
 
     def finish(self) -> Classifier:
-        """Trained on all the examples, and with new source statistics."""
-        model = self._fit(self._field, FOLDS)
+        """With new source statistics."""
+        model = self._result or self._fit(self._field, FOLDS)
         model.statistics = tuning.new_statistics(model, self._field, self._source)
         model.provenance = self._present.provenance | {"examples": self._labels, "trial": self._trial}
         return model.cpu()
 
     def _fit(self, field: tuning.Labelled, fold: int) -> Classifier:
         model = self._widened(field)  # left in eval mode: BatchNorm statistics from so few images make it forget
-        progress, reference = tuning.part(self._progress, fold, FOLDS + 1), None if self._source else self._present
+        progress, reference = tuning.part(self._progress, fold, self._fits), None if self._source else self._present
         steps = min(_MOST_STEPS, max(_STEPS, len(field[1])))
         return tuning.tune(
             model, field, self._source, steps=steps, lr=_LR, seed=self._seed, progress=progress, reference=reference

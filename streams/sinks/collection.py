@@ -10,7 +10,8 @@ from PIL import Image
 
 from edgeunidg.errors import UnreadableImage
 from edgeunidg.files import write_whole
-from edgeunidg.images import find_images, read_image
+from edgeunidg.folders import find_images
+from edgeunidg.images import read_image
 from edgeunidg.likeness import Look, differences, look
 from edgeunidg.types import Pixels
 

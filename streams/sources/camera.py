@@ -16,6 +16,9 @@ from edgeunidg.types import Event, Frame
 log = logging.getLogger(__name__)
 
 _MAX_PAUSE_S = 1.0
+_REFUSED_PAUSES_S = (60.0, 600.0, 2100.0)
+"""Cameras commonly lock an account for half an hour after five wrong passwords."""
+_SEGMENT_S = 20.0  # how much longer HLS may be silent
 
 
 class Camera(LiveSource):
@@ -31,6 +34,7 @@ class Camera(LiveSource):
         self._index, self._number, self._pause = -1, 0, 0.0
         self._outage: float | None = None  # since when
         self._causes: set[str] = set()
+        self._refusals, self._slack = 0, 0.0
         if plan.local and not patient:
             self._check_present()
 
@@ -67,7 +71,9 @@ class Camera(LiveSource):
             answer = link.answer(TICK_S)
             if answer is None:
                 patience = (
-                    self._timeout if self._number else self._open_seconds * len(self._plan.targets) + self._timeout
+                    self._timeout + self._slack
+                    if self._number
+                    else self._open_seconds * len(self._plan.targets) + self._timeout
                 )
                 if time.monotonic() - heard > patience:
                     yield from self._down(f"there was no frame for {patience:g} s")
@@ -77,6 +83,14 @@ class Camera(LiveSource):
             if "image" in answer:
                 yield from self._deliver(answer, resize)
                 link.ask()
+            elif answer.get("renew"):
+                return
+            elif answer.get("refused"):
+                self._pause = _REFUSED_PAUSES_S[min(self._refusals, len(_REFUSED_PAUSES_S) - 1)]
+                self._refusals += 1
+                yield from self._down(answer["trouble"])
+                log.info("%s is tried again in %g min, so as not to lock the account.", self.name, self._pause / 60)
+                return
             else:
                 yield from self._down(answer["trouble"])
                 if answer.get("ended"):
@@ -91,6 +105,7 @@ class Camera(LiveSource):
         elif len(self._plan.targets) > 1:  # more wrong passwords could lock the account
             self._plan = replace(self._plan, targets=(self._plan.targets[answer["choice"]],))
         self._number, self.fps = answer["number"], plausible_rate(answer["fps"])
+        self._refusals, self._slack = 0, _SEGMENT_S * answer["segmented"]
         if self._outage:
             seconds, self._outage = time.monotonic() - self._outage, None
             yield self._event("reconnected", f"{image.shape[1]} x {image.shape[0]} after {seconds:.1f} s")

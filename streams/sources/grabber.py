@@ -14,9 +14,13 @@ from typing import Any, BinaryIO
 _ATTEMPTS = 100  # then a new process takes over, in case failing leaks
 _KEYFRAME_S = 4.0
 _PAUSES = (0.1, 0.2, 0.4, 0.8, 1.0)
+_SNAPSHOTS, _SNAPSHOT_S = 10_000, 0.2  # the same; and the least time between two
+_IN_SEGMENTS = (b"h264", b"avc1", b"hevc", b"hvc1", b"hev1")  # what HLS carries. MJPEG has no true times
+_HURRY = 1.001  # so that a camera's fast clock cannot build up a lag
+_REFUSED = "the camera refuses the user or the password"
 _CAUSES = {
-    "unauthorized": "the camera refuses the user or the password",
-    "forbidden": "the camera refuses the user or the password",
+    "unauthorized": _REFUSED,
+    "forbidden": _REFUSED,
     "404 not found": "the camera has no stream at that path",
     "connection refused": "the connection is refused",
     "no route to host": "there is no route to the host",
@@ -28,13 +32,25 @@ _CAUSES = {
 }
 
 
+class _Pace:
+    """HLS comes several seconds at a time. This lets each frame through at its own time."""
+
+    def __init__(self) -> None:
+        self._due, self._stamp = 0.0, 0.0
+
+    def wait(self, stamp: float) -> None:
+        step, self._stamp = stamp - self._stamp, stamp
+        self._due = max(self._due + step / _HURRY * (0 < step < 2), time.monotonic() - 0.2)  # not across a gap
+        time.sleep(max(0.0, self._due - time.monotonic()))
+
+
 class _Grabber:
     def __init__(self, plan: dict[str, Any], answers: BinaryIO) -> None:
         self._plan, self._answers, self._sending = plan, answers, threading.Lock()
         self._newest: tuple[Any, dict[str, Any]] | None = None
         self._changed = threading.Condition()
         self._asked = self._ending = False
-        self._cause = ""
+        self._cause, self._number = "", 0
 
     def run(self) -> None:
         import cv2
@@ -44,18 +60,42 @@ class _Grabber:
         for attempt in range(_ATTEMPTS):
             self._cause = ""
             choice = attempt % len(self._plan["targets"])
-            capture = self._open(self._plan["targets"][choice])
-            try:
-                if capture.isOpened() and self._read(capture, choice):
-                    return
-            finally:
-                capture.release()
+            frames = self._visit(choice)
+            if frames == 1 and self._is_http(choice):
+                frames = self._poll(choice)
+            if frames:
+                return
             time.sleep(0.05)  # for the log to be read
             if choice == len(self._plan["targets"]) - 1:
-                self._send({"trouble": self._cause or "it does not answer with a picture"})
+                refused = self._cause == _REFUSED
+                self._send({"trouble": self._cause or "it does not answer with a picture", "refused": refused})
+                if refused:
+                    return
             time.sleep(_PAUSES[min(attempt, len(_PAUSES) - 1)])
             if self._ending:
                 return
+
+    def _is_http(self, choice: int) -> bool:
+        return self._plan["backend"] == "FFMPEG" and self._plan["targets"][choice].startswith("http")
+
+    def _poll(self, choice: int) -> int:
+        """An address that gives one picture is asked for another whenever one is wanted. Returns 0 if that fails."""
+        for _ in range(_SNAPSHOTS):
+            time.sleep(_SNAPSHOT_S)
+            with self._changed:
+                self._changed.wait_for(lambda: self._ending or (self._asked and not self._newest))
+            if self._ending or not self._visit(choice):
+                return int(self._ending)
+        self._send({"renew": True})
+        return _SNAPSHOTS
+
+    def _visit(self, choice: int) -> int:
+        """Open the camera, and read until it stops. Returns the number of frames."""
+        capture = self._open(self._plan["targets"][choice])
+        try:
+            return self._read(capture, choice) if capture.isOpened() else 0
+        finally:
+            capture.release()
 
     def _open(self, target: str | int) -> Any:
         cv2, backend = self._cv2, self._plan["backend"]
@@ -65,22 +105,25 @@ class _Grabber:
         limits += [cv2.CAP_PROP_READ_TIMEOUT_MSEC, int(1000 * self._plan["open_seconds"])]
         return cv2.VideoCapture(target, cv2.CAP_FFMPEG, limits)
 
-    def _read(self, capture: Any, choice: int) -> bool:
-        """Until the camera stops. Whether it gave any frame."""
+    def _read(self, capture: Any, choice: int) -> int:
         cv2, count = self._cv2, 0
         if capture.get(cv2.CAP_PROP_FRAME_WIDTH) * capture.get(cv2.CAP_PROP_FRAME_HEIGHT) > self._plan["max_pixels"]:
             self._cause = f"its frames are over {self._plan['max_pixels'] // 10**6} megapixels"
-            return False
-        facts = {"fps": capture.get(cv2.CAP_PROP_FPS), "choice": choice}
-        settled = time.monotonic() + _KEYFRAME_S
+            return 0
+        codec = (int(capture.get(cv2.CAP_PROP_FOURCC)) % 2**32).to_bytes(4, "little").lower()
+        pace = _Pace() if self._is_http(choice) and codec in _IN_SEGMENTS else None
+        facts = {"fps": capture.get(cv2.CAP_PROP_FPS), "choice": choice, "segmented": bool(pace)}
+        settled = time.monotonic() + _KEYFRAME_S * (not self._is_http(choice))
         while not self._ending and (image := capture.read()[1]) is not None:
             if not count and time.monotonic() < settled and _is_filler(image):
                 continue
-            count += 1
+            if pace:
+                pace.wait(capture.get(cv2.CAP_PROP_POS_MSEC) / 1000)
+            count, self._number = count + 1, self._number + 1
             with self._changed:
-                self._newest = image, {**facts, "number": count, "at": time.monotonic()}
-                self._changed.notify()
-        return count > 0
+                self._newest = image, {**facts, "number": self._number, "at": time.monotonic()}
+                self._changed.notify_all()
+        return count
 
     def _answer(self) -> None:
         cv2 = self._cv2
@@ -104,8 +147,10 @@ class _Grabber:
         while os.read(0, 1):
             with self._changed:
                 self._asked = True
-                self._changed.notify()
-        self._ending = True
+                self._changed.notify_all()
+        with self._changed:
+            self._ending = True
+            self._changed.notify_all()
         time.sleep(3)  # a CSI camera that is not released cannot be opened again; one that hangs never will be
         os._exit(0)
 

@@ -1,8 +1,10 @@
 """From what the user typed to a source."""
 
 import glob
+import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +12,20 @@ from PIL import Image
 
 from edgeunidg.config import SourceConfig
 from edgeunidg.errors import UserError
-from edgeunidg.images import SUFFIXES, find_images, in_natural_order, is_image
+from edgeunidg.folders import Listing, match, scan
+from edgeunidg.images import SUFFIXES, count_frames
 from edgeunidg.streams.passwords import hide
+from edgeunidg.streams.sources.animation import Animation
 from edgeunidg.streams.sources.arrays import Arrays
 from edgeunidg.streams.sources.camera import Camera
 from edgeunidg.streams.sources.camera_plan import plan_camera
+from edgeunidg.streams.sources.following import Following
 from edgeunidg.streams.sources.source import Source
 from edgeunidg.streams.sources.stills import Stills
 from edgeunidg.streams.sources.video import Video
 from edgeunidg.streams.text import listed_path, read_lines
+
+log = logging.getLogger(__name__)
 
 _KINDS = "Give `camera`, a camera's index, device or URL, a video, an image, a folder, a glob, or a .txt of paths."
 
@@ -34,18 +41,38 @@ def open_source(source: Any, config: SourceConfig | None = None, *, patient: boo
         raise UserError(f"The source is empty. {_KINDS}")
     may_be_camera = not isinstance(source, os.PathLike) or name.startswith("/dev/")
     if may_be_camera and (plan := plan_camera(name, config.camera_password, config.decoder)):
-        return Camera(plan, config.camera_timeout, patient=patient)
+        return Camera(plan, config.camera_timeout, patient=patient or config.wait_for_camera)
     path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
     if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
-        return Stills(name, find_images(path))
+        return _listed(name, partial(scan, path), config)
     if os.path.exists(path):  # noqa: PTH110
-        if path.suffix.lower() == ".txt":
-            return Stills(name, _read_list(path))
-        return Stills(name, [path]) if path.suffix.lower() in SUFFIXES else Video(path)
+        return _file(name, path, config)
     if glob.escape(name) != name:
-        matches = map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207 (the pattern may be absolute)
-        return Stills(hide(name), in_natural_order(filter(is_image, matches)))
+        return _listed(hide(name), partial(match, path), config)
     raise UserError(f"The source {hide(name)} does not exist. {_KINDS}")
+
+
+def _listed(name: str, look: Callable[[], Listing], config: SourceConfig) -> Source:
+    found = look()
+    if not (found.images or config.follow):
+        videos = " Give one video at a time." * ("video(s)" in found.passed_over)
+        raise UserError(f"There are no images in {name}.{found.remarks()}{videos or ' ' + _KINDS}")
+    source = Following(name, look, config.camera_timeout) if config.follow else Stills(name, found.images)
+    log.info("Found %d image(s) in %s.%s", len(found.images), name, found.remarks())
+    return source
+
+
+def _file(name: str, path: Path, config: SourceConfig) -> Source:
+    suffix = path.suffix.lower()
+    if config.follow:
+        if suffix not in SUFFIXES:
+            raise UserError(f"--follow is for a folder, a glob or an image, and {name} is none of those.")
+        return Following(name, partial(Listing, [path]), config.camera_timeout)
+    if suffix == ".txt":
+        return Stills(name, _read_list(path))
+    if suffix not in SUFFIXES:
+        return Video(path)
+    return Animation(path, length) if (length := count_frames(path)) > 1 else Stills(name, [path])
 
 
 def _read_list(listing: Path) -> list[Path]:

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from edgeunidg.errors import UnreadableImage, UserError
-from edgeunidg.images import decoded_bytes, read_image
+from edgeunidg.images import count_frames, decoded_bytes, read_image
 from edgeunidg.streams.sources.source import Prepare, Sample, Source, read_ahead
 from edgeunidg.types import Frame
 
@@ -20,7 +20,9 @@ class Stills(Source):
 
     def __init__(self, name: str, paths: Sequence[Path]) -> None:
         if not paths:
-            raise UserError(f"There are no images in {name}. Give JPEG, PNG, WebP, BMP or TIFF files, or a video.")
+            raise UserError(
+                f"There are no images in {name}. Give JPEG, PNG, HEIC, WebP, BMP or TIFF files, or a video."
+            )
         self.name, self.paths, self.files, self.length = name, paths, [Path(name), *paths], len(paths)
         for path in paths:
             try:
@@ -46,4 +48,8 @@ class Stills(Source):
         except UnreadableImage as error:
             log.warning("%s Skipped.", error)
             return None
+        if (frames := count_frames(self.paths[index])) > 1:
+            log.warning(
+                "%s has %d frames, and only the first is used. Give it alone for all.", self.paths[index], frames
+            )
         return Sample(Frame(image, index, float(index), str(self.paths[index])), resize(image))

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Generator
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -16,7 +16,6 @@ from edgeunidg.types import Frame
 
 log = logging.getLogger(__name__)
 
-SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".mkv", ".avi", ".webm", ".ts", ".mts", ".mpg", ".mpeg", ".h264"})
 _DECODING_PIXELS = 40_000_000  # each of the decoder's threads holds a frame
 
 
@@ -44,6 +43,8 @@ class Video(Source):
         self.fps = plausible_rate(self._capture.get(cv2.CAP_PROP_FPS))
         claimed = self._capture.get(cv2.CAP_PROP_FRAME_COUNT)
         self.length = int(claimed) if 0 < claimed < 1e9 else None
+        self._raw_rate = None if self.length else _raw_rate(path)
+        self.fps = plausible_rate(self._raw_rate or self.fps)
         self._time = -1 / self.fps
 
     def read(self, resize: Prepare) -> Generator[Sample, None, None]:
@@ -65,7 +66,7 @@ class Video(Source):
         ok, bgr = self._capture.read() if index else self._capture.retrieve()
         if not ok:
             return None
-        stamp = self._capture.get(self._cv2.CAP_PROP_POS_MSEC) / 1000
+        stamp = index / self.fps if self._raw_rate else self._capture.get(self._cv2.CAP_PROP_POS_MSEC) / 1000
         self._time = stamp if stamp > self._time else self._time + 1 / self.fps
         image = self._cv2.cvtColor(bgr, self._cv2.COLOR_BGR2RGB, dst=bgr)
         return Sample(Frame(image, index, self._time, self.name), resize(image))
@@ -77,6 +78,18 @@ class Video(Source):
 
     def close(self) -> None:
         self._capture.release()
+
+
+def _raw_rate(path: Path) -> float | None:
+    """That of a stream with no container, from its own headers. OpenCV takes any such for 25 frames a second."""
+    import av
+
+    with suppress(av.FFmpegError, OSError, IndexError), av.open(str(path.absolute())) as container:
+        if container.format.flags & av.format.Flags.no_timestamps.value:
+            if rate := container.streams.video[0].codec_context.framerate:
+                return float(rate)
+            log.warning("%s does not say its frame rate, so its times assume 25 a second.", path)
+    return None
 
 
 def _why_not(path: Path) -> str:

@@ -19,7 +19,8 @@ from edgeunidg.errors import UnreadableImage
 from edgeunidg.images import Resize, read_image
 from edgeunidg.streams.sources import video as video_module
 from edgeunidg.streams.sources.opening import open_source
-from edgeunidg.training.dataset import batches, read_folder
+from edgeunidg.training.dataset import batches
+from edgeunidg.training.layout import read_folder
 
 RED = (200, 30, 30)
 

@@ -17,7 +17,7 @@ from edgeunidg.teaching.examples import ExampleFolder
 from edgeunidg.teaching.memory import Memory, directions
 from edgeunidg.teaching.pictures import Picture
 from edgeunidg.teaching.question_folder import QuestionFolder
-from edgeunidg.training.dataset import read_folder
+from edgeunidg.training.layout import read_folder
 
 
 def test_a_label_counts_from_the_next_frame_and_can_be_changed_and_withdrawn(model, frames):

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from edgeunidg.adaptation.bank import BANK_SIZES, seeded_bank
 from edgeunidg.adaptation.engine import Frozen
-from edgeunidg.adaptation.losses import entropy, margin
+from edgeunidg.adaptation.losses import READINGS, coordinate_margin, entropy
 from edgeunidg.adaptation.norms import use_batch_statistics
 from edgeunidg.adaptation.published.batchwise import Batchwise
 
@@ -48,7 +48,7 @@ class UniDG(Batchwise):
         return entropy(logits)
 
     def _margin(self, images: Tensor, z: Tensor, frozen: Frozen) -> Tensor:
-        return margin(z, frozen(), self._learning.sigma)
+        return READINGS[self._learning.reading](z, frozen(), self._learning.sigma)
 
 
 class UniDGNorm(UniDG):
@@ -72,4 +72,4 @@ class UniDGReleased(UniDG):
 
     def _margin(self, images: Tensor, z: Tensor, frozen: Frozen) -> Tensor:
         use_batch_statistics(self._source, len(images))
-        return ((z - self._engine.encode(self._source, images)).square() - _RELEASED_SIGMA).relu().mean(1)
+        return coordinate_margin(z, self._engine.encode(self._source, images), _RELEASED_SIGMA)

@@ -1,0 +1,1 @@
+"""Reading the models of other libraries, one file a library."""

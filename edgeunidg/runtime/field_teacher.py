@@ -1,0 +1,174 @@
+"""A larger model that answers a predictor's questions, as a person would. docs/teaching.md gives the rules."""
+
+import random
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import ClassVar
+from weakref import WeakValueDictionary
+
+import numpy as np
+import torch
+
+from edgeunidg.backends.devices import choose_device
+from edgeunidg.backends.exported.folder import Export
+from edgeunidg.classes import ClassNames
+from edgeunidg.config import PredictorConfig
+from edgeunidg.errors import UnreadableImage, UserError, first_line, some
+from edgeunidg.images import read_image
+from edgeunidg.models.checkpoint import load_model
+from edgeunidg.models.classifier import Classifier
+from edgeunidg.runtime.loading import Loader
+from edgeunidg.teaching.teacher import Teacher
+from edgeunidg.teaching.vetting import Verdict, vet
+from edgeunidg.training.dataset import TEST, split
+from edgeunidg.training.importing import match_classes
+from edgeunidg.training.layout import read_folder
+from edgeunidg.training.precision import autocast
+from edgeunidg.types import BY_MODEL, Floats, Pixels
+
+MOST_ANSWERS = 2000
+_SOURCE_IMAGES = 150
+_STUDENT_S_SAY = 0.5  # the weight of its log-probabilities beside the teacher's
+_IDLE_S = 0.2
+
+
+class FieldTeacher:
+    """`start` has it work in a thread of its own. A benchmark calls `work` itself."""
+
+    _turn: ClassVar[threading.Lock] = threading.Lock()
+    """All of a site's teachers share one budget of time."""
+    _loaded: ClassVar[WeakValueDictionary[object, Classifier]] = WeakValueDictionary()
+
+    def __init__(
+        self, teaching: Teacher, student: Loader, config: PredictorConfig, report: Callable[[str, str], None]
+    ) -> None:
+        """`report` takes an event's kind and detail."""
+        assert config.teacher
+        self._teaching, self._config, self._report, self._name = teaching, config, report, config.teacher.stem
+        device = choose_device(config.device)
+        key = config.teacher.resolve(), config.teacher.exists() and config.teacher.stat().st_mtime_ns, device
+        self._model = self._loaded[key] = self._loaded.get(key) or _open(config.teacher).to(device)
+        with TemporaryDirectory() as scratch:
+            self._student = _open(student.on_disk(Path(scratch))).to(device)
+        self._classes = self._student.classes
+        self._rows = list(map(ClassNames(self._model.classes).find, self._classes))
+        if missing := [name for name, row in zip(self._classes, self._rows, strict=True) if row is None]:
+            raise UserError(
+                f"The teacher {config.teacher} lacks the classes {some(missing)}. "
+                "Make one on the student's images, with `edgeunidg train --probe`."
+            )
+        self._untested = self._source_images(config.retrain_data) if config.retrain_data else []
+        self._on_source = list[tuple[bool, bool]]()
+        self._on_people: dict[tuple[str, str], tuple[bool, bool] | None] = {}
+        self._verdict: Verdict | None = None
+        self._full, self._closed = False, threading.Event()
+        self._thread = threading.Thread(target=self._run, name="edgeunidg-teacher", daemon=True)
+        self.answers, self.seconds = 0, 0.0
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def close(self) -> None:
+        self._closed.set()
+        if self._thread.is_alive():
+            self._thread.join()
+
+    def work(self) -> bool:
+        """Look at one picture: a test if any is due, or else a question. Returns whether there was one."""
+        if self._untested:
+            self._on_source += filter(None, [self._test(*self._untested.pop())])
+            return True
+        examples = self._teaching.examples()[0]
+        # Not its own answers that a person has gone over, as people pick out the wrong ones.
+        people = {(x.id, x.label): x for x in examples if x.origin.model_label is None and x.label in self._classes}
+        for key in people.keys() - self._on_people.keys():
+            trained_on = key[0] in self._student.provenance.get("examples", ())
+            self._on_people[key] = None if trained_on else self._test(people[key].path, key[1])
+            return True
+        self._on_people = {key: self._on_people[key] for key in people}
+        own = [x for x in examples if x.by_model]
+        trusted = self._judge()
+        for example in own:
+            if example.id in self._teaching.overruled or (not trusted and example.origin.who == BY_MODEL + self._name):
+                self._teaching.take_back(example.id)
+        return trusted and self._has_room(len(own)) and self._answer()
+
+    def _run(self) -> None:
+        while not self._closed.is_set():
+            if not self._turn.acquire(timeout=_IDLE_S):
+                continue
+            try:
+                started = time.monotonic()
+                worked = self.work()
+                self._closed.wait((time.monotonic() - started) * (1 / self._config.teacher_budget - 1))
+            except Exception as error:  # the stream must go on without it
+                return self._report("teacher-failed", f"{self._name} has stopped: {first_line(error)}")
+            finally:
+                self._turn.release()
+            self._closed.wait(0.001 if worked else _IDLE_S)  # and the lock goes to another
+
+    def _judge(self) -> bool:
+        verdict = vet(self._source_accuracies(), list(filter(None, self._on_people.values())))
+        if self._verdict is None or verdict.trusted != self._verdict.trusted:
+            state = "answers questions" if verdict.trusted else "is not used, and any answers of its are withdrawn"
+            self._report("teacher" if verdict.trusted else "teacher-refused", f"{self._name} {state}: {verdict.reason}")
+        self._verdict = verdict
+        return verdict.trusted
+
+    def _source_accuracies(self) -> tuple[float, float] | None:
+        """As measured here, or else as `train` noted them in the two model files."""
+        noted = [model.provenance.get("validation") for model in (self._model, self._student)]
+        teacher, student = np.mean(self._on_source, 0) if self._on_source else noted
+        return None if teacher is None or student is None else (teacher, student)
+
+    def _has_room(self, answers: int) -> bool:
+        full = answers >= MOST_ANSWERS or self._teaching.share_of_room() >= 0.5
+        if full and not self._full:
+            self._report(
+                "teacher", f"{self._name} has given {answers} answers, and leaves the rest of the room to people"
+            )
+        self._full = full
+        return not full
+
+    def _answer(self) -> bool:
+        """It leaves alone what looks like a class that people have added, as it could only get that wrong."""
+        for question in self._teaching.doubtful():
+            if question.picture.origin.predicted in self._classes:
+                scores = self._logits(self._model, question.picture.image)[self._rows]
+                scores += _STUDENT_S_SAY * np.log(question.probabilities[: len(scores)].clip(min=1e-9))
+                if not np.isfinite(scores).all():
+                    raise UserError("it gives values that are not finite")
+                self._teaching.answer(question.picture, self._classes[scores.argmax()], self._name)
+                self.answers += 1
+                return True
+        return False
+
+    def _test(self, path: Path, label: str) -> tuple[bool, bool] | None:
+        with suppress(UnreadableImage):
+            image, truth = read_image(path), self._classes.index(label)
+            teacher, student = self._logits(self._model, image)[self._rows], self._logits(self._student, image)
+            return bool(teacher.argmax() == truth), bool(student.argmax() == truth)
+        return None
+
+    def _logits(self, model: Classifier, image: Pixels) -> Floats:
+        started, device = time.perf_counter(), model.scale.device
+        with torch.inference_mode(), autocast(device, self._config.mixed_precision):
+            logits = model(torch.tensor(model.resize(image)[None], device=device))[0].float().cpu().numpy()
+        self.seconds += time.perf_counter() - started
+        return logits
+
+    def _source_images(self, data: Path) -> list[tuple[Path, str]]:
+        """Of the split that `train` would validate the student on."""
+        recipe = self._student.provenance.get("trained_with", {})
+        examples = [x for x in read_folder(data) if x.split != TEST and x.domain != recipe.get("holdout")]
+        held = match_classes(split(examples, recipe.get("seed", 0))[1] or examples, self._classes)
+        chosen = random.Random(self._config.seed).sample(held, min(len(held), _SOURCE_IMAGES))
+        return [(x.path, x.label) for x in chosen]
+
+
+def _open(path: Path) -> Classifier:
+    return load_model(Export(path).model_file() if path.is_dir() else path)

@@ -1,0 +1,69 @@
+"""What a recipe leaves open, fitted to the data and the machine. docs/training.md gives the rules."""
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Sequence
+from statistics import median
+
+from edgeunidg.images import decoded_bytes
+from edgeunidg.models.checkpoint import is_model_file
+from edgeunidg.models.classifier import Classifier
+from edgeunidg.training.dataset import Example, Splits
+from edgeunidg.training.recipe import DOMAINBED, Recipe, Schedule
+
+log = logging.getLogger(__name__)
+
+_EPOCHS, _LEAST_STEPS = 30, 150
+_CPU_PIXELS = 16_000 * 224**2  # in the whole of a training
+_MOST_LR, _FROM_SCRATCH_LR = 5e-4, 2e-3
+_LEAST_SIZE = 64
+_UNEVEN = 10
+
+
+def fitted_size(recipe: Recipe, model: Classifier, examples: Sequence[Example]) -> int | None:
+    """Twice the usual image's side, if that is less than the backbone's size and the backbone can learn another."""
+    if recipe.size or recipe.steps or recipe.probe or not model.batch_norms() or is_model_file(recipe.backbone):
+        return None
+    side = math.sqrt(median(decoded_bytes(x.path) / 3 for x in examples[:: 1 + len(examples) // 100]))
+    size = max(_LEAST_SIZE, 32 * math.ceil(2 * side / 32))
+    return size if size < model.resize.height and not model.blueprint.arguments.get("img_size") else None
+
+
+def fitted_schedule(recipe: Recipe, model: Classifier, splits: Splits) -> Schedule:
+    balance = _is_uneven(splits.training) if recipe.balance is None else recipe.balance
+    if recipe.probe:
+        return Schedule(0, 0.0, 0, balance)
+    if recipe.steps:
+        return Schedule(recipe.steps, recipe.lr or DOMAINBED.lr, recipe.batch_size or DOMAINBED.batch_size, balance)
+    domains, on_cpu = len({example.domain for example in splits.training}), model.scale.device.type == "cpu"
+    batch_size = recipe.batch_size or (max(4, DOMAINBED.batch_size // domains) if on_cpu else DOMAINBED.batch_size)
+    images = _EPOCHS * (len(splits.training) + len(splits.unlabelled))
+    if on_cpu:
+        images = min(images, _CPU_PIXELS // (model.resize.height * model.resize.width))
+    steps = min(DOMAINBED.steps, max(_LEAST_STEPS, images // (batch_size * domains)))
+    lr = DOMAINBED.lr  # more would wreck a pretrained transformer
+    if not recipe.pretrained:
+        lr = _FROM_SCRATCH_LR if model.batch_norms() else _MOST_LR
+    elif model.batch_norms():
+        lr = min(_MOST_LR, DOMAINBED.lr * DOMAINBED.steps / steps)
+    schedule = Schedule(steps, recipe.lr or lr, batch_size, balance)
+    log.info(
+        "Training with --size %d --steps %d --batch-size %d --lr %.2g.",
+        model.resize.height,
+        steps,
+        batch_size,
+        schedule.lr,
+    )
+    return schedule
+
+
+def _is_uneven(examples: Sequence[Example]) -> bool:
+    (common, most), *_, (rare, least) = Counter(example.label for example in examples).most_common()
+    if uneven := most >= _UNEVEN * least:
+        log.warning(
+            "The classes are uneven: %r has %d training images and %r has %d. They are drawn evenly, and judged by the "
+            "mean over classes. More images of the rare ones would help most.",
+            *(common, most, rare, least),
+        )
+    return uneven

@@ -1,0 +1,159 @@
+"""The training loop: DomainBed's, with weight averaging. It keeps the best model, and can stop and resume."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from edgeunidg.errors import UserError
+from edgeunidg.models.classifier import Classifier
+from edgeunidg.training.augment import augment
+from edgeunidg.training.dataset import Splits, class_indices
+from edgeunidg.training.distillation import Distillation
+from edgeunidg.training.loader import training_batches
+from edgeunidg.training.penalties import TRAINERS, make_penalty
+from edgeunidg.training.precision import autocast
+from edgeunidg.training.recipe import Recipe, Schedule
+from edgeunidg.training.resuming import load_progress, save_progress
+from edgeunidg.training.scoring import Score, evaluate
+
+log = logging.getLogger(__name__)
+
+VALIDATE_EVERY = 300
+AVERAGE_DECAY = 0.998
+SAVE_EVERY_S = 60.0
+
+
+@dataclass(frozen=True)
+class Best:
+    step: int
+    score: Score
+    weights: dict[str, Tensor]
+
+
+class Descent:
+    def __init__(
+        self, model: Classifier, recipe: Recipe, schedule: Schedule, splits: Splits, distillation: Distillation | None
+    ) -> None:
+        self._model, self._recipe, self._schedule, self._splits = model, recipe, schedule, splits
+        self._device, self._distillation = model.scale.device, distillation
+        self._examples = [*splits.training, *splits.unlabelled]
+        self._labels = class_indices(splits.training, model.classes).to(self._device)
+        self._average = deepcopy(model).eval()
+        self._penalty = make_penalty(recipe.trainer, model, len({example.domain for example in self._examples}))
+        self._helpers = nn.ModuleList([self._penalty, *([distillation] if distillation else [])])
+        own = [parameter for parameter in self._helpers.parameters() if parameter.requires_grad]
+        groups: list[dict[str, Any]] = [{"params": model.parameters()}, {"params": own, "lr": 10 * schedule.lr}]
+        # Not fused: older torch then refuses a gradient whose strides differ from its weight's (pytorch issue 106951).
+        self._optimiser = torch.optim.Adam(groups, schedule.lr)
+        self._scaler = torch.amp.GradScaler("cuda", enabled=self._device.type == "cuda" and recipe.mixed_precision)
+        self._best: Best | None = None
+        self.step = 0
+
+    def run(self, workers: int, on_step: Callable[[int, float | None], None], file: Path | None, key: str) -> Best:
+        """With a `file`, it goes on from there, and keeps its progress there."""
+        random_state = self._resume(file, key) if file else None
+        loader = training_batches(
+            self._examples, self._model.resize, self._schedule, self._recipe.seed, self.step, workers, self._device
+        )
+        if random_state:  # after the loader has drawn its own seed
+            self._set_random_state(random_state)
+        for layer in self._model.train().modules():
+            if self._recipe.batch_norm == "frozen" and isinstance(layer, _BatchNorm):
+                layer.eval()
+        pair = [[x for x in m.state_dict().values() if x.is_floating_point()] for m in (self._average, self._model)]
+        saved, validated = time.monotonic(), 0
+        try:
+            for images, rows in loader:
+                self._learn(images.to(self._device, non_blocking=True), rows.to(self._device, non_blocking=True))
+                self.step += 1
+                # The average starts short, or a short run would be mostly its starting weights.
+                decay = self._recipe.average * min(AVERAGE_DECAY, self.step / (self.step + 9))
+                torch._foreach_lerp_(pair[0], pair[1], 1 - decay)
+                if self.step % VALIDATE_EVERY == 0:
+                    self._best, validated = self._better(), self.step
+                if file and time.monotonic() - saved > SAVE_EVERY_S:
+                    self._save(file, key)
+                    saved = time.monotonic()
+                on_step(self.step, self._merit(self._best.score) if self._best else None)
+        except KeyboardInterrupt:
+            if self.step == 0:
+                raise
+            log.warning("Stopped at step %d. Finishing the best model so far; another Ctrl-C discards it.", self.step)
+            if file:
+                self._save(file, key)
+        if (best := self._best if validated == self.step else self._better()) is None:
+            raise UserError(f"Training diverged at a learning rate of {self._schedule.lr:g}. Give a lower --lr.")
+        return best
+
+    def _learn(self, images: Tensor, rows: Tensor) -> None:
+        recipe, images = self._recipe, augment(images, flip=self._recipe.flip)
+        labelled = len(rows) - self._schedule.batch_size * bool(self._splits.unlabelled)  # those come last
+        with autocast(self._device, recipe.mixed_precision):
+            features, penalty = self._penalty(self._model, images)
+            logits = self._model.head(features)
+            loss = F.cross_entropy(logits[:labelled], self._labels[rows[:labelled]])
+            loss = loss + (TRAINERS[recipe.trainer] if recipe.penalty is None else recipe.penalty) * penalty
+            if self._distillation:
+                loss = loss + self._distillation(features, logits, rows)
+        self._optimiser.zero_grad()
+        self._scaler.scale(loss).backward()
+        self._scaler.step(self._optimiser)
+        self._scaler.update()
+
+    def _merit(self, score: Score) -> float:
+        return score.class_accuracy if self._schedule.balance else score.accuracy
+
+    def _better(self) -> Best | None:
+        model, best = self._average, self._best
+        weights = model.state_dict()
+        if not all(tensor.isfinite().all() for tensor in (*weights.values(), model(model.blank(1)))):
+            return best
+        score = evaluate(model, self._splits.validation)
+        if best is not None and self._merit(score) < self._merit(best.score):
+            return best
+        return Best(self.step, score, deepcopy(weights))
+
+    def _modules(self) -> dict[str, nn.Module]:
+        return {"model": self._model, "average": self._average, "helpers": self._helpers}
+
+    def _save(self, file: Path, key: str) -> None:
+        groups = {name: module.state_dict() for name, module in self._modules().items()}
+        groups |= {f"adam.{index}": moments for index, moments in self._optimiser.state_dict()["state"].items()}
+        groups["random"] = {"cpu": torch.get_rng_state()}
+        if self._device.type == "cuda":
+            groups["random"]["cuda"] = torch.cuda.get_rng_state(self._device)
+        facts: dict[str, Any] = {"step": self.step, "scaler": self._scaler.state_dict(), "best": None}
+        if best := self._best:
+            groups["best"], facts["best"] = best.weights, {"step": best.step, **vars(best.score)}
+        save_progress(file, key, groups, facts)
+
+    def _resume(self, file: Path, key: str) -> dict[str, Tensor] | None:
+        if not (found := load_progress(file, key)):
+            return None
+        groups, facts = found
+        for name, module in self._modules().items():
+            module.load_state_dict(groups.get(name, {}))
+        state = {int(name.removeprefix("adam.")): x for name, x in groups.items() if name.startswith("adam.")}
+        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": state})
+        if facts["scaler"]:
+            self._scaler.load_state_dict(facts["scaler"])
+        if best := facts["best"]:
+            self._best = Best(best["step"], Score(Counter(best["total"]), Counter(best["correct"])), groups["best"])
+        self.step = facts["step"]
+        log.info("Resuming from step %d, which %s holds.", self.step, file)
+        return groups["random"]
+
+    def _set_random_state(self, state: dict[str, Tensor]) -> None:
+        torch.set_rng_state(state["cpu"])
+        if "cuda" in state and self._device.type == "cuda":
+            torch.cuda.set_rng_state(state["cuda"], self._device)

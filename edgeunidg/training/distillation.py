@@ -1,0 +1,57 @@
+"""Learning from a larger model: its probabilities (Hinton et al., 2015) and its features."""
+
+import logging
+import os
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from edgeunidg.classes import ClassNames
+from edgeunidg.models.classifier import Classifier
+from edgeunidg.training.dataset import Splits, class_indices
+from edgeunidg.training.features import FrozenFeatures
+from edgeunidg.training.probing import fit_head
+
+log = logging.getLogger(__name__)
+
+_TEMPERATURE = float(os.environ.get("KD_T", 4))
+_FEATURES = float(os.environ.get("KD_F", 4))
+_LOGITS = float(os.environ.get("KD_L", 1))
+
+
+class Distillation(nn.Module):
+    """The teacher sees each image once, as it is. The student must give the same for every augmented view of it."""
+
+    def __init__(self, logits: Tensor, features: Tensor, width: int) -> None:
+        """A row for each image, and the `width` of the student's features."""
+        super().__init__()
+        self._targets = (logits / _TEMPERATURE).softmax(1)
+        self._features = F.normalize((features - features.mean(0)) / (features.std(0, correction=0) + 1e-6))
+        self.projection = nn.Linear(width, features.shape[1], device=features.device)
+
+    def forward(self, features: Tensor, logits: Tensor, rows: Tensor) -> Tensor:
+        guessed = (logits.float() / _TEMPERATURE).log_softmax(1)
+        divergence = F.kl_div(guessed, self._targets[rows], reduction="batchmean") * _TEMPERATURE**2
+        distance = 1 - F.cosine_similarity(self.projection(features).float(), self._features[rows]).mean()
+        return _LOGITS * divergence + _FEATURES * distance
+
+
+def consult(
+    teacher: Classifier, student: Classifier, splits: Splits, mixed_precision: bool, on_images: Callable[[int], None]
+) -> Distillation:
+    """A teacher that lacks any of the classes gets a new head for them."""
+    encode, device = FrozenFeatures(teacher, mixed_precision=mixed_precision), teacher.scale.device
+    seen, held = (encode.of(part, on_images) for part in ([*splits.training, *splits.unlabelled], splits.validation))
+    labels, truth = (class_indices(part, student.classes).to(device) for part in (splits.training, splits.validation))
+    rows: Sequence[int | None] = list(map(ClassNames(teacher.classes).find, student.classes))
+    head = teacher.head
+    if None in rows:
+        log.info("The teacher lacks some of the classes, so a head is fitted to its features.")
+        head = fit_head((seen[: len(labels)], labels), (held, truth), len(rows), balance=True)
+        rows = list(range(len(rows)))
+    with torch.no_grad():
+        accuracy = float((head(held)[:, rows].argmax(1) == truth).float().mean())
+        log.info("The teacher gets %.1f%% of the validation images right.", 100 * accuracy)
+        return Distillation(head(seen)[:, rows], seen, student.head.in_features)
