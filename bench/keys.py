@@ -10,7 +10,7 @@ from typing import Any
 import edgeunidg
 
 PREDICTING = (
-    *("adaptation/**/*.py", "backends/**/*.py", "exporters/*.py", "models/*.py"),
+    *("adaptation/**/*.py", "backends/**/*.py", "exporters/*.py", "models/**/*.py"),
     *("classes.py", "config.py", "images.py", "runtime/*.py", "teaching/*.py"),
 )
 

@@ -12,7 +12,8 @@ from edgeunidg.adaptation.live.correction import Correction
 from edgeunidg.adaptation.live.evidence import Evidence
 from edgeunidg.adaptation.live.novelty import Novelty
 from edgeunidg.adaptation.live.parts import Parts
-from edgeunidg.adaptation.live.prototypes import Prototypes
+from edgeunidg.adaptation.live.prototypes import Prototypes, Scores
+from edgeunidg.adaptation.live.recentring import Recentring
 from edgeunidg.adaptation.registry import find_method
 from edgeunidg.errors import UserError
 
@@ -29,6 +30,11 @@ class _EvenMix(Correction):
 class _HalfTrust(Evidence):
     def forward(self, frozen: Tensor, adapted: Tensor) -> Tensor:
         return torch.full_like(frozen[:, :1], 0.5)
+
+
+class _Unmoved(Recentring):
+    def __call__(self, features: Tensor, bank: Scores) -> Tensor:
+        return features
 
 
 class _EmptyBank(Prototypes):
@@ -50,7 +56,7 @@ class _CountAll(Novelty):
 ABLATIONS = {
     "bank": Parts(prototypes=_EmptyBank),
     "class-mix": Parts(correction=_EvenMix),
-    "correction": Parts(correction=partial(Correction, strength=0)),
+    "correction": Parts(correction=partial(Correction, strength=0), recentring=_Unmoved),
     "counting": Parts(novelty=_CountAll),
     "doubt": Parts(correction=partial(Correction, doubt=0)),
     "evidence": Parts(evidence=_HalfTrust),

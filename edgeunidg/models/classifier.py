@@ -72,6 +72,11 @@ class Classifier(nn.Module):
     def resize(self) -> Resize:
         return self.blueprint.resize
 
+    @property
+    def is_probe(self) -> bool:
+        """Whether only its head was trained."""
+        return bool(self.provenance.get("trained_with", {}).get("probe"))
+
     def blank(self, count: int) -> Tensor:
         """A batch of black images of the right shape, on the model's device."""
         shape = (count, self.resize.height, self.resize.width, 3)

@@ -96,4 +96,4 @@ def _is_at(item: Picture | Example, request: _Request) -> bool:
 
 
 def _described(example: Example) -> dict[str, Any]:
-    return {"id": example.id, "label": example.label, **asdict(example.origin)}
+    return {"id": example.id, "label": example.label, "by_model": example.by_model, **asdict(example.origin)}

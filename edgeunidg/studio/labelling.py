@@ -19,7 +19,8 @@ _SHOWN_BYTES = 100_000_000
 
 def described(picture: Picture | Example) -> dict[str, Any]:
     origin, label = picture.origin, picture.label if isinstance(picture, Example) else None
-    return {"id": picture.id, "label": label, "region": origin.region, "time": origin.time, "who": origin.who}
+    about = {"region": origin.region, "time": origin.time, "who": origin.who}
+    return {"id": picture.id, "label": label, **about, "by_model": isinstance(picture, Example) and picture.by_model}
 
 
 class Labelling:

@@ -15,8 +15,8 @@ from edgeunidg.training.recipe import DOMAINBED, Recipe, Schedule
 log = logging.getLogger(__name__)
 
 _EPOCHS, _LEAST_STEPS = 30, 150
-_CPU_PIXELS = 16_000 * 224**2  # in the whole of a training
-_MOST_LR, _FROM_SCRATCH_LR = 5e-4, 2e-3
+_CPU_PIXELS, _CPU_IMAGES = 16_000 * 224**2, 60_000  # in the whole of a training
+_LR, _MOST_LR, _FROM_SCRATCH_LR = 1e-4, 5e-4, 2e-3
 _LEAST_SIZE = 64
 _UNEVEN = 10
 
@@ -40,14 +40,14 @@ def fitted_schedule(recipe: Recipe, model: Classifier, splits: Splits) -> Schedu
     batch_size = recipe.batch_size or (max(4, DOMAINBED.batch_size // domains) if on_cpu else DOMAINBED.batch_size)
     images = _EPOCHS * (len(splits.training) + len(splits.unlabelled))
     if on_cpu:
-        images = min(images, _CPU_PIXELS // (model.resize.height * model.resize.width))
+        images = min(images, _CPU_IMAGES, _CPU_PIXELS // (model.resize.height * model.resize.width))
     steps = min(DOMAINBED.steps, max(_LEAST_STEPS, images // (batch_size * domains)))
     lr = DOMAINBED.lr  # more would wreck a pretrained transformer
     if not recipe.pretrained:
         lr = _FROM_SCRATCH_LR if model.batch_norms() else _MOST_LR
     elif model.batch_norms():
-        lr = min(_MOST_LR, DOMAINBED.lr * DOMAINBED.steps / steps)
-    schedule = Schedule(steps, recipe.lr or lr, batch_size, balance)
+        lr = min(_MOST_LR, _LR * max(1, 224 / model.resize.height))  # at another scale, it has more to learn anew
+    schedule = Schedule(steps, recipe.lr or lr, batch_size, balance, warm_start=recipe.pretrained)
     log.info(
         "Training with --size %d --steps %d --batch-size %d --lr %.2g.",
         model.resize.height,

@@ -1,7 +1,6 @@
 """Learning from a larger model: its probabilities (Hinton et al., 2015) and its features."""
 
 import logging
-import os
 from collections.abc import Callable, Sequence
 
 import torch
@@ -16,9 +15,8 @@ from edgeunidg.training.probing import fit_head
 
 log = logging.getLogger(__name__)
 
-_TEMPERATURE = float(os.environ.get("KD_T", 4))
-_FEATURES = float(os.environ.get("KD_F", 4))
-_LOGITS = float(os.environ.get("KD_L", 1))
+_TEMPERATURE = 4.0
+_FEATURES = 4.0  # the weight of their cosine distance
 
 
 class Distillation(nn.Module):
@@ -31,11 +29,20 @@ class Distillation(nn.Module):
         self._features = F.normalize((features - features.mean(0)) / (features.std(0, correction=0) + 1e-6))
         self.projection = nn.Linear(width, features.shape[1], device=features.device)
 
+    @torch.no_grad()
+    def align(self, features: Tensor, rows: Sequence[int]) -> None:
+        """Start the projection as the ridge regression from these of the student's features to the teacher's."""
+        x, y = features - features.mean(0), self._features[list(rows)]
+        gram = x.T @ x
+        ridge = gram.diagonal().mean().clamp(min=1e-9) * torch.eye(len(gram), device=gram.device)
+        self.projection.weight.copy_(torch.linalg.solve(gram + ridge, x.T @ y).T)
+        self.projection.bias.copy_(y.mean(0) - self.projection.weight @ features.mean(0))
+
     def forward(self, features: Tensor, logits: Tensor, rows: Tensor) -> Tensor:
         guessed = (logits.float() / _TEMPERATURE).log_softmax(1)
         divergence = F.kl_div(guessed, self._targets[rows], reduction="batchmean") * _TEMPERATURE**2
         distance = 1 - F.cosine_similarity(self.projection(features).float(), self._features[rows]).mean()
-        return _LOGITS * divergence + _FEATURES * distance
+        return divergence + _FEATURES * distance
 
 
 def consult(

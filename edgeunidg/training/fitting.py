@@ -19,7 +19,7 @@ from edgeunidg.models.pretrained import from_backbone
 from edgeunidg.training.dataset import TEST, Example, Splits, class_indices, hold_out, readable, split
 from edgeunidg.training.defaults import fitted_schedule, fitted_size
 from edgeunidg.training.descent import Best, Descent
-from edgeunidg.training.distillation import consult
+from edgeunidg.training.distillation import Distillation, consult
 from edgeunidg.training.features import FrozenFeatures
 from edgeunidg.training.importing import add_statistics
 from edgeunidg.training.layout import survey
@@ -28,6 +28,8 @@ from edgeunidg.training.recipe import Recipe
 from edgeunidg.training.scoring import Score, evaluate
 
 log = logging.getLogger(__name__)
+
+_WARMING_IMAGES = 1000
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,8 @@ def train(
             best = _probe(model, encode, splits, on_images, balance=schedule.balance)
         else:
             lessons = consult(teacher, model, splits, recipe.mixed_precision, on_images) if teacher else None
+            if schedule.warm_start:
+                _warm_start(model, splits, lessons, balance=schedule.balance)
             descent, file = Descent(model, recipe, schedule, splits, lessons), Path(resume) if resume else None
             if workers is None:
                 workers = min(12, (os.cpu_count() or 1) - 1) if chosen.type == "cuda" else 0
@@ -137,6 +141,23 @@ def _unlabelled(folder: Path, labelled: Sequence[Example]) -> list[Example]:
         raise UserError(f"--unlabelled {folder} has no readable image that is not in --data.{listing.remarks()}")
     log.info("Read %d unlabelled images from %s.%s", len(found), folder, listing.remarks())
     return found
+
+
+def _warm_start(model: Classifier, splits: Splits, distillation: Distillation | None, *, balance: bool) -> None:
+    """A random head's first gradients would scramble the pretrained features, and a short run never recovers."""
+    rows, held = (
+        range(0, len(part), 1 + len(part) // _WARMING_IMAGES) for part in (splits.training, splits.validation)
+    )
+    samples, encode = (
+        ([splits.training[i] for i in rows], [splits.validation[i] for i in held]),
+        FrozenFeatures(model, mixed_precision=False),
+    )
+    training, validation = (
+        (encode.of(x, lambda _: None), class_indices(x, model.classes).to(model.scale.device)) for x in samples
+    )
+    model.head = fit_head(training, validation, len(model.classes), balance=balance)
+    if distillation:
+        distillation.align(training[0], rows)
 
 
 def _probe(

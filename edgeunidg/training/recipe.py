@@ -17,6 +17,8 @@ class Schedule:
     lr: float
     batch_size: int
     balance: bool
+    warm_start: bool = False
+    """Begin with a head that is fitted to the frozen backbone (Kumar et al., 2022)."""
 
 
 DOMAINBED = Schedule(5001, 5e-5, 32, balance=False)

@@ -43,8 +43,9 @@ class Link:
         hidden = ("OPENCV_LOG_LEVEL", "OPENCV_FFMPEG_LOGLEVEL", "EDGEUNIDG_")
         environment = {name: value for name, value in os.environ.items() if not name.startswith(hidden)}
         environment.setdefault("OPENCV_FFMPEG_CAPTURE_OPTIONS", _FFMPEG_OPTIONS)
+        environment["OPENCV_FFMPEG_LOGLEVEL"] = "24"  # HTTP's refusals are only warnings
         self._process: Any = subprocess.Popen(
-            [plan.python, str(Path(__file__).with_name("grabber.py"))],
+            [plan.python, "-u", str(Path(__file__).with_name("grabber.py"))],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

@@ -1,4 +1,5 @@
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -86,6 +87,14 @@ CASES = {
     f"{TRAIN} data --steps 0": "at least 1 step",
     f"{TRAIN} data --lr 1e30": "diverged",
     f"{TRAIN} data --out empty": "it is a folder",
+    f"{TRAIN} data --probe": "in one pass",
+    f"{TRAIN} data --unlabelled data": "Give --teacher",
+    f"{TRAIN} data --teacher nowhere": "does not exist",
+    f"{TRAIN} data --layout flat": "Unknown layout",
+    f"{STREAM} data --teacher model": "Give --state",
+    f"{STREAM} data --teacher-budget 0": "share above 0",
+    f"{STREAM} video.mp4 --follow": "none of those",
+    "import model --out new": "an edgeunidg model already",
     "import timm --out timm/model.safetensors": "also uses that file",
     "import timm --data data --out model": "No class folder",
     "import timm --holdout a --out model": "Give --data",
@@ -120,7 +129,9 @@ def test_exits_2_with_the_cause_and_changes_no_file(cli, scene, tmp_path, monkey
 
     before = files()
     output = cli(*shlex.split(command), status=2)
-    assert message in output.err and output.err.count("\n") == 1 and not output.out
+    *found, last = output.err.splitlines()
+    assert message in last and last.startswith("Error: ") and not output.out
+    assert all(re.match("Found |Read |timm has |Warning: ", line) for line in found)
     assert files() == before
 
 

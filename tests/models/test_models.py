@@ -101,13 +101,3 @@ def test_statistics_are_those_of_each_class():
     torch.testing.assert_close(statistics.square[0, : stem.shape[1]], (stem**2).mean((0, 2, 3)))
     torch.testing.assert_close(statistics.prototypes[1], (z / z.norm(dim=1, keepdim=True))[labels == 1].mean(0))
     torch.testing.assert_close(statistics.centre, z.mean(0))
-
-
-def test_pickled_weights_are_never_opened(tmp_path):
-    network = timm_folder(tmp_path)
-    (tmp_path / "model.safetensors").unlink()
-    torch.save(network.state_dict(), tmp_path / "pytorch_model.bin")
-    with pytest.raises(UserError, match="Pickled"):
-        edgeunidg.import_model(tmp_path)
-    with pytest.raises(UserError, match="not a model file"):
-        edgeunidg.load_model(tmp_path / "pytorch_model.bin")

@@ -17,22 +17,23 @@ import edgeunidg
 
 CAMERA = "--source --crop --max-fps --camera-password --camera-timeout=5.0 --decoder=auto"
 LEARNING = "--learn-batch=32 --gradients=all"
-TRAINING = """--pretrained --no-pretrained --size --steps=5001 --lr=5e-05 --batch-size=32 --penalty --average
+TRAINING = """--pretrained --no-pretrained --size --steps --lr --batch-size --penalty --average
     --no-average --device=auto"""
 TIMED = "--backbone=mobilenetv3_small_100 --size --model --device=auto"
 COMMANDS = {
     "": "--version",
     "demo": "--out=demo-output --steps=400 --digits=450 --device=auto --seed=0",
     "train": f"""{TRAINING} --data --out --holdout --backbone --trainer=erm --batch-norm=training --flip --no-flip
-        --group --workers --seed=0""",
-    "import": "--out --data --holdout --device=auto --seed=0",
+        --group --workers --seed=0 --probe --teacher --unlabelled --layout=auto --balance --mixed-precision""",
+    "import": "--out --data --holdout --device=auto --seed=0 --classes --size --layout=auto",
     "stream": f"""{CAMERA} {LEARNING} --model --method=unidg-live --smooth --no-smooth --labels --out --video --show
         --max-frames --batch-size --lr --adapt-budget=0.5 --reference=auto --mixed-precision --no-mixed-precision
         --graphs --no-graphs --compile --device=auto --seed=0 --state --save-every=600.0 --freeze --no-freeze
         --changes-only --no-changes-only --min-confidence=0.0 --rotate=100.0 --keep=5 --serve --token --max-frame-age
         --mqtt --mqtt-topic --mqtt-password --config --skip-still --no-skip-still
         --ask --no-ask --remote-teaching --no-remote-teaching --examples-room=500.0 --retrain-after --retrain-data
-        --mqtt-discovery --no-mqtt-discovery --mqtt-discovery-prefix=homeassistant""",
+        --mqtt-discovery --no-mqtt-discovery --mqtt-discovery-prefix=homeassistant --teacher --teacher-budget=0.1
+        --follow --wait-for-camera""",
     "start": "--config=site.toml --backbone --serve --token --mqtt",
     "teach": "--label --state --who --examples-room=500.0",
     "withdraw": "--state",
@@ -48,10 +49,10 @@ COMMANDS = {
     "bench memory": f"{TIMED} --method=unidg-live --frames=100000 --camera",
     "bench streams": f"""{LEARNING} --model --data --labels --held-out --domains --scenarios --methods=unidg-live
         --limit --lr --precision=auto --out=runs/streams --device=auto --seed=0 --foreign --budgets --plans
-        --retrain-data --trunk --regions""",
+        --retrain-data --trunk --regions --teacher""",
     "bench domainbed": f"""{TRAINING} --data --methods=all --targets --seeds=0,1,2 --selection=fixed --analyses --model
         --held-out --backbones=mobilenet-v3 --trainers=erm --batch-norm=frozen --limit --out=runs/domainbed
-        --parallel=1 --ray --gpu-share=1.0""",
+        --steps=5001 --lr=5e-05 --batch-size=32 --parallel=1 --ray --gpu-share=1.0 --sigmas --afterwards""",
 }
 KEYWORDS = {
     **{"method": "unidg-live", "smooth": True, "compare": False, "max_frames": None, "batch_size": None, "lr": None},
@@ -59,20 +60,22 @@ KEYWORDS = {
     **{"mixed_precision": True, "graphs": True, "compile": False, "on_event": None, "state": None, "save_every": 600},
     **{"freeze": False, "crop": None, "max_fps": None, "camera_password": None, "camera_timeout": 5, "decoder": "auto"},
     **{"skip_still": True, "ask": False, "examples_room": 500, "retrain_after": None, "retrain_data": None},
+    **{"teacher": None, "teacher_budget": 0.1, "follow": False, "wait_for_camera": False},
 }
 CALLS = {
     "stream": "source model",
     "Stream": "source model",
-    "train": "data recipe device workers on_step",
+    "train": "data recipe device workers on_step on_progress resume",
     "Predictor": "model",
-    "Recipe": "backbone pretrained size steps lr batch_size flip holdout group seed trainer penalty batch_norm average",
-    "import_model": "name data holdout device seed",
+    "Recipe": "backbone pretrained size steps lr batch_size flip holdout group seed trainer penalty batch_norm average"
+    " probe teacher unlabelled layout balance mixed_precision",
+    "import_model": "name data holdout device seed classes size layout",
     "load_model": "path",
     "save_model": "model path",
     "export": "model folder state",
     "Frame": "image index time source",
     "Event": "kind detail frame time source camera region status",
-    "Origin": "time source frame camera region predicted audit who taught frozen",
+    "Origin": "time source frame camera region predicted audit who taught frozen model_label",
     "Question": "id image origin",
     "Example": "id label path origin",
     "Accuracy": "value low high audits",
@@ -122,6 +125,7 @@ def test_a_stream_s_keywords_and_attributes(scene):
 
 def test_a_predictor_s_keywords_and_attributes(scene):
     sources = {"max_frames", "crop", "max_fps", "camera_password", "camera_timeout", "decoder"}
+    sources |= {"follow", "wait_for_camera"}
     expected = {name: x for name, x in KEYWORDS.items() if name not in sources} | {"adapt_budget": None}
     parameters = inspect.signature(edgeunidg.Predictor).parameters
     assert {name: parameters[name].default for name in expected} == expected

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from helpers import write_image
 
@@ -68,3 +70,35 @@ def test_bad_labels_name_their_cause(tmp_path, source, content, message):
 def test_an_ambiguous_spelling_matches_nothing():
     names = ClassNames(["a", "A", "01", "001"])
     assert [names.find(name) for name in ("a", "A", " a", "01", "1")] == [0, 1, None, 2, None]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "path,label\nC:\\Users\\me\\7\\a.png,7\nC:\\Users\\me\\café\\a.png,café\nC:\\b.png,stop sign",
+        "id,choice,image\n1,7,/data/local-files/?d=7/a.png\n2,café,/d/caf%C3%A9/a.png\n3,stop sign,/up/0a1b2c3d-b.png",
+        "file_name,label\n7/A.PNG,7\ncafe\u0301/a.png,café\nb.png,stop sign",
+        "id,label\n7/a,7\ncafé/a,café\nb,stop sign",
+        "filename, 007, café, stop sign\n7/a.png, 1, 0, 0\ncafé/a.png, 0, 1, 0\nb.png, 0, 0, 1",
+    ],
+)
+def test_other_tools_tables(tmp_path, source, content, caplog):
+    assert by_folder(source, labels(tmp_path, source, content)) == {
+        "7": "007",
+        "café": "café",
+        "Stop_Sign": "stop sign",
+    }
+    assert not caplog.text
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        ("path,label\nb.png,7\nc.png,7\nd.png,7", "2 of 3 rows .* such as 'c.png' in line 3"),
+        ("path,label\n7/a.png,7\ntrain/b.png,7", "1 of 2 rows .* such as 'train/b.png'"),
+        ("frame,label\n1,7\n2,7\n3,7", "1 of 3 rows .* count from 0"),
+    ],
+)
+def test_rows_that_match_nothing_are_counted(tmp_path, source, content, said, caplog):
+    labels(tmp_path, source, content)
+    assert re.search(said, caplog.text)

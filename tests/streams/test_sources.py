@@ -1,10 +1,14 @@
+import subprocess
 import threading
 from contextlib import closing
 from itertools import islice
 
 import numpy as np
+import pillow_heif
 import pytest
+import rig
 from helpers import write_image, write_video
+from PIL import Image
 
 from edgeunidg.images import Resize
 from edgeunidg.streams.sources.opening import open_source
@@ -68,3 +72,46 @@ def test_reading_ahead_is_bounded_and_stops_with_its_reader(side, most):
         for taken, _ in enumerate(islice(samples, 200)):
             assert len(started) - taken <= most
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("edgeunidg")]
+
+
+def test_a_heic_photo_is_read_whole_and_upright(tmp_path):
+    pixels = np.zeros((64, 128, 3), np.uint8)
+    pixels[:, 64:] = 250
+    (exif := Image.Exif())[274] = 6
+    pillow_heif.register_heif_opener()
+    Image.fromarray(pixels).save(tmp_path / "IMG_1.HEIC", exif=exif.tobytes())
+    for name in (tmp_path, tmp_path / "IMG_1.HEIC"):
+        (frame,) = frames_of(name)
+        assert np.abs(frame.image - np.rot90(pixels, -1).astype(int)).mean() < 3
+
+
+def test_a_tiled_heic_is_not_taken_for_one_tile(shared):
+    (tiled,), (plain,) = (frames_of(shared / "cases" / name) for name in ("tiled.HEIC", "tiled.jpg"))
+    small = Resize(32, 32)
+    assert np.abs(small(tiled.image) - small(plain.image).astype(int)).mean() < 5
+
+
+@pytest.mark.parametrize("suffix", [".gif", ".png", ".webp"])
+def test_an_animation_gives_every_frame_at_its_time(tmp_path, suffix, caplog):
+    first, *rest = (Image.new("RGB", (16, 16), (80 * i, 0, 0)) for i in range(3))
+    first.save(tmp_path / f"a{suffix}", save_all=True, append_images=rest, duration=[100, 300, 100], lossless=True)
+    frames = frames_of(tmp_path / f"a{suffix}")
+    assert [(x.time, x.image[0, 0, 0]) for x in frames] == [(0, 0), (0.1, 80), (0.4, 160)]
+    assert len(frames_of(tmp_path)) == 1 and "only the first is used" in caplog.text
+
+
+@pytest.mark.parametrize("suffix", [".h264", ".hevc"])
+def test_a_raw_stream_has_its_own_frame_rate(tmp_path, suffix):
+    options = "-v error -f lavfi -i testsrc=size=64x64:rate=10:duration=1 -pix_fmt yuv420p"
+    subprocess.run([rig.program("ffmpeg"), *options.split(), tmp_path / f"raw{suffix}"], check=True)
+    assert [x.time for x in frames_of(tmp_path / f"raw{suffix}")] == pytest.approx(np.arange(10) / 10)
+
+
+def test_a_glob_s_folders_may_have_brackets_and_what_is_passed_over_is_said(tmp_path, caplog):
+    for name in ("été [2024]/犬 [1]/a.png", "été [2024]/犬 [1]/b.png", "été [2024]/犬 [1]/@eaDir/a.png"):
+        write_image(tmp_path / name)
+    (tmp_path / "été [2024]/clip.mp4").touch()
+    counts = {"été [2024]/**/*.png": 2, "*/犬 [1]/*.png": 2, "été [2024]/*/[ax].png": 1}
+    with caplog.at_level("INFO", "edgeunidg"):
+        assert {pattern: len(frames_of(str(tmp_path / pattern))) for pattern in counts} == counts
+        assert len(frames_of(tmp_path)) == 2 and "1 video(s), such as" in caplog.text

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from torchvision.transforms import functional as vision
 
 import edgeunidg
-from edgeunidg.training import augment, fitting
+from edgeunidg.training import augment, descent
 from edgeunidg.training.dataset import Example, split
 
 QUICK = edgeunidg.Recipe(backbone="test_resnet", pretrained=False, size=32, steps=4, batch_size=4)
@@ -95,12 +95,12 @@ def test_the_best_checkpoint_is_kept_not_the_last(domains, monkeypatch):
 
     def evaluate(model, examples):
         fingerprints.append(model.fingerprint())
-        score = fitting.Score()
+        score = descent.Score()
         score.total["red"], score.correct["red"] = 4, next(accuracies)
         return score
 
-    monkeypatch.setattr(fitting, "VALIDATE_EVERY", 1)
-    monkeypatch.setattr(fitting, "evaluate", evaluate)
+    monkeypatch.setattr(descent, "VALIDATE_EVERY", 1)
+    monkeypatch.setattr(descent, "evaluate", evaluate)
     result = edgeunidg.train(domains, QUICK, device="cpu")
     assert result.best_step == 2 and result.model.fingerprint() == fingerprints[1]
 
@@ -124,7 +124,7 @@ def test_ctrl_c_keeps_the_best_model_so_far(domains, tmp_path):
         os.killpg(process.pid, signal.SIGINT)  # a terminal signals the workers too
         report = process.stderr.read()
     assert process.returncode == 0 and "Stopped at step" in report and "Traceback" not in report
-    assert edgeunidg.load_model(tmp_path / "m").statistics is not None
+    assert edgeunidg.load_model(tmp_path / "m").statistics is not None and (tmp_path / "m.resume").exists()
 
 
 @needs_cuda

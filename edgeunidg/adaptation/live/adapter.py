@@ -65,6 +65,7 @@ class UniDGLive(Adapter):
         self._scores = Scores(*map(torch.clone, self._learner.prototypes.scores))
         self._shift = self._part("shift", Shift(model, device))
         self._evidence = self._part("evidence", parts.evidence(source_prototypes(model)))
+        self._recentring = None if model.batch_norms() else parts.recentring(source_prototypes(model))
         self._pseudo_labels = self._part("smoother", PseudoLabels(classes, device))
         centre = torch.zeros(width) if source is None else source.centre
         self._novelty = self._part("novelty", parts.novelty(centre.to(device)))
@@ -98,7 +99,9 @@ class UniDGLive(Adapter):
     @torch.no_grad()
     def predict(self, images: Tensor) -> Tensor:
         frozen = self._reference(images)
-        return self._alone(frozen, self._encoder(images)) if self._adapts else self._frozen_head(frozen)
+        if not self._adapts:
+            return self._frozen_head(frozen)
+        return self._alone(frozen, frozen if (own := self._encode(images)) is None else own)
 
     @property
     def busy(self) -> bool:
@@ -140,14 +143,19 @@ class UniDGLive(Adapter):
 
     @torch.no_grad()
     def _step(self, images: Tensor, reference: Frozen) -> Tensor:
-        z, frozen = self._encoder(images), reference()
+        own, frozen = self._encode(images), reference()
+        z = frozen if own is None else own
         logits, admitted, beliefs, new = self._judge(images, frozen, z, self._offered[: len(images)])
         self._queue.push(admitted, Minibatch(images, frozen, z, beliefs, new))
         return logits
 
+    def _encode(self, images: Tensor) -> Tensor | None:
+        """None where the encoder never changes, and so is the reference."""
+        return None if self._learner.holds_encoder else self._encoder(images)
+
     def _judge(self, images: Tensor, frozen: Tensor, z: Tensor, offered: Tensor) -> Verdict:
         frozen_logits = self._frozen_head(frozen)
-        logits = self._blend(z, frozen_logits, self._evidence(frozen, z), self._shift(frozen))
+        logits = self._blend(z, frozen_logits, partial(self._evidence, frozen), self._shift(frozen))
         finite = logits.isfinite().all(1)
         logits = torch.where(finite[:, None], logits, frozen_logits)
         self._faulty.logical_or_((~finite & frozen_logits.isfinite().all(1)).any())
@@ -156,11 +164,12 @@ class UniDGLive(Adapter):
 
     def _alone(self, frozen: Tensor, z: Tensor) -> Tensor:
         frozen_logits = self._frozen_head(frozen)
-        logits = self._blend(z, frozen_logits, self._evidence.alone(frozen, z), self._shift.latest)
+        logits = self._blend(z, frozen_logits, partial(self._evidence.alone, frozen), self._shift.latest)
         return torch.where(logits.isfinite().all(1, keepdim=True), logits, frozen_logits)
 
-    def _blend(self, z: Tensor, frozen_logits: Tensor, weight: Tensor, shift: Tensor) -> Tensor:
-        logits = frozen_logits.lerp(self._head(z), weight)
+    def _blend(self, z: Tensor, frozen_logits: Tensor, evidence: Callable[[Tensor], Tensor], shift: Tensor) -> Tensor:
+        corrected = self._recentring(z, self._scores) if self._recentring else z
+        logits = frozen_logits.lerp(self._head(corrected), weight := evidence(corrected))
         return self._scores.blend(logits, z, weight * (shift[:, None] / _FULL_SHIFT).clamp(max=1))
 
     def _start(self, minibatch: Minibatch | None) -> None:

@@ -9,7 +9,7 @@ from edgeunidg.adaptation.stateful import Stateful
 
 _RATE = 0.1  # a frame: when the weather turns, corrected statistics are at once worse than none
 _GAIN = 5.0
-_MOST = 0.7
+MOST_TRUST = 0.7
 
 
 class Evidence(Stateful):
@@ -40,4 +40,4 @@ class Evidence(Stateful):
 
 def _weight(distances: Tensor) -> Tensor:
     before, after = distances.split(1, dim=1)
-    return (_GAIN * (before - after) / before.clamp(min=1e-6)).clamp(0, _MOST)
+    return (_GAIN * (before - after) / before.clamp(min=1e-6)).clamp(0, MOST_TRUST)

@@ -32,6 +32,8 @@ class Learner(Stateful):
         trained = parts.trained(model, gradients)
         self._optimiser = self._part("optimiser", Optimiser(trained, lr, engine)) if trained else None
         self.correction = self._part("correction", parts.correction(model)) if model.batch_norms() else None
+        self.holds_encoder = self._optimiser is None and self.correction is None
+        """Whether only the bank learns."""
         pixels = model.resize.height * model.resize.width
         self._measured = max(_MEASURED, _MEASURED_PIXELS // pixels) if gradients == "none" else MAX_BATCH_SIZE
         self.prototypes = self._part("prototypes", parts.prototypes(source_prototypes(model)))
@@ -40,6 +42,8 @@ class Learner(Stateful):
         """Learn from a `Minibatch`, and return the guard's figures."""
         images, frozen, adapted, beliefs, new = Minibatch(*columns)
         self.prototypes.update(adapted, beliefs)
+        if self.holds_encoder:
+            return adapted.new_zeros(2)
         weights = among = new.clamp(min=1 / WINDOW)  # all the repeats in a window count as one picture
         if self._measured < len(images):
             chosen = _sample(weights, self._measured)

@@ -9,6 +9,7 @@ from edgeunidg.adaptation.live.correction import Correction
 from edgeunidg.adaptation.live.evidence import Evidence
 from edgeunidg.adaptation.live.novelty import Novelty
 from edgeunidg.adaptation.live.prototypes import Prototypes
+from edgeunidg.adaptation.live.recentring import Recentring
 from edgeunidg.adaptation.losses import unit_margin
 from edgeunidg.adaptation.norms import norm_parameters
 from edgeunidg.models.classifier import Classifier
@@ -18,8 +19,9 @@ def trained_weights(model: Classifier, gradients: str) -> list[nn.Parameter]:
     """Lowering entropy brings features closer to the head's rows.
 
     A model without source statistics has only those for prototypes, so it would forge its own evidence.
+    A transformer that was frozen for a probe stays frozen, and then needs only one pass for each frame.
     """
-    if model.statistics is None:
+    if model.statistics is None or (model.is_probe and not model.batch_norms()):
         return []
     return {"all": list(model.parameters()), "norm": norm_parameters(model), "none": []}[gradients]
 
@@ -33,6 +35,7 @@ def log_prior(mix: Tensor) -> Tensor:
 class Parts:
     evidence: Callable[[Tensor], Evidence] = Evidence
     novelty: Callable[[Tensor], Novelty] = Novelty
+    recentring: Callable[[Tensor], Recentring] = Recentring
     prototypes: Callable[[Tensor], Prototypes] = Prototypes
     correction: Callable[[Classifier], Correction] = Correction
     trained: Callable[[Classifier, str], list[nn.Parameter]] = trained_weights

@@ -42,6 +42,7 @@ def read(place: Place, config: dict[str, Any], size: int | None, *, pretrained: 
             )
     # timm would start a new, random head if these counts differed.
     count = settings["num_classes"] = config.get("num_classes", arguments.get("num_classes", given.get("num_classes")))
+    arguments.pop("num_classes", None)
     if count is None:
         count = settings["num_classes"] = default.num_classes
     if pretrained:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from natsort import natsort_keygen
 from torchvision.models import get_model_weights
 
 from edgeunidg.errors import UserError
@@ -52,13 +53,17 @@ def _skeleton(architecture: str) -> Any:
 
 def _closest(path: Path, weights: Weights) -> str:
     given = {(name, x.shape) for name, x in weights.items() if x.ndim}
-    regnet, likeness = "stem.0.weight" in weights and any("trunk_output" in name for name in weights), {}
-    for architecture in torchvision_names():
-        if ("regnet" in architecture) == regnet:
+    likeness, strangers = {"": 0.0}, set[str]()
+    if not any(name.startswith("trunk_output") for name in weights):
+        strangers.add("regnet")
+    for architecture in sorted(torchvision_names(), key=natsort_keygen()):
+        if (family := re.split(r"[:_\d]", architecture)[1]) not in strangers:
             own = {(name, x.shape) for name, x in _skeleton(architecture).state_dict().items() if x.ndim}
-            likeness[architecture] = len(own & given) / len(own | given)
             if len(own - given) <= 2 and len(given - own) <= 2:  # all but the head
                 return architecture
+            likeness[architecture] = len(own & given) / len(own | given)
+            if sum(name in weights for name, _ in own) < 0.1 * min(len(own), len(given)):
+                strangers.add(family)  # which spares building the rest of it
     if max(likeness.values()) < 0.5:
         raise UserError(
             f"{path} has weights such as {next(iter(weights))}, which fit no classifier of torchvision that can be "

@@ -48,9 +48,13 @@ function groupsOf(model, {groups, examples}, labels, tab) {
     hint: audit ? "Random pictures, which measure the accuracy" : undefined,
     pictures: pictures.filter(picture => labelOf(picture) === null),
   }));
-  const labelled = model.classes.map(({name}) => (
-    {key: name, title: html`<${Chip} model=${model} label=${name}/>`, pictures: all.filter(picture => labelOf(picture) === name)}
-  ));
+  const byModel = picture => Boolean(picture.by_model) && !(picture.id in labels);
+  const labelled = [false, true].flatMap(answered => model.classes.map(({name}) => ({
+    key: `${answered} ${name}`,
+    title: html`<${Chip} model=${model} label=${name}/>`,
+    hint: answered ? "Labelled by the teacher model. A label from you overrules it" : undefined,
+    pictures: all.filter(picture => labelOf(picture) === name && byModel(picture) === answered),
+  })));
   return (tab === "waiting" ? waiting : labelled).filter(({pictures}) => pictures.length);
 }
 

@@ -1,0 +1,145 @@
+"""Probes, distillation, fitted defaults and resuming."""
+
+import shutil
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import FIXTURES, on_any_gpu, same_state, timm_folder, write_domains, write_image
+
+import edgeunidg
+from edgeunidg.images import Resize
+from edgeunidg.models.classifier import Classifier
+from edgeunidg.training import descent, precision
+from edgeunidg.training.dataset import Example, Splits
+from edgeunidg.training.defaults import fitted_schedule, fitted_size
+from edgeunidg.training.layout import read_folder
+from edgeunidg.training.loader import training_batches
+from edgeunidg.training.recipe import Schedule
+from edgeunidg.training.resuming import load_progress
+from edgeunidg.training.scoring import evaluate
+
+QUICK = edgeunidg.Recipe(backbone="test_resnet", pretrained=False, size=32, steps=6, batch_size=4)
+
+
+@pytest.fixture
+def data(tmp_path):
+    return write_domains(tmp_path / "data")
+
+
+def sample(scene, folder, rows, rename=str):
+    for source in scene.data.iterdir():
+        (folder / rename(source.name)).mkdir(parents=True)
+        for path in sorted(source.iterdir())[rows]:
+            shutil.copy(path, folder / rename(source.name))
+    return folder
+
+
+def test_a_probe_learns_new_classes_and_leaves_the_backbone(cli, scene, tmp_path):
+    data = sample(scene, tmp_path / "data", slice(25), lambda name: f"digit {name}")
+    report = cli("train", "--data", data, "--backbone", scene.model_file, "--probe", "--out", tmp_path / "m").err
+    model = edgeunidg.load_model(tmp_path / "m")
+    assert "frozen backbone" in report and model.provenance["validation"] > 0.8
+    assert same_state(model.encoder.state_dict(), scene.model.encoder.state_dict())
+    unseen = read_folder(sample(scene, tmp_path / "unseen", slice(25, 35), lambda name: f"digit {name}"))
+    assert evaluate(model, unseen).accuracy > 0.8
+
+
+def test_a_probe_and_its_distillation_encode_each_image_once(data, tmp_path, monkeypatch):
+    timm_folder(tmp_path / "vit", "test_vit", img_size=32)
+    seen, features = Counter(), Classifier.features
+
+    def counted(model, images):
+        if not model.batch_norms():
+            seen.update(image.numpy().tobytes() for image in images if image.any())
+        return features(model, images)
+
+    monkeypatch.setattr(Classifier, "features", counted)
+    probe = edgeunidg.train(data, edgeunidg.Recipe(backbone=str(tmp_path / "vit"), probe=True), device="cpu")
+    edgeunidg.save_model(probe.model, tmp_path / "teacher")
+    edgeunidg.train(data, replace(QUICK, teacher=tmp_path / "teacher"), device="cpu")
+    assert len(seen) == 60 and set(seen.values()) == {1} and probe.model.is_probe
+
+
+def test_a_teacher_labels_the_unlabelled_images(scene, tmp_path):
+    data, more = (
+        sample(scene, tmp_path / "data", slice(2)),
+        sample(scene, tmp_path / "more", slice(2, 40), "x{}".format),
+    )
+    unseen = read_folder(sample(scene, tmp_path / "unseen", slice(40, 60)))
+    alone = replace(QUICK, steps=120, batch_size=16, lr=3e-3, flip=False)
+    taught = replace(alone, teacher=scene.model_file, unlabelled=more)
+    before, after = (evaluate(edgeunidg.train(data, x, device="cpu").model, unseen).accuracy for x in (alone, taught))
+    assert after > before + 0.15
+
+
+def stopped_at(last):
+    def on_step(step, best):
+        if step == last:
+            raise KeyboardInterrupt
+
+    return on_step
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def test_a_resumed_training_gives_the_same_model(scene, data, tmp_path, monkeypatch, caplog, device):
+    monkeypatch.setattr(descent, "VALIDATE_EVERY", 2)
+    recipe, file, steps = replace(QUICK, trainer="miro", teacher=scene.model_file), tmp_path / "resume", []
+    whole = edgeunidg.train(data, recipe, device=device)
+    assert edgeunidg.train(data, recipe, device=device, resume=file, on_step=stopped_at(3)).steps == 3
+    resumed = edgeunidg.train(data, recipe, device=device, resume=file, on_step=lambda step, _: steps.append(step))
+    assert steps == [4, 5, 6] and not file.exists()
+    assert device == "cuda" or resumed.model.fingerprint() == whole.model.fingerprint()
+    edgeunidg.train(data, recipe, device=device, resume=file, on_step=stopped_at(3))
+    edgeunidg.train(data, replace(recipe, lr=1e-3), device=device, resume=file, on_step=lambda x, _: steps.append(x))
+    assert steps[3:] == [1, 2, 3, 4, 5, 6] and "starts afresh" in caplog.text
+
+
+def test_format_1_of_an_interrupted_training_still_opens():
+    groups, facts = load_progress(FIXTURES / "training-v1.resume", "fixture")
+    assert facts["step"] == 3 and groups["adam.0"]["exp_avg"].tolist() == [0.5, 0.25]
+
+
+def test_bf16_is_used_where_the_cpu_has_it(data, monkeypatch):
+    kinds, features = set(), Classifier.features
+
+    def noted(model, images):
+        kinds.add((z := features(model, images)).dtype)
+        return z
+
+    monkeypatch.setattr(Classifier, "features", noted)
+    monkeypatch.setattr(precision, "has_bf16", lambda: True)
+    edgeunidg.train(data, replace(QUICK, steps=1, mixed_precision=False), device="cpu")
+    assert kinds == {torch.float32}
+    model = edgeunidg.train(data, replace(QUICK, steps=2, trainer="coral"), device="cpu").model
+    assert torch.bfloat16 in kinds and model.head.weight.dtype == torch.float32
+
+
+@on_any_gpu
+def test_probing_and_distilling_on_a_gpu(scene, data):
+    assert edgeunidg.train(data, edgeunidg.Recipe(backbone=str(scene.model_file), probe=True), device="cuda").model
+    assert edgeunidg.train(data, replace(QUICK, steps=2, teacher=scene.model_file), device="cuda", workers=0).steps == 2
+
+
+def test_defaults_fit_the_data_unless_steps_are_given(scene, tmp_path):
+    def schedule(images, **given):
+        examples = [Example(Path("x"), str(i % 2), "") for i in range(images)]
+        return fitted_schedule(edgeunidg.Recipe(**given), model, Splits(examples, [], []))
+
+    model = Classifier(replace(scene.model.blueprint, resize=Resize(224, 224)), "ab")
+    few, many, very_many = map(schedule, (20, 400, 100_000))
+    assert few.steps < many.steps < very_many.steps < 1000 and few.lr > 5e-5
+    assert schedule(20, steps=7) == Schedule(7, 5e-5, 32, False)
+    small = [Example(write_image(tmp_path / "a.png", size=(40, 40)), "a", "")]
+    assert [fitted_size(edgeunidg.Recipe(**x), model, small) for x in ({}, {"steps": 7})] == [96, None]
+
+
+def test_very_uneven_classes_are_drawn_evenly_and_said(scene, tmp_path, caplog):
+    path = write_image(tmp_path / "a.png")
+    examples = [Example(path, label, "") for label in ["house"] * 40 + ["dog"] * 2]
+    schedule = fitted_schedule(replace(QUICK, steps=20), scene.model, Splits(examples, [], []))
+    batches = training_batches(examples, Resize(8, 8), schedule, 0, 0, 0, torch.device("cpu"))
+    assert Counter(examples[row].label for _, rows in batches for row in rows) == {"house": 40, "dog": 40}
+    assert "'house' has 40 training images and 'dog' has 2" in caplog.text
