@@ -3,12 +3,13 @@ BIN := .venv/bin
 READY := .venv/.installed
 NODE := .ci/node_modules/.installed
 FLOOR := .tools/floor
+LOWEST := .tools/lowest
 HOME_ASSISTANT := .tools/home-assistant
 # Three even on two cores, as many tests wait for a camera.
 PYTEST := pytest --numprocesses 3 --dist worksteal
 JETSON ?= $(findstring tegra,$(shell uname -r))
 
-.PHONY: install demo test test-slow test-floor test-home-assistant gpu-check soak lint
+.PHONY: install demo test test-slow test-floor test-lowest test-home-assistant gpu-check soak lint
 .DELETE_ON_ERROR:
 
 install: $(READY)
@@ -27,6 +28,10 @@ test-slow: $(READY)
 # The tests on JetPack 6's versions. Needs micromamba.
 test-floor: $(FLOOR)/.installed
 	$(FLOOR)/bin/$(PYTEST) $(TESTS)
+
+# The tests on the oldest release of each dependency that pyproject.toml allows. Needs micromamba.
+test-lowest: $(LOWEST)/.installed
+	OMP_NUM_THREADS=1 $(LOWEST)/bin/$(PYTEST) $(TESTS)
 
 # Discovery, against a real Home Assistant. Needs micromamba.
 test-home-assistant: $(READY) $(HOME_ASSISTANT)/.installed
@@ -93,6 +98,11 @@ $(FLOOR)/.installed: pyproject.toml
 	micromamba create --yes --quiet --prefix $(abspath $(FLOOR)) --channel conda-forge \
 		python=3.10 pip 'numpy<2' pytorch-cpu=2.5 torchvision=0.20
 	$(FLOOR)/bin/pip install --quiet 'numpy<2' 'torch==2.5.*' 'onnxruntime-gpu==1.20.*' --editable '.[dev]'
+	touch $@
+
+$(LOWEST)/.installed: pyproject.toml
+	micromamba create --yes --quiet --prefix $(abspath $(LOWEST)) --channel conda-forge python=3.10 pip uv
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST)/bin/python --resolution lowest-direct --editable '.[dev]'
 	touch $@
 
 $(HOME_ASSISTANT)/.installed:

@@ -64,8 +64,9 @@ class Setup:
 
     def of(self, domain: str) -> "Setup":
         """With `{domain}` filled in."""
-        paths = {name: getattr(self, name) for name in ("source", "held_out", "teacher")}
-        return replace(self, **{name: x and Path(str(x).replace("{domain}", domain)) for name, x in paths.items()})
+        paths = self.source, self.held_out, self.teacher
+        source, held_out, teacher = (x and Path(str(x).replace("{domain}", domain)) for x in paths)
+        return replace(self, source=source, held_out=held_out, teacher=teacher)
 
 
 @dataclass(frozen=True)

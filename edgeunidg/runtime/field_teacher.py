@@ -55,8 +55,9 @@ class FieldTeacher:
         with TemporaryDirectory() as scratch:
             self._student = _open(student.on_disk(Path(scratch))).to(device)
         self._classes = self._student.classes
-        self._rows = list(map(ClassNames(self._model.classes).find, self._classes))
-        if missing := [name for name, row in zip(self._classes, self._rows, strict=True) if row is None]:
+        rows = dict(zip(self._classes, map(ClassNames(self._model.classes).find, self._classes), strict=True))
+        self._rows = [row for row in rows.values() if row is not None]
+        if missing := [name for name, row in rows.items() if row is None]:
             raise UserError(
                 f"The teacher {config.teacher} lacks the classes {some(missing)}. "
                 "Make one on the student's images, with `edgeunidg train --probe`."

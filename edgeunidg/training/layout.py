@@ -173,7 +173,7 @@ def _one_spelling(examples: Sequence[Example]) -> tuple[list[Example], list[str]
     spellings: dict[str, dict[str, set[tuple[str, str]]]] = defaultdict(lambda: defaultdict(set))
     for label, *place in dict.fromkeys((x.label, x.domain, x.split) for x in examples):
         spellings[_folded(label)][label].add((place[0], place[1]))
-    renamed, warnings = {}, []
+    renamed, warnings = dict[str, str](), []
     for places in spellings.values():
         first, *others = places
         names = " and ".join(map(repr, places))

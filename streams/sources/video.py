@@ -16,6 +16,7 @@ from edgeunidg.types import Frame
 
 log = logging.getLogger(__name__)
 
+_RAW = ("h264", "hevc", "m4v", "mpegvideo", "mjpeg", "jpeg_pipe")  # FFmpeg's names
 _DECODING_PIXELS = 40_000_000  # each of the decoder's threads holds a frame
 
 
@@ -85,7 +86,7 @@ def _raw_rate(path: Path) -> float | None:
     import av
 
     with suppress(av.FFmpegError, OSError, IndexError), av.open(str(path.absolute())) as container:
-        if container.format.flags & av.format.Flags.no_timestamps.value:
+        if container.format.name in _RAW:
             if rate := container.streams.video[0].codec_context.framerate:
                 return float(rate)
             log.warning("%s does not say its frame rate, so its times assume 25 a second.", path)

@@ -64,7 +64,7 @@ class UniDGLive(Adapter):
         self._learner = self._part("learner", Learner(model, engine, self._lr, learning.gradients, parts))
         self._scores = Scores(*map(torch.clone, self._learner.prototypes.scores))
         self._shift = self._part("shift", Shift(model, device))
-        self._evidence = self._part("evidence", parts.evidence(source_prototypes(model)))
+        self._evidence = self._part("evidence", parts.evidence(source_prototypes(model), not model.batch_norms()))
         self._recentring = None if model.batch_norms() else parts.recentring(source_prototypes(model))
         self._pseudo_labels = self._part("smoother", PseudoLabels(classes, device))
         centre = torch.zeros(width) if source is None else source.centre

@@ -19,8 +19,10 @@ class Evidence(Stateful):
     nothing that it can undo, the weight stays at zero and the prediction is the frozen model's.
     """
 
-    def __init__(self, prototypes: Tensor) -> None:
+    def __init__(self, prototypes: Tensor, recentred: bool = False) -> None:
+        """Features that are `recentred` have been moved and not turned, so their angle would not show it."""
         super().__init__()
+        self._prototypes = prototypes if recentred else None
         self._directions = F.normalize(prototypes)
         self._distances = self._filled("distances", (2,), 0, prototypes.device)
 
@@ -34,6 +36,10 @@ class Evidence(Stateful):
         return _weight(self._measure(frozen, adapted))
 
     def _measure(self, frozen: Tensor, adapted: Tensor) -> Tensor:
+        if self._prototypes is not None:
+            both = torch.stack([frozen, adapted], dim=1) / frozen.norm(dim=1).clamp(min=1e-12)[:, None, None]
+            nearest = (self._prototypes.square().sum(1) - 2 * both @ self._prototypes.T).amin(2)
+            return (both.square().sum(2) + nearest).nan_to_num(1, 1, 1)
         closeness = (F.normalize(torch.stack([frozen, adapted], dim=1), dim=2) @ self._directions.T).amax(2)
         return 1 - closeness.nan_to_num(0)
 

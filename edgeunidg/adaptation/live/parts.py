@@ -33,7 +33,7 @@ def log_prior(mix: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Parts:
-    evidence: Callable[[Tensor], Evidence] = Evidence
+    evidence: Callable[[Tensor, bool], Evidence] = Evidence
     novelty: Callable[[Tensor], Novelty] = Novelty
     recentring: Callable[[Tensor], Recentring] = Recentring
     prototypes: Callable[[Tensor], Prototypes] = Prototypes

@@ -108,7 +108,8 @@ def _preprocessing(place: Place, kind: str, config: dict[str, Any]) -> tuple[Res
     size, method = rule["size"], Image.Resampling(rule["resample"]).name.lower()
     height, width = _sides(size)
     if "crop_pct" in given:  # ConvNeXt's processor, which ResNet has too
-        resize = Resize(height, width, *(("center", rule["crop_pct"]) if height < 384 else ("squash", 1.0)), method)
+        mode, share = ("center", rule["crop_pct"]) if height < 384 else ("squash", 1.0)
+        resize = Resize(height, width, mode, share, method)
     elif "crop_size" in given and given.get("do_center_crop", True):
         mode = "squash" if isinstance(size, dict) and "height" in size else "center"
         kept = _sides(rule["crop_size"])

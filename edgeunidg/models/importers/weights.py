@@ -54,7 +54,7 @@ def read_checkpoint(path: Path) -> tuple[Weights, Mapping[str, Any]]:
         cause = "" if "eights only" in str(error) else f" ({first_line(error)})"
         raise UserError(f"{path} is damaged, or is not a file of weights{cause}. Copy it again.") from error
     whole = whole if isinstance(whole, Mapping) else {}
-    held = next((whole[key] for key in _HOLDERS if isinstance(whole.get(key), Mapping)), whole)
+    held: Any = next((whole[key] for key in _HOLDERS if isinstance(whole.get(key), Mapping)), whole)
     if not (weights := {str(name): x for name, x in held.items() if isinstance(x, Tensor)}):
         raise UserError(f"{path} holds no state dict. Save one: `torch.save(model.state_dict(), path)`.")
     levels = map(set, zip(*(name.split(".")[:-1] for name in weights), strict=False))
