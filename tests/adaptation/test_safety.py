@@ -11,9 +11,12 @@ import edgeunidg
 from edgeunidg.adaptation.bank import Bank
 from edgeunidg.adaptation.engine import CPU
 from edgeunidg.adaptation.live import guard
+from edgeunidg.adaptation.live.adapter import UniDGLive
 from edgeunidg.adaptation.live.evidence import Evidence
 from edgeunidg.adaptation.live.novelty import Novelty
 from edgeunidg.adaptation.live.prototypes import Prototypes
+from edgeunidg.backends.eager import EagerEngine
+from edgeunidg.models.statistics import measure
 
 
 def learnt(adapter):
@@ -171,3 +174,30 @@ def test_a_model_with_nothing_safe_to_adapt_stays_frozen_and_says_so(caplog):
         images = pictures(32, seed=seed)
         torch.testing.assert_close(adapt(adapter, images), model(images).detach())
     assert adapter.steps_taken == 0 and "stays frozen. Import it with --data" in caplog.text
+
+
+def test_recentring_undoes_a_shift_of_the_features_whatever_the_class_mix():
+    generator, model = torch.Generator().manual_seed(0), tiny_model("test_vit")
+    classes, width = model.head.weight.shape
+    means = 10 * torch.eye(classes, width)
+    model.head.weight.data, model.head.bias.data = means / 10, torch.zeros(classes)
+    model.provenance = {"trained_with": {"probe": True}}
+
+    def draw(labels, shift=0):
+        return means[labels] + shift + 0.7 * torch.randn(len(labels), width, generator=generator)
+
+    source = draw(labels := torch.arange(400) % classes)
+    model.statistics = measure(model, [(pictures(400), labels)], lambda images: source)
+
+    def accuracies(shares, shift):
+        now, right = [None], []
+        adapter = UniDGLive(model, lambda images: now[0], EagerEngine(), 32)
+        for seed in range(16):
+            now[0] = draw(labels := torch.multinomial(torch.tensor(shares), 32, True, generator=generator), shift)
+            guesses = torch.stack([model.head(now[0]), adapt(adapter, pictures(32, seed=seed))]).argmax(2)
+            right.append((guesses == labels).float())
+        return torch.cat(right[8:], dim=1).mean(1).tolist()
+
+    frozen, adapted = accuracies([4.0, 1, 2, 1], 0.95 * means[1])
+    assert frozen < 0.8 and adapted > frozen + 0.15
+    assert accuracies([20.0, 1, 0, 0], 0) == [1, 1]

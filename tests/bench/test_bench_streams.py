@@ -163,3 +163,11 @@ def test_each_ablation_changes_the_result(bench):
 )
 def test_bad_input(bench, tmp_path, flag, value, message):
     assert message in bench(flag, value, status=2) and not list(tmp_path.iterdir())
+
+
+def test_a_teacher_model_keeps_to_its_budget(cli, scene, tmp_path):
+    given = ["--model", scene.model_file, "--data", scene.video, "--labels", scene.labels, "--limit", 100]
+    cli("bench", "streams", *given, "--teacher", scene.model_file, "--budgets", 2, "--out", tmp_path)
+    frozen, _, taught = json.loads((tmp_path / "teaching.json").read_text())["scores"]
+    assert (taught["plan"], taught["labels"], frozen["teacher_seconds"]) == ("teacher", 2, None)
+    assert taught["teacher_seconds"] > 0 and taught["single_pass"] > 80

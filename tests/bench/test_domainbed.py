@@ -236,3 +236,25 @@ def test_on_ray_a_killed_worker_costs_nothing(bench, here, tmp_path):
         shutil.rmtree(folder, ignore_errors=True)
     cells = json.loads((tmp_path / "ray/results.json").read_text())["cells"]
     assert [cell["curve"] for cell in cells] == [cell["curve"] for cell in expected]
+
+
+def test_a_probe_and_the_readings_of_the_margin(cli, here, tmp_path):
+    options = ["--trainers", "probe", "--methods", "none", "--analyses", "readings", "--sigmas", "0.3", "--seeds", 0]
+    data = write_domains(tmp_path / "data")
+    cli(
+        "bench",
+        "domainbed",
+        "--data",
+        data,
+        *TRAINING,
+        *options,
+        "--targets",
+        "day",
+        "--no-afterwards",
+        "--out",
+        tmp_path,
+    )
+    training, _, *readings = here
+    assert training.recipe.probe and not any(job.probe for job in readings)
+    assert [dict(job.settings)["reading"] for job in readings] == ["unit", "mean", "coordinate"]
+    assert "coordinate, 0.3" in (tmp_path / "results.md").read_text()
