@@ -57,20 +57,21 @@ class _Grabber:
 
         self._cv2: Any = cv2
         threading.Thread(target=self._answer, daemon=True).start()
+        choices = list(range(len(self._plan["targets"])))
         for attempt in range(_ATTEMPTS):
-            self._cause = ""
-            choice = attempt % len(self._plan["targets"])
-            frames = self._visit(choice)
-            if frames == 1 and self._is_http(choice):
-                frames = self._poll(choice)
-            if frames:
-                return
-            time.sleep(0.05)  # for the log to be read
-            if choice == len(self._plan["targets"]) - 1:
-                refused = self._cause == _REFUSED
-                self._send({"trouble": self._cause or "it does not answer with a picture", "refused": refused})
-                if refused:
+            causes = {}
+            for choice in choices:
+                self._cause = ""
+                frames = self._visit(choice)
+                if self._poll(choice) if frames == 1 and self._is_http(choice) else frames:
                     return
+                time.sleep(0.05)  # for the log to be read
+                causes[choice] = self._cause
+            choices = [choice for choice in choices if causes[choice] != _REFUSED]  # each is refused only once
+            cause = causes[choices[-1]] if choices else _REFUSED
+            self._send({"trouble": cause or "it does not answer with a picture", "refused": not choices})
+            if not choices:
+                return
             time.sleep(_PAUSES[min(attempt, len(_PAUSES) - 1)])
             if self._ending:
                 return

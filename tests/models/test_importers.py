@@ -258,3 +258,19 @@ def test_the_hub_s_checkpoints(name):
     pixels = hf.AutoImageProcessor.from_pretrained(name)(photo := PHOTO.resize((384, 256)), return_tensors="pt")
     torch.testing.assert_close(logits(model, photo).softmax(1), network(**pixels).logits.softmax(1), atol=0.01, rtol=0)
     assert model.classes[0] == "tench"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name",
+    """convnext_tiny densenet121 efficientnet_b1 efficientnet_v2_s maxvit_t mnasnet1_0 mobilenet_v2 mobilenet_v3_large
+    regnet_y_400mf resnet34 resnext50_32x4d shufflenet_v2_x1_0 swin_t swin_v2_t vit_b_32""".split(),  # noqa: SIM905
+)
+def test_the_families_of_torchvision(tmp_path, name):
+    network = disturbed(torchvision.models.get_model(name, num_classes=3))
+    save_file(network.state_dict(), tmp_path / "weights.safetensors")
+    model = through_a_file(edgeunidg.import_model(tmp_path / "weights.safetensors"), tmp_path)
+    images = pictures(1, model.resize.height)
+    with torch.no_grad():
+        torch.testing.assert_close(model(images), network(model.normalise(images)), atol=1e-4, rtol=1e-4)
+    assert model.blueprint.architecture == f"torchvision:{name}"

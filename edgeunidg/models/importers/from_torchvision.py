@@ -57,7 +57,7 @@ def _closest(path: Path, weights: Weights) -> str:
     if not any(name.startswith("trunk_output") for name in weights):
         strangers.add("regnet")
     for architecture in sorted(torchvision_names(), key=natsort_keygen()):
-        if (family := re.split(r"[:_\d]", architecture)[1]) not in strangers:
+        if (family := re.findall(r":([a-z]+(?:_v\d)?)", architecture)[0]) not in strangers:
             own = {(name, x.shape) for name, x in _skeleton(architecture).state_dict().items() if x.ndim}
             if len(own - given) <= 2 and len(given - own) <= 2:  # all but the head
                 return architecture
