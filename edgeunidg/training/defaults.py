@@ -47,7 +47,8 @@ def fitted_schedule(recipe: Recipe, model: Classifier, splits: Splits) -> Schedu
         lr = _FROM_SCRATCH_LR if model.batch_norms() else _MOST_LR
     elif model.batch_norms():
         lr = min(_MOST_LR, _LR * max(1, 224 / model.resize.height))  # at another scale, it has more to learn anew
-    schedule = Schedule(steps, recipe.lr or lr, batch_size, balance, warm_start=recipe.pretrained)
+    warm_start = recipe.pretrained and not is_model_file(recipe.backbone)  # which has a head already
+    schedule = Schedule(steps, recipe.lr or lr, batch_size, balance, warm_start)
     log.info(
         "Training with --size %d --steps %d --batch-size %d --lr %.2g.",
         model.resize.height,

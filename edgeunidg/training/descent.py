@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 VALIDATE_EVERY = 300
 AVERAGE_DECAY = 0.998
 SAVE_EVERY_S = 60.0
+_MARGIN = 10.0  # in logits, for a class of one image
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,9 @@ class Descent:
         self._device, self._distillation = model.scale.device, distillation
         self._examples = [*splits.training, *splits.unlabelled]
         self._labels = class_indices(splits.training, model.classes).to(self._device)
+        # Drawn evenly, a few images are merely learnt by heart. So rare classes must win by more (Cao et al., 2019).
+        counts = class_indices(splits.training, model.classes).bincount()
+        self._margins = (_MARGIN * schedule.balance * counts**-0.25).diag().to(self._device)
         self._average = deepcopy(model).eval()
         self._penalty = make_penalty(recipe.trainer, model, len({example.domain for example in self._examples}))
         self._helpers = nn.ModuleList([self._penalty, *([distillation] if distillation else [])])
@@ -101,7 +105,8 @@ class Descent:
         with autocast(self._device, recipe.mixed_precision):
             features, penalty = self._penalty(self._model, images)
             logits = self._model.head(features)
-            loss = F.cross_entropy(logits[:labelled], self._labels[rows[:labelled]])
+            labels = self._labels[rows[:labelled]]
+            loss = F.cross_entropy(logits[:labelled] - self._margins[labels], labels)
             loss = loss + (TRAINERS[recipe.trainer] if recipe.penalty is None else recipe.penalty) * penalty
             if self._distillation:
                 loss = loss + self._distillation(features, logits, rows)

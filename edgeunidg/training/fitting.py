@@ -23,7 +23,7 @@ from edgeunidg.training.distillation import Distillation, consult
 from edgeunidg.training.features import FrozenFeatures
 from edgeunidg.training.importing import add_statistics
 from edgeunidg.training.layout import survey
-from edgeunidg.training.probing import fit_head
+from edgeunidg.training.probing import Labelled, fit_head
 from edgeunidg.training.recipe import Recipe
 from edgeunidg.training.scoring import Score, evaluate
 
@@ -78,6 +78,7 @@ def train(
             encode, steps = FrozenFeatures(model, mixed_precision=recipe.mixed_precision), 0
             best = _probe(model, encode, splits, on_images, balance=schedule.balance)
         else:
+            key = short_hash([recipe, schedule, splits.stamp(), model.fingerprint(), teacher and teacher.fingerprint()])
             lessons = consult(teacher, model, splits, recipe.mixed_precision, on_images) if teacher else None
             if schedule.warm_start:
                 _warm_start(model, splits, lessons, balance=schedule.balance)
@@ -89,7 +90,6 @@ def train(
                 on_step(step, accuracy)
                 on_progress("training", step, schedule.steps)
 
-            key = short_hash([recipe, schedule, splits.stamp(), model.fingerprint(), teacher and teacher.fingerprint()])
             best, steps = descent.run(workers, report, file, key), descent.step
     model.load_state_dict(best.weights)
     add_statistics(model, splits.training, recipe.seed, encode)
@@ -145,29 +145,36 @@ def _unlabelled(folder: Path, labelled: Sequence[Example]) -> list[Example]:
 
 def _warm_start(model: Classifier, splits: Splits, distillation: Distillation | None, *, balance: bool) -> None:
     """A random head's first gradients would scramble the pretrained features, and a short run never recovers."""
-    rows, held = (
-        range(0, len(part), 1 + len(part) // _WARMING_IMAGES) for part in (splits.training, splits.validation)
-    )
-    samples, encode = (
-        ([splits.training[i] for i in rows], [splits.validation[i] for i in held]),
-        FrozenFeatures(model, mixed_precision=False),
-    )
-    training, validation = (
-        (encode.of(x, lambda _: None), class_indices(x, model.classes).to(model.scale.device)) for x in samples
-    )
+    rows, encode = _thinned(splits.training), FrozenFeatures(model, mixed_precision=False)
+    training = _encoded(model, encode, [splits.training[row] for row in rows])
+    validation = _encoded(model, encode, [splits.validation[row] for row in _thinned(splits.validation)])
     model.head = fit_head(training, validation, len(model.classes), balance=balance)
     if distillation:
         distillation.align(training[0], rows)
 
 
+def _thinned(examples: Sequence[Example]) -> list[int]:
+    """Evenly spaced rows, and one of any class that they miss."""
+    rows = list(range(0, len(examples), 1 + len(examples) // _WARMING_IMAGES))
+    present = {examples[row].label for row in rows}
+    return rows + list({x.label: row for row, x in enumerate(examples) if x.label not in present}.values())
+
+
+def _encoded(
+    model: Classifier,
+    encode: FrozenFeatures,
+    examples: Sequence[Example],
+    on_images: Callable[[int], None] = lambda _: None,
+) -> Labelled:
+    features = encode.of(examples, on_images)
+    if not features.isfinite().all():
+        raise UserError("The backbone gives values that are not finite. Try --no-mixed-precision, or another.")
+    return features, class_indices(examples, model.classes).to(features.device)
+
+
 def _probe(
     model: Classifier, encode: FrozenFeatures, splits: Splits, on_images: Callable[[int], None], *, balance: bool
 ) -> Best:
-    training, validation = (
-        (encode.of(part, on_images), class_indices(part, model.classes).to(model.scale.device))
-        for part in (splits.training, splits.validation)
-    )
-    if not all(features.isfinite().all() for features, _ in (training, validation)):
-        raise UserError("The backbone gives values that are not finite. Try --no-mixed-precision, or another.")
+    training, validation = (_encoded(model, encode, x, on_images) for x in (splits.training, splits.validation))
     model.head = fit_head(training, validation, len(model.classes), balance=balance)
     return Best(0, evaluate(model, splits.validation, encode), model.state_dict())

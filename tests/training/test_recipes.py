@@ -143,3 +143,13 @@ def test_very_uneven_classes_are_drawn_evenly_and_said(scene, tmp_path, caplog):
     batches = training_batches(examples, Resize(8, 8), schedule, 0, 0, 0, torch.device("cpu"))
     assert Counter(examples[row].label for _, rows in batches for row in rows) == {"house": 40, "dog": 40}
     assert "'house' has 40 training images and 'dog' has 2" in caplog.text
+
+
+def test_a_fitted_training_starts_from_a_probe(tmp_path):
+    timm_folder(tmp_path / "timm")
+    for index in range(20):
+        write_image(tmp_path / f"data/{index % 2}/{index}.png", (250 * (index % 2), index, 100))
+    recipe = edgeunidg.Recipe(backbone=str(tmp_path / "timm"), batch_norm="frozen", lr=1e-12)
+    trained = edgeunidg.train(tmp_path / "data", recipe, device="cpu", on_step=stopped_at(1))
+    assert trained.planned == 150 and trained.validation.accuracy == 1
+    assert trained.model.provenance["trained_with"]["warm_start"]
