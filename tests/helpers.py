@@ -154,7 +154,7 @@ def timm_folder(folder, architecture="test_resnet", classes=("cat", "dog", "007"
     }
     folder.mkdir(exist_ok=True)
     (folder / "config.json").write_text(json.dumps(config))
-    save_file(network.state_dict(), folder / "model.safetensors")
+    save_file({name: x.clone() for name, x in network.state_dict().items()}, folder / "model.safetensors")
     return network
 
 

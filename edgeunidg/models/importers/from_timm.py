@@ -34,8 +34,8 @@ def read(place: Place, config: dict[str, Any], size: int | None, *, pretrained: 
     given = config.get("pretrained_cfg", config)
     settings = {x.name: given[x.name] for x in fields(PretrainedCfg) if x.name in given.keys() - _SOURCES}
     settings.setdefault("classifier", default.classifier)
-    if given.get("fixed_input_size", default.fixed_input_size):
-        _, height, width = given.get("input_size", default.input_size)
+    if settings.setdefault("fixed_input_size", default.fixed_input_size):
+        _, height, width = settings.setdefault("input_size", default.input_size)
         if size or (3, height, width) != tuple(default.input_size):
             arguments["img_size"] = (
                 size or arguments.get("img_size") or (height if height == width else [height, width])
