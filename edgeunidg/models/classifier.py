@@ -111,18 +111,21 @@ def remove_heads(network: Any) -> list[Any]:
     """Make a classifier give its pre-logits, and return the linear layers that were taken out.
 
     A distilled model averages two heads. Each head's input then gets its own part of a feature
-    vector twice as wide, so that one linear layer still gives the same logits.
+    vector as wide as both, so that one linear layer still gives the same logits.
     """
     heads = find_heads(network)
-    parts = (nn.Identity() if len(heads) == 1 else _Part(index, len(heads)) for index in range(len(heads)))
+    widths = [head.weight.shape[1] for head in heads]
+    parts = (
+        _Part(sum(widths[:i]), sum(widths[i + 1 :])) if len(heads) > 1 else nn.Identity() for i in range(len(heads))
+    )
     swap_modules(network, dict(zip(heads, parts, strict=True)))
     return heads
 
 
 class _Part(nn.Module):
-    def __init__(self, index: int, count: int) -> None:
+    def __init__(self, before: int, after: int) -> None:
         super().__init__()
-        self.index, self.count = index, count
+        self.zeros = before, after
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.cat([x if i == self.index else torch.zeros_like(x) for i in range(self.count)], dim=1)
+        return nn.functional.pad(x, self.zeros)

@@ -231,14 +231,15 @@ def test_attention_biases_are_never_stale(tmp_path):
         assert not torch.equal(model.features(images), before)
 
 
-SMALL = """botnet26t_256 coat_lite_tiny crossvit_tiny_240 levit_128s efficientformer_l1 efficientformerv2_s0 efficientvit_m0
-    efficientvit_b0 tiny_vit_5m_224 deit_tiny_distilled_patch16_224 edgenext_xx_small fastvit_t8 fasternet_t0 ghostnet_050
-    hgnetv2_b0 mobilevit_xxs mobileone_s0 repghostnet_050 repvit_m0_9 starnet_s050 swiftformer_xs shvit_s1 regnetx_002
-    rexnet_100 tinynet_e lcnet_035 mobilenetv4_conv_small pit_ti_distilled_224 pvt_v2_b0 poolformer_s12 mambaout_femto
-    xcit_nano_12_p16_224 gcvit_xxtiny maxvit_rmlp_pico_rw_256 eva02_tiny_patch14_224 vit_tiny_patch16_224 gmlp_ti16_224
-    visformer_tiny dla46_c densenet121 hardcorenas_a ese_vovnet19b_dw hrnet_w18_small resnet10t resnest14d skresnet18
-    test_nfnet test_byobnet convnext_atto convit_tiny cait_xxs24_224 inception_next_atto swin_tiny_patch4_window7_224
-    swinv2_tiny_window8_256 focalnet_tiny_srf twins_svt_small nest_tiny mvitv2_tiny hiera_tiny_224 davit_tiny"""
+SMALL = """botnet26t_256 coat_lite_tiny crossvit_tiny_240 levit_128s efficientformer_l1 efficientformerv2_s0
+    efficientvit_m0 efficientvit_b0 tiny_vit_5m_224 deit_tiny_distilled_patch16_224 edgenext_xx_small fastvit_t8
+    fasternet_t0 ghostnet_050 hgnetv2_b0 mobilevit_xxs mobileone_s0 repghostnet_050 repvit_m0_9 starnet_s050
+    swiftformer_xs shvit_s1 regnetx_002 rexnet_100 tinynet_e lcnet_035 mobilenetv4_conv_small pit_ti_distilled_224
+    pvt_v2_b0 poolformer_s12 mambaout_femto xcit_nano_12_p16_224 gcvit_xxtiny maxvit_rmlp_pico_rw_256
+    eva02_tiny_patch14_224 vit_tiny_patch16_224 gmlp_ti16_224 visformer_tiny dla46_c densenet121 hardcorenas_a
+    ese_vovnet19b_dw hrnet_w18_small resnet10t resnest14d skresnet18 test_nfnet test_byobnet convnext_atto
+    convit_tiny cait_xxs24_224 inception_next_atto swin_tiny_patch4_window7_224 swinv2_tiny_window8_256
+    focalnet_tiny_srf twins_svt_small nest_tiny mvitv2_tiny hiera_tiny_224 davit_tiny"""
 
 
 @pytest.mark.slow
