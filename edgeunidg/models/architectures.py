@@ -41,8 +41,12 @@ _TRANSFORMERS: dict[str, Callable[..., nn.Module]] = {
 
 
 def torchvision_names() -> list[str]:
-    """Not the two whose preprocessing hangs on a flag that no state dict holds, nor those that end in a ReLU."""
-    names = torchvision.models.list_models(torchvision.models, exclude=["googlenet", "inception*", "squeezenet*"])
+    left_out = [
+        *("googlenet", "inception*"),  # their preprocessing hangs on a flag that no state dict holds
+        "squeezenet*",  # it ends in a ReLU
+        "mnasnet*",  # it loads only weights that carry a pickle's metadata
+    ]
+    names = torchvision.models.list_models(torchvision.models, exclude=left_out)
     return [TORCHVISION + name for name in names]
 
 

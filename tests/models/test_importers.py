@@ -115,7 +115,7 @@ def test_a_fine_tuned_torchvision_checkpoint(tmp_path, name):
 
 
 def test_a_state_dict_without_names_takes_them_from_the_user_or_the_folders(tmp_path, caplog):
-    save_file(torchvision.models.mnasnet0_5(num_classes=2).state_dict(), path := tmp_path / "w.safetensors")
+    save_file(torchvision.models.mobilenet_v3_small(num_classes=2).state_dict(), path := tmp_path / "w.safetensors")
     for name in ("10", "9"):
         write_image(tmp_path / "data" / name / "a.png")
     assert edgeunidg.import_model(path, tmp_path / "data", size=32).classes == ("10", "9")
@@ -262,7 +262,7 @@ def test_the_hub_s_checkpoints(name):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
-    """convnext_tiny densenet121 efficientnet_b1 efficientnet_v2_s maxvit_t mnasnet1_0 mobilenet_v2 mobilenet_v3_large
+    """convnext_tiny densenet121 efficientnet_b1 efficientnet_v2_s maxvit_t mobilenet_v2 mobilenet_v3_large
     regnet_y_400mf resnet34 resnext50_32x4d shufflenet_v2_x1_0 swin_t swin_v2_t vit_b_32""".split(),  # noqa: SIM905
 )
 def test_the_families_of_torchvision(tmp_path, name):

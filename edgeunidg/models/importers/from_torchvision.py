@@ -38,7 +38,7 @@ def read(path: Path, size: int | None) -> Foreign:
     head, weights, count = _with_head(weights, _skeleton(architecture))
     network = build_network(architecture, arguments, count or 1)
     with fitting(str(path), f"{architecture}, which is the closest"):
-        network.load_state_dict(_versioned(weights, network.state_dict()))
+        network.load_state_dict(weights)
     names = class_names(count, _listed(checkpoint)) or (imagenet_names() if count == 1000 else {})
     return Foreign(
         network, Blueprint(architecture, resize, tuple(rule.mean), tuple(rule.std), arguments), count, head, **names
@@ -83,14 +83,6 @@ def _with_head(weights: Weights, skeleton: Any) -> tuple[str, Weights, int]:
     if len(found) == 2:
         weights = {f"{usual}.{name.split('.')[-1]}" if name in found else name: x for name, x in weights.items()}
     return usual, weights, len(weights.get(f"{usual}.weight", ()))
-
-
-def _versioned(weights: Weights, own: Weights) -> Weights:
-    """In the network's own dictionary, whose metadata MNASNet insists on. Old files lack BatchNorm's counters."""
-    for name in [name for name in own if not name.endswith("num_batches_tracked")]:
-        del own[name]
-    own.update(weights)
-    return own
 
 
 def _release(path: Path, architecture: str) -> tuple[Any, bool]:
