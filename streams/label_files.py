@@ -110,8 +110,8 @@ def _table(path: Path, *, stills: bool) -> _Table:
             if label and key:
                 columns = [header.index(name) if name in header else None for name in (key, label, "camera", "region")]
                 return _Table(body, columns, key not in _FRAME)
-            if key == header[0] and len(header) > 2 and body and all(set(x[1:]) <= {"0", "1"} for _, x in body):
-                return _Table([_one_hot(path, cells, *row) for row in body], [0, 1], key not in _FRAME)
+            if key and len(classes := _class_columns(cells, body, column := header.index(key))) > 1:
+                return _Table([_one_hot(path, column, classes, *row) for row in body], [0, 1], key not in _FRAME)
     for rows in readings:  # no header
         if rows and all(len(cells) == 2 for _, cells in rows):
             first = rows[0][1][0]
@@ -124,14 +124,16 @@ def _table(path: Path, *, stills: bool) -> _Table:
     )
 
 
-def _one_hot(path: Path, header: list[str], line: int, cells: list[str]) -> tuple[int, list[str]]:
-    """Roboflow has a column for each class, and one for `Unlabeled`."""
-    names = [name for name, cell in zip(header[1:], cells[1:], strict=False) if cell == "1" and name != "Unlabeled"]
-    if len(names) > 1:
-        raise UserError(
-            f"{path}, line {line}: {cells[0]} is of several classes ({some(names)}). Give each picture one."
-        )
-    return line, [cells[0], *names]
+def _class_columns(header: list[str], body: _Rows, key: int) -> dict[int, str]:
+    """Roboflow has a column of 0 and 1 for each class, and one for `Unlabeled`."""
+    named = {i: name for i, name in enumerate(header) if i != key and name not in ("", "Unlabeled")}
+    return {i: name for i, name in named.items() if body and all(x[i : i + 1] in (["0"], ["1"]) for _, x in body)}
+
+
+def _one_hot(path: Path, key: int, classes: dict[int, str], line: int, cells: list[str]) -> tuple[int, list[str]]:
+    if len(names := [name for column, name in classes.items() if cells[column] == "1"]) > 1:
+        raise UserError(f"{path}, line {line}: this picture is of several classes ({some(names)}). Give it one.")
+    return line, ["".join(cells[key : key + 1]), *names]
 
 
 def _rows(path: Path, text: str, delimiter: str) -> _Rows:

@@ -80,6 +80,7 @@ def test_an_ambiguous_spelling_matches_nothing():
         "file_name,label\n7/A.PNG,7\ncafe\u0301/a.png,café\nb.png,stop sign",
         "id,label\n7/a,7\ncafé/a,café\nb,stop sign",
         "filename, 007, café, stop sign\n7/a.png, 1, 0, 0\ncafé/a.png, 0, 1, 0\nb.png, 0, 0, 1",
+        "007,café,filename,stop sign,note,\n1,0,7/a.png,0,x,\n0,1,café/a.png,0,,\n0,0,b.png,1,,",
     ],
 )
 def test_other_tools_tables(tmp_path, source, content, caplog):
