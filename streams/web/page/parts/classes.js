@@ -1,5 +1,5 @@
 // Showing a class, and choosing one.
-import {html, useEffect, useState} from "../lib.js";
+import {html, useLayoutEffect, useState} from "../lib.js";
 import {link} from "../route.js";
 import {modelTitle, percent, STATUSES} from "../words.js";
 import {Empty} from "./states.js";
@@ -23,7 +23,7 @@ export function ClassButtons({model, choose, disabled}) {
   const [name, setName] = useState(""), names = model.classes.map(({name}) => name);
   // Where the classes are digits, a key means that digit.
   const keyOf = (label, index) => names.some(x => /^\d$/.test(x)) ? /^\d$/.test(label) && label : index < 9 && String(index + 1);
-  useEffect(() => {
+  useLayoutEffect(() => { // before the next paint, or a quick key would meet the selection from before
     function pressed(event) {
       const label = names.find((label, index) => keyOf(label, index) === event.key);
       const plain = !(event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select"));
