@@ -48,10 +48,10 @@ class Descent:
         self._model, self._recipe, self._schedule, self._splits = model, recipe, schedule, splits
         self._device, self._distillation = model.scale.device, distillation
         self._examples = [*splits.training, *splits.unlabelled]
-        self._labels = class_indices(splits.training, model.classes).to(self._device)
+        labels = class_indices(splits.training, model.classes)
+        self._labels = labels.to(self._device)
         # Drawn evenly, a few images are merely learnt by heart. So rare classes must win by more (Cao et al., 2019).
-        counts = class_indices(splits.training, model.classes).bincount()
-        self._margins = (_MARGIN * schedule.balance * counts**-0.25).diag().to(self._device)
+        self._margins = (_MARGIN * schedule.balance * labels.bincount() ** -0.25).diag().to(self._device)
         self._average = deepcopy(model).eval()
         self._penalty = make_penalty(recipe.trainer, model, len({example.domain for example in self._examples}))
         self._helpers = nn.ModuleList([self._penalty, *([distillation] if distillation else [])])
