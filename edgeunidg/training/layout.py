@@ -48,7 +48,7 @@ def read_folder(folder: Path) -> list[Example]:
 def survey(folder: Path, layout: str = "auto") -> Found:
     listing = _listing(folder, layout)
     folders = {path: path.relative_to(folder).parts[:-1] for path in listing.images}
-    if Counter(len(names) > 1 for names in folders.values() if names[:1] == ("dataset",))[True]:
+    if any(len(names) > 1 and names[0] == "dataset" for names in folders.values()):
         folders = _frigate(folders, listing)
     folders, wrapper = _unwrapped(folders, layout.count("/") + 1)
     parts = _by_split(folders, listing)
