@@ -208,3 +208,5 @@ class Summary:
     accuracy: Accuracy | None = None
     version: int = 0
     """Of the model. Where regions have several models, the highest."""
+    undone: int = 0
+    """Steps on unfamiliar pictures that this run has undone. `steps` and `resumed_steps` still count them."""

@@ -39,6 +39,8 @@ def _run(summary: Summary, *, adapting: bool) -> None:
     console.say(f"Adaptation steps: {summary.steps or f'none, as {why}'}")
     if summary.steps and summary.learn_seconds is not None:
         console.say(f"Learnt from: {summary.learnt} frames, in {summary.learn_seconds:.1f} s")
+    if summary.undone:
+        console.say(f"Steps undone, as they were on unfamiliar pictures: {summary.undone}")
     if summary.outages:
         console.say(f"Outages: {summary.outages}")
     if summary.rollbacks:

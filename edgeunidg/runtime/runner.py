@@ -74,6 +74,7 @@ class ModelRunner:
                 stack.enter_context(closing(FieldTeacher(self.teacher, loader, config, self._report))).start()
             self._open = stack.pop_all()
         self.resumed, self._offset, self._revision = self.backend.progress(), Progress(0, 0, None, False), 0
+        self.undone = 0
         self._beside, self._unlearnt, self._skip_still = beside, 0, config.skip_still and self.backend.skips_repeats
 
     @property
@@ -124,7 +125,7 @@ class ModelRunner:
             self._unlearnt = 0
             before = self.progress()
             if undone := self._probation.review(self.backend):
-                self._offset = before.plus(self.backend.progress(), -1)
+                self._offset, self.undone = before.plus(self.backend.progress(), -1), self.undone + undone
                 self._report("unlearnt", f"{undone} step(s) on unfamiliar pictures are undone")
             self._happened += [("rollback", reason) for reason in self.backend.learn()]
             self._adapted()

@@ -66,4 +66,5 @@ class Tally:
             questions=sum(len(runner.teacher.waiting()) for runner in self._runners),
             accuracy=accuracy([right for own in examples for right in audited(own)]),
             version=max((runner.version for runner in self._runners), default=0),
+            undone=sum(runner.undone for runner in self._runners),
         )

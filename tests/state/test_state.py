@@ -1,5 +1,6 @@
 import json
 import random
+import re
 import resource
 import shutil
 import signal
@@ -201,12 +202,12 @@ def test_a_running_stream_saves_freezes_outlasts_a_full_disk_and_a_kill(cli, mjp
         run.rlimit(resource.RLIMIT_FSIZE, (out.stat().st_size + 5000, resource.RLIM_INFINITY))
         for text in ("The state was not saved", "r.jsonl: File too large", "v.mp4: File too large"):
             run.said(text)
-        kept = steps(folder.path)
+        kept = folder.saves()[0]
         assert out.read_text().endswith("\n") and len(folder.saves()) == 2
         run.rlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
         for text in ("being saved again", "can be written again"):
             run.said(text)
-        assert steps(folder.path) > kept
+        assert folder.saves()[0] > kept
         cli("state", "freeze", folder.path)
         run.said("The state is frozen")
         cli("state", "unfreeze", folder.path)
@@ -217,8 +218,10 @@ def test_a_running_stream_saves_freezes_outlasts_a_full_disk_and_a_kill(cli, mjp
         run.said(f"after {last} steps")
         wait_for(lambda: len(run.records) > 100)
         assert run.end(signal.SIGINT) == 0
-    taken = int(next(line for line in run.log if "Adaptation steps" in line).split()[-1])
-    assert steps(folder.path) == last + taken and not list(folder.path.glob("damaged*"))
+    # If the camera's video started again meanwhile, the fog lifted, and what was learnt in it was undone.
+    reported = ("Adaptation steps", "Steps undone")
+    taken, undone = (sum(map(int, re.findall(rf"{what}.*: (\d+)", "".join(run.log)))) for what in reported)
+    assert steps(folder.path) == last + taken - undone and not list(folder.path.glob("damaged*"))
 
 
 def test_what_is_not_finite_is_not_saved(scene, state, caplog):

@@ -1,8 +1,11 @@
 """Saying that it does not know, and keeping nothing from what it should not learn."""
 
+import re
+
 import numpy as np
 import pytest
 from helpers import pictures
+from PIL import Image
 
 import edgeunidg
 from edgeunidg.bench.scenarios import effects
@@ -43,10 +46,19 @@ def test_an_unfamiliar_stretch_is_learnt_until_the_familiar_pictures_are_back(mo
         predictions, _, summary = played([*clear, *fog], model, state=state)
         assert summary.steps > steps and (state / "fallback.safetensors").exists()
         assert np.mean([p.status == "unfamiliar" for p in predictions[224:]]) > 0.95
-    _, events, _ = played([*clear, *fog] * (not restart) + clear[:32], model, state=state)
+    _, events, summary = played([*clear, *fog] * (not restart) + clear[:32], model, state=state)
     assert "unlearnt" in {event.kind for event in events} and not (state / "fallback.safetensors").exists()
     before, after = state_of(model, tmp_path / "clear"), state_of(model, state)
+    assert summary.undone and summary.resumed_steps + summary.steps - summary.undone == after["adapter.steps"]
     assert all(np.array_equal(x, after[name]) for name, x in before.items() if name.startswith("adapter.learner."))
+
+
+def test_the_closing_summary_counts_the_steps_that_were_undone(cli, scene, frames, tmp_path):
+    for number, frame in enumerate([*frames[:32], *frames[-160:], *frames[:32]]):
+        Image.fromarray(frame).save(tmp_path / f"{number:03d}.png")
+    said = cli("stream", "--source", tmp_path, "--model", scene.model_file).err
+    undone = re.search(r"(\d+) step\(s\) on unfamiliar pictures are undone", said)[1]
+    assert f"Steps undone, as they were on unfamiliar pictures: {undone}\n" in said
 
 
 def test_one_unfamiliar_region_among_many_is_never_learnt_from(scene, frames):
