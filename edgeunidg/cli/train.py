@@ -38,7 +38,7 @@ def run(
     balance: Annotated[
         bool | None, Option(help="Draw the classes evenly. [default: if they are very uneven]", show_default=False)
     ] = None,
-    mixed_precision: Annotated[bool, Option(help="Use fp16 on CUDA, and bf16 on a CPU that has it.")] = True,
+    mixed_precision: Annotated[bool, Option(help="Use fp16 on CUDA, and bf16 on a CPU where it is faster.")] = True,
     flip: Annotated[bool, Option(help="Mirror images at random. Not for arrows, text or other handed classes.")] = True,
     group: Annotated[
         str | None,

@@ -77,6 +77,10 @@ class Classifier(nn.Module):
         """Whether only its head was trained."""
         return bool(self.provenance.get("trained_with", {}).get("probe"))
 
+    def placed(self, device: torch.device) -> "Classifier":
+        """Moved there, with its weights laid out as its images are."""
+        return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
     def blank(self, count: int) -> Tensor:
         """A batch of black images of the right shape, on the model's device."""
         shape = (count, self.resize.height, self.resize.width, 3)

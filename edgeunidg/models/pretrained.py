@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 DEFAULT_MODEL = BACKBONES["mobilenet-v3"]
 _FILE_SUFFIXES = (".safetensors", ".pth", ".pt", ".ckpt", ".bin", ".onnx")
+_UNBUILDABLE = (RuntimeError, ValueError, LookupError, TypeError, AssertionError, ArithmeticError, SafetensorError)
 
 
 def from_classifier(name: str, size: int | None = None) -> tuple[Classifier, Mapping[str, int] | None]:
@@ -128,7 +129,7 @@ def _fetch(name: str, size: int | None, *, pretrained: bool) -> Foreign:
                     )
                 importer = from_timm if "architecture" in config else from_transformers
                 return importer.read(place, config, size, pretrained=pretrained)
-    except (RuntimeError, ValueError, LookupError, TypeError, AssertionError, SafetensorError) as error:
+    except _UNBUILDABLE as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else first_line(error)
         raise UserError(f"Cannot load {name}: {cause}. Check its files and the size, or choose another.") from error
 

@@ -24,7 +24,7 @@ from edgeunidg.models.classifier import Classifier
 from edgeunidg.runtime.loading import Loader
 from edgeunidg.teaching.teacher import Teacher
 from edgeunidg.teaching.vetting import Verdict, vet
-from edgeunidg.training.dataset import TEST, split
+from edgeunidg.training.dataset import split
 from edgeunidg.training.importing import match_classes
 from edgeunidg.training.layout import read_folder
 from edgeunidg.training.precision import autocast
@@ -165,7 +165,7 @@ class FieldTeacher:
     def _source_images(self, data: Path) -> list[tuple[Path, str]]:
         """Of the split that `train` would validate the student on."""
         recipe = self._student.provenance.get("trained_with", {})
-        examples = [x for x in read_folder(data) if x.split != TEST and x.domain != recipe.get("holdout")]
+        examples = [x for x in read_folder(data) if x.domain != recipe.get("holdout")]
         held = match_classes(split(examples, recipe.get("seed", 0))[1] or examples, self._classes)
         chosen = random.Random(self._config.seed).sample(held, min(len(held), _SOURCE_IMAGES))
         return [(x.path, x.label) for x in chosen]

@@ -21,7 +21,7 @@ from edgeunidg.training.dataset import Splits, class_indices
 from edgeunidg.training.distillation import Distillation
 from edgeunidg.training.loader import training_batches
 from edgeunidg.training.penalties import TRAINERS, make_penalty
-from edgeunidg.training.precision import autocast
+from edgeunidg.training.precision import autocast, suits_gradients
 from edgeunidg.training.recipe import Recipe, Schedule
 from edgeunidg.training.resuming import load_progress, save_progress
 from edgeunidg.training.scoring import Score, evaluate
@@ -59,7 +59,8 @@ class Descent:
         groups: list[dict[str, Any]] = [{"params": model.parameters()}, {"params": own, "lr": 10 * schedule.lr}]
         # Not fused: older torch then refuses a gradient whose strides differ from its weight's (pytorch issue 106951).
         self._optimiser = torch.optim.Adam(groups, schedule.lr)
-        self._scaler = torch.amp.GradScaler("cuda", enabled=self._device.type == "cuda" and recipe.mixed_precision)
+        self._mixed = recipe.mixed_precision and suits_gradients(model)
+        self._scaler = torch.amp.GradScaler("cuda", enabled=self._device.type == "cuda" and self._mixed)
         self._best: Best | None = None
         self.step = 0
 
@@ -102,7 +103,7 @@ class Descent:
     def _learn(self, images: Tensor, rows: Tensor) -> None:
         recipe, images = self._recipe, augment(images, flip=self._recipe.flip)
         labelled = len(rows) - self._schedule.batch_size * bool(self._splits.unlabelled)  # those come last
-        with autocast(self._device, recipe.mixed_precision):
+        with autocast(self._device, self._mixed):
             features, penalty = self._penalty(self._model, images)
             logits = self._model.head(features)
             labels = self._labels[rows[:labelled]]

@@ -35,7 +35,7 @@ def train_first(
         raise UserError("Training needs pictures of at least two classes. Label some more.")
     torch.manual_seed(seed % 2**63)
     start, pretrained = _start(backbone, classes, _size(own))
-    start = start.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    start = start.placed(device).train()
     images, labels = tuning.load(own, classes, start)
     held = hold_apart(near_copies(list(images.cpu().numpy())), labels.tolist(), seed)
 

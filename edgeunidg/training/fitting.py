@@ -64,14 +64,14 @@ def train(
     recipe, chosen = recipe or Recipe(), choose_device(device)
     source, target = hold_out(survey(Path(data), recipe.layout).report(), recipe.holdout)
     classes = list(dict.fromkeys(example.label for example in source))
-    teacher = _placed(load_model(recipe.teacher), chosen) if recipe.teacher else None
+    teacher = load_model(recipe.teacher).placed(chosen) if recipe.teacher else None
     with torch.random.fork_rng(devices=[chosen] if chosen.type == "cuda" else []):
         torch.manual_seed(recipe.seed % 2**63)
         model = from_backbone(recipe.backbone, classes, recipe.size, pretrained=recipe.pretrained)
         splits = _divide(source, classes, recipe)
         if size := fitted_size(recipe, model, splits.training):
             model = from_backbone(recipe.backbone, classes, size, pretrained=recipe.pretrained)
-        model = _placed(model, chosen)
+        model = model.placed(chosen)
         schedule, encode = fitted_schedule(recipe, model, splits), None
         on_images = _counting(on_progress, len(splits.training) + len(splits.validation) + len(splits.unlabelled))
         if recipe.probe:
@@ -100,10 +100,6 @@ def train(
     if resume and not recipe.probe and steps == schedule.steps:
         Path(resume).unlink(missing_ok=True)
     return Trained(model.cpu(), best.score, holdout, best.step, steps, splits.validation, test, schedule.steps)
-
-
-def _placed(model: Classifier, device: torch.device) -> Classifier:
-    return model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 def _counting(on_progress: Callable[[str, int, int], None], total: int) -> Callable[[int], None]:

@@ -41,8 +41,8 @@ class Found:
 
 
 def read_folder(folder: Path) -> list[Example]:
-    """Every labelled image."""
-    return survey(folder).examples
+    """The labelled images that may be learnt from."""
+    return [example for example in survey(folder).examples if example.split != TEST]
 
 
 def survey(folder: Path, layout: str = "auto") -> Found:

@@ -16,7 +16,7 @@ from edgeunidg.likeness import near_copies
 from edgeunidg.models.classifier import Classifier
 from edgeunidg.teaching.examples import FOLDS, spell
 from edgeunidg.training import tuning
-from edgeunidg.training.dataset import TEST, Example, by_domain_and_class, readable
+from edgeunidg.training.dataset import Example, by_domain_and_class, readable
 from edgeunidg.training.importing import match_classes
 from edgeunidg.training.layout import read_folder
 
@@ -66,11 +66,11 @@ class Retraining:
             raise UserError(f"Only {len(usable)} of the examples can be read. Teach more.")
         self._labels, self._trial = {id: example.label for id, example in usable.items()}, dict[str, str]()
         self._classes, self._seed, self._device, self._progress = classes, seed, device, progress
-        self._present = deepcopy(model).to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+        self._present = deepcopy(model).placed(device).eval()
         self._fits = FOLDS + 1
         self._result: Classifier | None = None
         self._field = tuning.load(list(usable.values()), classes, self._present)
-        source = data and _sample(match_classes([x for x in read_folder(data) if x.split != TEST], classes), seed)
+        source = data and _sample(match_classes(read_folder(data), classes), seed)
         self._source = tuning.load(source, classes, self._present) if source else None
 
     def cross_validate(self, unseen: Collection[str]) -> Trial:

@@ -273,3 +273,8 @@ def test_the_families_of_torchvision(tmp_path, name):
     with torch.no_grad():
         torch.testing.assert_close(model(images), network(model.normalise(images)), atol=1e-4, rtol=1e-4)
     assert model.blueprint.architecture == f"torchvision:{name}"
+
+
+def test_a_size_that_a_model_cannot_be_built_at_is_not_blamed_on_the_hub():
+    with pytest.raises(UserError, match=r"Cannot load nest_tiny.*the size"):
+        from_backbone("nest_tiny", ["a", "b"], 50)

@@ -102,7 +102,7 @@ def test_format_1_of_an_interrupted_training_still_opens():
     assert facts["step"] == 3 and groups["adam.0"]["exp_avg"].tolist() == [0.5, 0.25]
 
 
-def test_bf16_is_used_where_the_cpu_has_it(data, monkeypatch):
+def test_bf16_is_used_where_the_cpu_has_it_and_it_is_sound_and_faster(data, monkeypatch):
     kinds, features = set(), Classifier.features
 
     def noted(model, images):
@@ -111,9 +111,11 @@ def test_bf16_is_used_where_the_cpu_has_it(data, monkeypatch):
 
     monkeypatch.setattr(Classifier, "features", noted)
     monkeypatch.setattr(precision, "has_bf16", lambda: True)
-    edgeunidg.train(data, replace(QUICK, steps=1, mixed_precision=False), device="cpu")
-    assert kinds == {torch.float32}
-    model = edgeunidg.train(data, replace(QUICK, steps=2, trainer="coral"), device="cpu").model
+    suited = replace(QUICK, steps=1, size=64)
+    for change in ({"mixed_precision": False}, {"size": 16}, {"backbone": "test_efficientnet"}):
+        edgeunidg.train(data, replace(suited, **change), device="cpu")
+        assert kinds == {torch.float32}, change
+    model = edgeunidg.train(data, replace(suited, steps=2, trainer="coral"), device="cpu").model
     assert torch.bfloat16 in kinds and model.head.weight.dtype == torch.float32
 
 

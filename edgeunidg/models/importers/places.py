@@ -53,9 +53,10 @@ class Place:
 def downloading(name: str) -> Iterator[None]:
     try:
         yield
-    except (UserError, RuntimeError, MemoryError):
-        raise
     except Exception as error:  # the hub client's errors share no base class from one release to the next
+        built_in = type(error).__module__ == "builtins" and not isinstance(error, OSError)
+        if built_in or isinstance(error, UserError | RuntimeError):  # from building the model
+            raise
         raise UserError(
             f"Cannot get {name} from the Hugging Face hub ({type(error).__name__}). Check the name and the "
             "network, or use a local model: a folder for `train` and `import`, a --model file for `stream`."
