@@ -73,9 +73,9 @@ class Classifier(nn.Module):
         return self.blueprint.resize
 
     @property
-    def is_probe(self) -> bool:
-        """Whether only its head was trained."""
-        return bool(self.provenance.get("trained_with", {}).get("probe"))
+    def keeps_encoder(self) -> bool:
+        """A transformer that was frozen for a probe stays frozen, and then needs only one pass for each frame."""
+        return bool(self.provenance.get("trained_with", {}).get("probe")) and not self.batch_norms()
 
     def placed(self, device: torch.device) -> "Classifier":
         """Moved there, with its weights laid out as its images are."""

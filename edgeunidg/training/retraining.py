@@ -124,7 +124,7 @@ class Retraining:
             model.classes, model.head = self._classes, torch.nn.Linear(weight.shape[1], len(self._classes))
             model.head.weight.data = torch.cat([weight, rows])
             model.head.bias.data = torch.cat([bias, bias.mean().expand(len(rows))])
-        return model.requires_grad_(True)
+        return model
 
 
 def _sample(examples: Sequence[Example], seed: int) -> list[Example]:

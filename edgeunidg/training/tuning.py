@@ -15,6 +15,7 @@ from edgeunidg.training.dataset import Example, batches, readable
 
 _FIELD, _SOURCE = 24, 8  # images a step
 _MARGIN = 0.5
+_TRANSFORMER_LR = 1e-5  # a BatchNorm model's rate would wreck what it was pretrained to see
 _MEASURED, _FIELD_SHARE = 640, 0.75  # images, for the new source statistics
 
 Labelled = tuple[Tensor, Tensor]
@@ -49,14 +50,17 @@ def tune(
 ) -> Classifier:
     """BatchNorm stays in the mode that it is in. UniDG's margin holds the features near those of a `reference`."""
     generator = torch.Generator().manual_seed(seed % 2**63)
-    optimiser = torch.optim.Adam(model.parameters(), lr)
+    model.requires_grad_(True).encoder.requires_grad_(not model.keeps_encoder)
+    delicate = not model.batch_norms() and model.provenance.get("trained_with", {}).get("pretrained", True)
+    optimiser = torch.optim.Adam(model.head.parameters(), lr)
+    optimiser.add_param_group({"params": model.encoder.parameters(), "lr": _TRANSFORMER_LR if delicate else lr})
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
     for step in range(steps):
         parts = [_draw(field, _FIELD, generator), *([_draw(source, _SOURCE, generator)] if source else [])]
         images, labels = map(torch.cat, zip(*parts, strict=True))
         features = model.features(images := jostle(images, generator))
         loss = F.cross_entropy(model.head(features), labels)
-        if reference:
+        if reference and not model.keeps_encoder:
             with torch.no_grad():
                 held = reference.features(images)
             loss = loss + _MARGIN * unit_margin(features, held).mean()

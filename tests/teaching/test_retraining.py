@@ -7,12 +7,14 @@ import threading
 import numpy as np
 import psutil
 import pytest
-from helpers import read_video, wait_for
+import torch
+from helpers import pictures, read_video, tiny_model, wait_for
 
 import edgeunidg
 from edgeunidg.runtime import retrain_job
 from edgeunidg.state.versions import Versions
 from edgeunidg.teaching.examples import ExampleFolder
+from edgeunidg.training import tuning
 
 
 @pytest.fixture(scope="module")
@@ -104,3 +106,22 @@ def test_too_few_examples_and_the_wrong_model(scene, tmp_path):
 def test_a_model_file_is_a_backbone_that_keeps_what_it_knew(scene):
     trained = edgeunidg.train(scene.data, edgeunidg.Recipe(backbone=str(scene.model_file), steps=1, flip=False))
     assert trained.validation.accuracy > 0.8
+
+
+@pytest.mark.parametrize(
+    ("backbone", "trained_with", "rate"),
+    [
+        ("test_resnet", {"probe": True}, 3e-4),
+        ("test_vit", {"pretrained": False}, 3e-4),
+        ("test_vit", {}, 1e-5),
+        ("test_vit", {"probe": True}, 0),
+    ],
+)
+def test_a_pretrained_transformer_is_moved_gently_and_a_probe_s_not_at_all(backbone, trained_with, rate):
+    before, model = tiny_model(backbone), tiny_model(backbone)
+    model.provenance = {"trained_with": trained_with}
+    field = pictures(8), torch.arange(8) % 4
+    tuning.tune(model, field, None, steps=1, lr=3e-4, seed=0, progress=lambda share: None, reference=before)
+    for part, expected in (("encoder", rate), ("head", 3e-4)):  # Adam's first step is as long as its rate
+        pairs = zip(getattr(model, part).parameters(), getattr(before, part).parameters(), strict=True)
+        assert max((new - old).abs().max().item() for new, old in pairs) == pytest.approx(expected, rel=0.02)

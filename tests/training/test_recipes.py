@@ -60,7 +60,7 @@ def test_a_probe_and_its_distillation_encode_each_image_once(data, tmp_path, mon
     probe = edgeunidg.train(data, edgeunidg.Recipe(backbone=str(tmp_path / "vit"), probe=True), device="cpu")
     edgeunidg.save_model(probe.model, tmp_path / "teacher")
     edgeunidg.train(data, replace(QUICK, teacher=tmp_path / "teacher"), device="cpu")
-    assert len(seen) == 60 and set(seen.values()) == {1} and probe.model.is_probe
+    assert len(seen) == 60 and set(seen.values()) == {1} and probe.model.provenance["trained_with"]["probe"]
 
 
 def test_a_teacher_labels_the_unlabelled_images(scene, tmp_path):

@@ -19,9 +19,8 @@ def trained_weights(model: Classifier, gradients: str) -> list[nn.Parameter]:
     """Lowering entropy brings features closer to the head's rows.
 
     A model without source statistics has only those for prototypes, so it would forge its own evidence.
-    A transformer that was frozen for a probe stays frozen, and then needs only one pass for each frame.
     """
-    if model.statistics is None or (model.is_probe and not model.batch_norms()):
+    if model.statistics is None or model.keeps_encoder:
         return []
     return {"all": list(model.parameters()), "norm": norm_parameters(model), "none": []}[gradients]
 
