@@ -30,13 +30,21 @@ def pytest_addoption(parser):
     parser.addoption("--pretend-gpu", action="store_true", help="run the tests that need a real GPU on a pretend one")
 
 
+def missing_gpu(item):
+    return not torch.cuda.is_available() and item.get_closest_marker("cuda")
+
+
+def pytest_runtest_setup(item):
+    """Before any fixture is made for it."""
+    if (marker := missing_gpu(item)) and not (
+        marker.kwargs.get("or_pretend") or item.config.getoption("--pretend-gpu")
+    ):
+        pytest.skip("needs a CUDA device")
+
+
 @pytest.fixture(autouse=True)
 def gpu(request):
-    marker = request.node.get_closest_marker("cuda")
-    lacking = marker and not torch.cuda.is_available()
-    if lacking and not (marker.kwargs.get("or_pretend") or request.config.getoption("--pretend-gpu")):
-        pytest.skip("needs a CUDA device")
-    with pretend_gpu() if lacking else nullcontext():
+    with pretend_gpu() if missing_gpu(request.node) else nullcontext():
         yield
 
 

@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 VALIDATE_EVERY = 300
 AVERAGE_DECAY = 0.998
 SAVE_EVERY_S = 60.0
-_MARGIN = 10.0  # in logits, for a class of one image
+_MARGIN, _HEAD_START = 10.0, 25.0  # in logits, for a class of one image
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,9 @@ class Descent:
         self._labels = labels.to(self._device)
         # Drawn evenly, a few images are merely learnt by heart. So rare classes must win by more (Cao et al., 2019).
         self._margins = (_MARGIN * schedule.balance * labels.bincount() ** -0.25).diag().to(self._device)
+        # New images of such a class still score far below those, so it gets a head start that the loss does not see.
+        self._head_start = (_HEAD_START * schedule.balance * labels.bincount() ** -0.5).to(self._device)
+        model.head.bias.data += self._head_start
         self._average = deepcopy(model).eval()
         self._penalty = make_penalty(recipe.trainer, model, len({example.domain for example in self._examples}))
         self._helpers = nn.ModuleList([self._penalty, *([distillation] if distillation else [])])
@@ -105,7 +108,7 @@ class Descent:
         labelled = len(rows) - self._schedule.batch_size * bool(self._splits.unlabelled)  # those come last
         with autocast(self._device, self._mixed):
             features, penalty = self._penalty(self._model, images)
-            logits = self._model.head(features)
+            logits = self._model.head(features) - self._head_start
             labels = self._labels[rows[:labelled]]
             loss = F.cross_entropy(logits[:labelled] - self._margins[labels], labels)
             loss = loss + (TRAINERS[recipe.trainer] if recipe.penalty is None else recipe.penalty) * penalty

@@ -147,6 +147,19 @@ def test_very_uneven_classes_are_drawn_evenly_and_said(scene, tmp_path, caplog):
     assert "'house' has 40 training images and 'dog' has 2" in caplog.text
 
 
+def test_a_rare_class_gets_a_head_start_that_training_does_not_take_back(scene, tmp_path, monkeypatch):
+    for name, count in (("0", 20), ("1", 5)):
+        (tmp_path / name).mkdir()
+        for path in sorted((scene.data / name).iterdir())[:count]:
+            shutil.copy(path, tmp_path / name)
+    recipe = replace(QUICK, balance=True, lr=1e-3, steps=2)
+    ahead = edgeunidg.train(tmp_path, recipe, device="cpu").model.head
+    monkeypatch.setattr(descent, "_HEAD_START", 0)
+    level = edgeunidg.train(tmp_path, recipe, device="cpu").model.head
+    assert (ahead.bias - level.bias).tolist() == pytest.approx([25 / 16**0.5, 25 / 4**0.5], abs=1e-3)
+    assert torch.allclose(ahead.weight, level.weight, atol=2e-4)
+
+
 def test_a_fitted_training_starts_from_a_probe(tmp_path):
     timm_folder(tmp_path / "timm")
     for index in range(20):
