@@ -24,8 +24,11 @@ case $(uname -r) in
     ;;
 esac
 
-# Nothing here uses ONNX Runtime's library for C programs, numpy's tests, or most of the byte code.
-rm -rf "$target"/lib/python*/site-packages/onnxruntime/capi/libonnxruntime.so*
+# Nothing here uses pip, ONNX Runtime's tools or its library for C programs, numpy's tests, or most of the byte code.
+"$target/bin/python" -m pip uninstall --quiet --quiet --yes pip
+for unused in 'capi/libonnxruntime.so*' quantization tools transformers; do
+    rm -rf "$target"/lib/python*/site-packages/onnxruntime/$unused
+done
 find "$target"/lib/python*/site-packages -type d \( -name __pycache__ -o -path '*/numpy/*' -name tests \) -prune -exec rm -rf {} +
 # This compiles what a stream does use, for a service that cannot write here.
 env -u PYTHONDONTWRITEBYTECODE "$target/bin/python" -I -c \

@@ -224,6 +224,11 @@ class Running(Forked):
             if line.endswith("\n"):
                 self.records.append(json.loads(line))
 
+    @property
+    def predictions(self):
+        """The records that are not events. When a camera's status changes depends on which frames were dropped."""
+        return [record for record in self.records if "event" not in record]
+
     def until(self, condition):
         def checked():
             assert self.poll() is None, "".join(self.log)

@@ -90,7 +90,7 @@ def soak(options, folder):
             for run in runs:
                 run.end(signal.SIGKILL)
     assert not list(state.path.glob("damaged*")) and rig.PASSWORD[-3:] not in str([(r.log, r.records) for r in runs])
-    return outages, kills, sum("label" in record for run in runs for record in run.records)
+    return outages, kills, sum(len(run.predictions) for run in runs)
 
 
 def main():

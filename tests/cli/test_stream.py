@@ -104,8 +104,8 @@ def long_run(scene, tmp_path):
 def test_sigterm_ends_with_a_summary_and_a_playable_video(long_run, tmp_path):
     with rig.Running(*long_run, "--video", tmp_path / "v.mp4") as run:
         run.until(lambda: len(run.records) > 40)
-        assert run.end() == 0 and f"Frames: {len(run.records)} in" in str(run.log)
-    assert len(read_video(tmp_path / "v.mp4")) == len(run.records) < 6000
+        assert run.end() == 0 and f"Frames: {len(run.predictions)} in" in str(run.log)
+    assert len(read_video(tmp_path / "v.mp4")) == len(run.predictions) < 6000
 
 
 def test_a_closed_pipe_gives_no_traceback(long_run):

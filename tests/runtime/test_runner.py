@@ -103,7 +103,7 @@ def test_a_site_on_a_camera_with_every_output(mjpeg, exported, tmp_path):
         with closing(rig.Listener(broker)) as listener, rig.Running(*given, *outputs) as run:
             run.until(lambda: listener.messages and json.loads(run.get("/status")[1])["steps"] > 1)
             assert run.get("/frame.jpg")[1].startswith(b"\xff\xd8") and run.end() == 0
-    assert {record["region"] for record in run.records} == {"all", "left"} and list(tmp_path.glob("v*.mp4"))
+    assert {record["region"] for record in run.predictions} == {"all", "left"} and list(tmp_path.glob("v*.mp4"))
     assert "CPUExecutionProvider" in "".join(run.log) and list(tmp_path.glob("state/cameras/yard/*/state-*"))
 
 

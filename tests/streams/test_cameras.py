@@ -86,15 +86,14 @@ def test_an_outage_is_an_event_and_the_password_is_nowhere(camera, scene, tmp_pa
     url = camera.url.replace(f":{rig.PASSWORD}", "")
     loud = {"OPENCV_LOG_LEVEL": "INFO", "OPENCV_FFMPEG_DEBUG": "1"}
     with rig.Running("--source", url, *options, EDGEUNIDG_CAMERA_PASSWORD=rig.PASSWORD, **loud) as run:
-        run.until(lambda: sum("label" in record for record in run.records) > 3)
+        run.until(lambda: len(run.predictions) > 3)
         seen = [(p.cmdline(), p.environ()) for p in grabbers(run)]
         before = len(run.records)
         camera.stop()
-        run.until(lambda: any("event" in record for record in run.records[before:]))
+        run.until(lambda: any(record.get("event") == "outage" for record in run.records[before:]))
         run.said("still down: the connection is refused")
         assert run.end() == 0 and run.records[-1]["event"] == "outage" and "label" not in run.records[-1]
-    frames = sum("label" in record for record in run.records)
-    assert f"Adaptation steps: {frames}\n" in run.log
+    assert f"Adaptation steps: {len(run.predictions)}\n" in run.log
     (saved,) = (tmp_path / "state").iterdir()
     assert seen and "zq9" not in str([run.records, run.log, seen, saved.read_bytes()[:20_000]])
 
@@ -175,8 +174,9 @@ def test_an_outage_ends_a_batch_and_stop_ends_an_outage(mjpeg, scene):
     order = []
 
     def on_event(event):
-        order.append(event.kind)
-        threading.Timer(0.3, live.stop).start()
+        if event.kind == "outage":
+            order.append(event.kind)
+            threading.Timer(0.3, live.stop).start()
 
     live = edgeunidg.stream(mjpeg.url, scene.model, method="tent", batch_size=50, on_event=on_event)
     for prediction in live:

@@ -64,12 +64,13 @@ def test_two_processes_on_one_host(broker, listener, mjpeg, exported, topic):
     options = ["--source", mjpeg.url, "--model", exported, "--mqtt", broker.url, "--max-fps", 5, "--out", "-", *topic]
     with rig.Running(*options) as first:
         (own,) = first.until(lambda: [name for name, x in availability().items() if x == "online"])
+        online = listener.messages.index((own, "online"))
         with rig.Running(*options) as second:
             second.until(lambda: len(second.records) > 5)
             heard = len(listener.messages)
             second.end(signal.SIGKILL)
         first.until(lambda: "offline" in [x for _, x in listener.messages[heard:]] and availability()[own] == "online")
-        assert topic or "offline" not in listener.heard(own)[1:]
+        assert topic or (own, "offline") not in listener.messages[online:]
 
 
 def test_trouble_with_tls_is_named(broker, tmp_path, monkeypatch):

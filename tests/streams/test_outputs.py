@@ -121,7 +121,7 @@ def test_the_live_page_metrics_and_health(mjpeg, odd_model, page, tmp_path):
         text = run.get("/metrics", **bearer)[1].decode()
         samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
         counts = {s.labels["label"]: s.value for s in samples if s.name == "edgeunidg_predictions_total"}
-        labels = [record["label"] for record in run.records if "label" in record]
+        labels = [record["label"] for record in run.predictions]
         assert counts == {label: labels.count(label) for label in labels}
         assert 'edgeunidg_events_total{kind="outage"} 1' in text and "edgeunidg_healthy 0" in text
         assert "zq9" not in text + page.content() + str(run.log) and token not in str(run.log)
@@ -163,7 +163,7 @@ def test_mqtt_through_a_dead_restarted_and_frozen_broker(mjpeg, odd_model, tmp_p
                 goes_on()
                 messages.clear()
                 broker.start()
-                run.until(lambda: len(heard("label")) > 5 and heard("availability") == ["online"])
+                run.until(lambda: len(heard("label")) > 5 and set(heard("availability")) == {"online"})
                 assert set(heard("label")) <= set(NAMES) and json.loads(heard("record")[0])["label"] in NAMES
                 assert all(a != b for a, b in pairwise(heard("label")[2:]))
                 broker.freeze()
@@ -173,7 +173,8 @@ def test_mqtt_through_a_dead_restarted_and_frozen_broker(mjpeg, odd_model, tmp_p
             messages.clear()
             for mjpeg.on, state in [(True, "online"), (False, "offline"), (True, "online")]:
                 run.until(lambda state=state: heard("availability")[-1:] == [state])
-            assert [json.loads(text)["event"] for text in heard("event")] == ["outage", "reconnected"]
+            kinds = [json.loads(text)["event"] for text in heard("event")]
+            assert [kind for kind in kinds if kind != "status"] == ["outage", "reconnected"]
         wait_for(lambda: heard("availability")[-1] == "offline")  # its last will
         assert all(topic.count("/") == 2 for topic, _ in messages) and "zq9" not in str(run.log)
     finally:
@@ -211,7 +212,7 @@ def test_a_stalled_reader_costs_a_camera_records_and_nothing_else(mjpeg, scene):
         assert events() == ["records-lost"] and run.get("/healthz")[0] == 200
         run.reading.set()
         run.until(lambda: any(record.get("event") == "records-resumed" for record in run.records))
-        numbers, missing = [record["frame"] for record in run.records if "label" in record], lost()
+        numbers, missing = [record["frame"] for record in run.predictions], lost()
         changes = int(float(re.search(rb'events_total{kind="status"} (.+)|$', run.get("/metrics")[1])[1] or 0))
         assert 0 <= missing - (numbers[-1] + 1 - len(numbers)) <= changes  # events can be lost too
         run.reading.clear()
@@ -226,7 +227,7 @@ def test_a_file_waits_for_a_stalled_reader(scene):
         run.reading.clear()
         run.until(lambda: (status := json.loads(run.get("/status")[1]))["prediction"] and status["frame_age"] > 4)
         run.reading.set()
-        assert run.end(None) == 0 and [r["frame"] for r in run.records if "label" in r] == list(range(1210))
+        assert run.end(None) == 0 and [r["frame"] for r in run.predictions] == list(range(1210))
 
 
 def test_sigterm_ends_it_while_its_output_is_stalled(scene):
