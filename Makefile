@@ -97,7 +97,7 @@ export PINS
 $(FLOOR)/.installed: pyproject.toml
 	micromamba create --yes --quiet --prefix $(abspath $(FLOOR)) --channel conda-forge \
 		python=3.10 pip 'numpy<2' pytorch-cpu=2.5 torchvision=0.20
-	$(FLOOR)/bin/pip install --quiet 'numpy<2' 'torch==2.5.*' 'onnxruntime-gpu==1.20.*' --editable '.[dev]'
+	$(FLOOR)/bin/pip install --quiet 'numpy<2' 'torch==2.5.*' 'onnxruntime-gpu==1.20.*' 'transformers<5' --editable '.[dev]'
 	touch $@
 
 $(LOWEST)/.installed: pyproject.toml
