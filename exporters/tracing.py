@@ -5,7 +5,7 @@ import io
 import tempfile
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import onnx
@@ -89,8 +89,8 @@ def constants(values: Named, ir_version: int) -> onnx.ModelProto:
     return make.make_model(graph, ir_version=ir_version, opset_imports=[make.make_opsetid("", _OPSET)])
 
 
-def _copy(g: Any, target: Any, source: Any, *_: Any) -> Any:
-    return g.op("Identity", source)
+def _copy(g: object, target: Any, source: Any, *_: Any) -> Any:
+    return cast("Any", g).op("Identity", source)  # torch 2.4 needs the first annotation to be a class
 
 
 def _thumbnail(images: Tensor, side: int) -> Tensor:

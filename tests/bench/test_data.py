@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import pyarrow
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import constants, file_download
 from PIL import Image
 from pyarrow import parquet
 
@@ -61,9 +61,9 @@ def hub(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         address = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setattr(constants, "ENDPOINT", address)
-        monkeypatch.setattr(
-            constants, "HUGGINGFACE_CO_URL_TEMPLATE", address + "/{repo_id}/resolve/{revision}/{filename}"
-        )
+        template = address + "/{repo_id}/resolve/{revision}/{filename}"
+        for module in (constants, file_download):  # older clients keep a copy in the second
+            monkeypatch.setattr(module, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)
         monkeypatch.setattr(catalogue, "CATALOGUE", (SMALL, catalogue.CATALOGUE[1]))
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield state

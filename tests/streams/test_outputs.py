@@ -108,7 +108,7 @@ def test_the_live_page_metrics_and_health(mjpeg, odd_model, page, tmp_path):
         page.wait_for_selector("canvas[data-ready=true]")
         assert page.text_content(".region .label") in NAMES and page.locator("main img, nav, button").count() == 0
         page.click(".region")
-        page.wait_for_function("() => document.querySelector('.tile img')?.naturalWidth")
+        wait_for(lambda: page.evaluate("document.querySelector('.tile img')?.naturalWidth"))
         assert "ms to a label, shift" in page.inner_text("dd.figures") and page.locator("button:enabled").count() == 0
         page.go_back()
         run.until(lambda: len(run.records) > 90)
