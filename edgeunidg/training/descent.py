@@ -19,6 +19,7 @@ from edgeunidg.models.classifier import Classifier
 from edgeunidg.training.augment import augment
 from edgeunidg.training.dataset import Splits, class_indices
 from edgeunidg.training.distillation import Distillation
+from edgeunidg.training.interrupts import uninterrupted
 from edgeunidg.training.loader import training_batches
 from edgeunidg.training.penalties import TRAINERS, make_penalty
 from edgeunidg.training.precision import autocast, suits_gradients
@@ -81,12 +82,13 @@ class Descent:
         pair = [[x for x in m.state_dict().values() if x.is_floating_point()] for m in (self._average, self._model)]
         saved, validated = time.monotonic(), 0
         try:
-            for images, rows in loader:
-                self._learn(images.to(self._device, non_blocking=True), rows.to(self._device, non_blocking=True))
-                self.step += 1
-                # The average starts short, or a short run would be mostly its starting weights.
-                decay = self._recipe.average * min(AVERAGE_DECAY, self.step / (self.step + 9))
-                torch._foreach_lerp_(pair[0], pair[1], 1 - decay)
+            while self.step < self._schedule.steps:
+                with uninterrupted():  # or half a step would be saved, or a worker be left with half a batch sent
+                    self._learn(*(part.to(self._device, non_blocking=True) for part in next(loader)))
+                    self.step += 1
+                    # The average starts short, or a short run would be mostly its starting weights.
+                    decay = self._recipe.average * min(AVERAGE_DECAY, self.step / (self.step + 9))
+                    torch._foreach_lerp_(pair[0], pair[1], 1 - decay)
                 if self.step % VALIDATE_EVERY == 0:
                     self._best, validated = self._better(), self.step
                 if file and time.monotonic() - saved > SAVE_EVERY_S:

@@ -1,6 +1,7 @@
 """Probes, distillation, fitted defaults and resuming."""
 
 import shutil
+import signal
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -100,6 +101,23 @@ def test_a_resumed_training_gives_the_same_model(scene, data, tmp_path, monkeypa
 def test_format_1_of_an_interrupted_training_still_opens():
     groups, facts = load_progress(FIXTURES / "training-v1.resume", "fixture")
     assert facts["step"] == 3 and groups["adam.0"]["exp_avg"].tolist() == [0.5, 0.25]
+
+
+def test_a_ctrl_c_within_a_step_lets_it_finish(data, tmp_path, monkeypatch):
+    whole, learn = edgeunidg.train(data, QUICK, device="cpu"), descent.Descent._learn
+
+    def pressed(self, *batch):
+        learn(self, *batch)
+        if self.step == 2:  # the weights have moved, and the step is not yet counted
+            signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(descent.Descent, "_learn", pressed)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    try:
+        cut, resumed = (edgeunidg.train(data, QUICK, device="cpu", resume=tmp_path / "resume") for _ in range(2))
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert cut.steps == 3 and same_state(resumed.model.state_dict(), whole.model.state_dict())
 
 
 def test_bf16_is_used_where_the_cpu_has_it_and_it_is_sound_and_faster(data, monkeypatch):
