@@ -200,8 +200,10 @@ def test_two_rtsp_cameras_with_three_regions_and_one_is_killed(files, scene, pag
         wait_for(lambda: page.locator(".regions small").all_inner_texts() == [name for name, _ in places])
         assert page.locator(".box").count() == 3 and run.get("/healthz")[0] == 200
 
+        seen = len(run.records)
         door.stop()
         run.until(lambda: availability() == [["online"], ["online"], ["offline"]])
+        run.until(lambda: any(r.get("event") == "outage" for r in run.records[seen:]))  # these can lag behind MQTT
         assert not of(go_on(*places[:2]), *places[2])
         run.until(lambda: run.get("/healthz")[1].startswith(b"door: no frame"))
         assert [run.get(f"/healthz?camera={name}")[0] for name in ("yard", "door", "shed")] == [200, 503, 404]

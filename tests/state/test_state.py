@@ -203,7 +203,8 @@ def test_a_running_stream_saves_freezes_outlasts_a_full_disk_and_a_kill(cli, mjp
         for text in ("The state was not saved", "r.jsonl: File too large", "v.mp4: File too large"):
             run.said(text)
         kept = folder.saves()[0]
-        assert out.read_text().endswith("\n") and len(folder.saves()) == 2
+        run.until(lambda: out.read_text().endswith("\n"))  # each new try leaves half a line for a moment
+        assert len(folder.saves()) == 2
         run.rlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
         for text in ("being saved again", "can be written again"):
             run.said(text)
