@@ -174,7 +174,7 @@ def test_an_outage_ends_a_batch_and_stop_ends_an_outage(mjpeg, scene):
     order = []
 
     def on_event(event):
-        if event.kind == "outage":
+        if event.kind not in ("status", "unlearnt"):
             order.append(event.kind)
             threading.Timer(0.3, live.stop).start()
 

@@ -163,14 +163,14 @@ def test_mqtt_through_a_dead_restarted_and_frozen_broker(mjpeg, odd_model, tmp_p
                 goes_on()
                 messages.clear()
                 broker.start()
-                run.until(lambda: len(heard("label")) > 5 and set(heard("availability")) == {"online"})
+                run.until(lambda: len(heard("label")) > 5 and heard("availability") == ["online"])
                 assert set(heard("label")) <= set(NAMES) and json.loads(heard("record")[0])["label"] in NAMES
                 assert all(a != b for a, b in pairwise(heard("label")[2:]))
                 broker.freeze()
                 goes_on()
                 broker.stop()
-            broker.start()
             messages.clear()
+            broker.start()
             for mjpeg.on, state in [(True, "online"), (False, "offline"), (True, "online")]:
                 run.until(lambda state=state: heard("availability")[-1:] == [state])
             kinds = [json.loads(text)["event"] for text in heard("event")]
