@@ -75,18 +75,17 @@ def from_backbone(name: str, classes: Sequence[str], size: int | None = None, *,
 
 
 def _from_model_file(name: str, classes: Sequence[str], size: int | None, *, pretrained: bool) -> Classifier:
-    """The classes that it knows keep their rows of its head."""
+    """The classes that it knows keep their rows of its head, less the head start that its own training gave them."""
     earlier = load_model(name)
+    head_start = earlier.provenance.get("head_start", {})
     resize = replace(earlier.resize, height=size, width=size) if size else earlier.resize
     model = _build(name, replace(earlier.blueprint, resize=resize), classes)
     if pretrained:
         model.encoder.load_state_dict(earlier.encoder.state_dict())
         for row, known in enumerate(map(ClassNames(earlier.classes).find, classes)):
             if known is not None:
-                model.head.weight.data[row], model.head.bias.data[row] = (
-                    earlier.head.weight[known],
-                    earlier.head.bias[known],
-                )
+                model.head.weight.data[row] = earlier.head.weight[known]
+                model.head.bias.data[row] = earlier.head.bias[known] - head_start.get(earlier.classes[known], 0)
     return model
 
 

@@ -54,8 +54,8 @@ class Descent:
         # Drawn evenly, a few images are merely learnt by heart. So rare classes must win by more (Cao et al., 2019).
         self._margins = (_MARGIN * schedule.balance * labels.bincount() ** -0.25).diag().to(self._device)
         # New images of such a class still score far below those, so it gets a head start that the loss does not see.
-        self._head_start = (_HEAD_START * schedule.balance * labels.bincount() ** -0.5).to(self._device)
-        model.head.bias.data += self._head_start
+        self.head_start = (_HEAD_START * schedule.balance * labels.bincount() ** -0.5).to(self._device)
+        model.head.bias.data += self.head_start
         self._average = deepcopy(model).eval()
         self._penalty = make_penalty(recipe.trainer, model, len({example.domain for example in self._examples}))
         self._helpers = nn.ModuleList([self._penalty, *([distillation] if distillation else [])])
@@ -110,7 +110,7 @@ class Descent:
         labelled = len(rows) - self._schedule.batch_size * bool(self._splits.unlabelled)  # those come last
         with autocast(self._device, self._mixed):
             features, penalty = self._penalty(self._model, images)
-            logits = self._model.head(features) - self._head_start
+            logits = self._model.head(features) - self.head_start
             labels = self._labels[rows[:labelled]]
             loss = F.cross_entropy(logits[:labelled] - self._margins[labels], labels)
             loss = loss + (TRAINERS[recipe.trainer] if recipe.penalty is None else recipe.penalty) * penalty

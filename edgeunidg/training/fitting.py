@@ -72,7 +72,7 @@ def train(
         if size := fitted_size(recipe, model, splits.training):
             model = from_backbone(recipe.backbone, classes, size, pretrained=recipe.pretrained)
         model = model.placed(chosen)
-        schedule, encode = fitted_schedule(recipe, model, splits), None
+        schedule, encode, noted = fitted_schedule(recipe, model, splits), None, {}
         on_images = _counting(on_progress, len(splits.training) + len(splits.validation) + len(splits.unlabelled))
         if recipe.probe:
             encode, steps = FrozenFeatures(model, mixed_precision=recipe.mixed_precision), 0
@@ -91,10 +91,12 @@ def train(
                 on_progress("training", step, schedule.steps)
 
             best, steps = descent.run(workers, report, file, key), descent.step
+            if schedule.balance:
+                noted["head_start"] = dict(zip(classes, descent.head_start.tolist(), strict=True))
     model.load_state_dict(best.weights)
     add_statistics(model, splits.training, recipe.seed, encode)
     used = asdict(recipe) | {"size": model.resize.height} | ({} if recipe.probe else asdict(schedule))
-    model.provenance = {"trained_with": used, "step": best.step, "validation": best.score.accuracy}
+    model.provenance = {"trained_with": used, "step": best.step, "validation": best.score.accuracy, **noted}
     unseen = [x for x in target if x.label in classes and score_holdout], splits.test
     holdout, test = (evaluate(model, part, encode) if part else None for part in unseen)
     if resume and not recipe.probe and steps == schedule.steps:

@@ -61,7 +61,7 @@ def test_a_probe_and_its_distillation_encode_each_image_once(data, tmp_path, mon
     probe = edgeunidg.train(data, edgeunidg.Recipe(backbone=str(tmp_path / "vit"), probe=True), device="cpu")
     edgeunidg.save_model(probe.model, tmp_path / "teacher")
     edgeunidg.train(data, replace(QUICK, teacher=tmp_path / "teacher"), device="cpu")
-    assert len(seen) == 60 and set(seen.values()) == {1} and probe.model.provenance["trained_with"]["probe"]
+    assert len(seen) == 60 and set(seen.values()) == {1} and probe.model.keeps_encoder
 
 
 def test_a_teacher_labels_the_unlabelled_images(scene, tmp_path):
@@ -165,17 +165,31 @@ def test_very_uneven_classes_are_drawn_evenly_and_said(scene, tmp_path, caplog):
     assert "'house' has 40 training images and 'dog' has 2" in caplog.text
 
 
-def test_a_rare_class_gets_a_head_start_that_training_does_not_take_back(scene, tmp_path, monkeypatch):
+@pytest.fixture
+def uneven(scene, tmp_path):
     for name, count in (("0", 20), ("1", 5)):
-        (tmp_path / name).mkdir()
+        (tmp_path / "uneven" / name).mkdir(parents=True)
         for path in sorted((scene.data / name).iterdir())[:count]:
-            shutil.copy(path, tmp_path / name)
+            shutil.copy(path, tmp_path / "uneven" / name)
+    return tmp_path / "uneven"
+
+
+def test_a_rare_class_gets_a_head_start_that_training_does_not_take_back(uneven, monkeypatch):
     recipe = replace(QUICK, balance=True, lr=1e-3, steps=2)
-    ahead = edgeunidg.train(tmp_path, recipe, device="cpu").model.head
+    ahead = edgeunidg.train(uneven, recipe, device="cpu").model.head
     monkeypatch.setattr(descent, "_HEAD_START", 0)
-    level = edgeunidg.train(tmp_path, recipe, device="cpu").model.head
+    level = edgeunidg.train(uneven, recipe, device="cpu").model.head
     assert (ahead.bias - level.bias).tolist() == pytest.approx([25 / 16**0.5, 25 / 4**0.5], abs=1e-3)
     assert torch.allclose(ahead.weight, level.weight, atol=2e-4)
+
+
+@pytest.mark.parametrize("balance, change", [(True, [0, 0]), (False, [-25 / 16**0.5, -25 / 4**0.5])])
+def test_training_on_from_a_model_file_replaces_its_head_start(uneven, tmp_path, balance, change):
+    recipe = replace(QUICK, balance=True, lr=1e-9, steps=1)
+    edgeunidg.save_model(first := edgeunidg.train(uneven, recipe, device="cpu").model, tmp_path / "first")
+    recipe = replace(recipe, backbone=str(tmp_path / "first"), pretrained=True, balance=balance)
+    second = edgeunidg.train(uneven, recipe, device="cpu")
+    assert (second.model.head.bias - first.head.bias).tolist() == pytest.approx(change, abs=1e-3)
 
 
 def test_a_fitted_training_starts_from_a_probe(tmp_path):
