@@ -4,7 +4,18 @@ import http.client
 import json
 from contextlib import closing
 
+import numpy as np
+import pytest
 import rig
+
+
+@pytest.fixture
+def covered(frames):
+    """A camera with one corner covered, which stays the same however the fog changes."""
+    pictures = np.array(frames[::5])
+    pictures[:, :16, :16] = 55
+    with closing(rig.MjpegCamera(pictures)) as camera:
+        yield camera
 
 
 def post(run, path, content, kind="application/json"):
@@ -22,7 +33,7 @@ def test_it_is_off_until_it_is_turned_on(cli, mjpeg, exported, tmp_path):
     assert not (tmp_path / "examples").exists()
 
 
-def test_a_site_is_taught_over_http_and_mqtt(mjpeg, exported, tmp_path):
+def test_a_site_is_taught_over_http_and_mqtt(covered, exported, tmp_path):
     (tmp_path / "site.toml").write_text("[regions.all]\ncrop = '0,0,1,1'\n[regions.corner]\ncrop = '0,0,0.1,0.1'\n")
     with closing(rig.Broker(tmp_path)) as broker:
         broker.start()
@@ -30,18 +41,18 @@ def test_a_site_is_taught_over_http_and_mqtt(mjpeg, exported, tmp_path):
         outputs = ["--serve", 0, "--mqtt", broker.url, "--mqtt-topic", "a", "--out", "-", "--max-fps", 20]
         with closing(rig.Listener(broker)) as listener:
             rig.wait_for(lambda: listener.publish("a/camera/all/teach", "stale", retain=True))
-            with rig.Running("--source", mjpeg.url, "--model", exported, *options, *outputs) as run:
+            with rig.Running("--source", covered.url, "--model", exported, *options, *outputs) as run:
 
                 def replies(place):
                     return [json.loads(text) for text in listener.heard(f"a/camera/{place}/reply")]
 
                 assert "retained" in run.until(lambda: replies("all"))[0]["error"]
-                run.until(lambda: len(run.records) > 80)
+                run.until(lambda: len(run.records) > 80 and listener.heard("a/camera/corner/label"))
                 listener.publish("a/camera/corner/teach", "belt/../é\n")
                 (reply,) = run.until(lambda: replies("corner"))
                 assert (reply["label"], reply["region"], reply["who"]) == ("belt/../é", "corner", "mqtt")
                 run.until(lambda: listener.heard("a/camera/corner/label")[-1] == "belt/../é")
-                assert listener.heard("a/camera/corner/status")[-1] == "ok"
+                assert listener.heard("a/camera/corner/status") == ["blank", "ok"]
 
                 assert post(run, "/teach", {"label": "x"}, "text/plain")[0] == 415
                 for bad, cause in [
