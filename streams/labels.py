@@ -4,8 +4,8 @@ import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from edgeunidg.classes import ClassNames
 from edgeunidg.config import CameraConfig
+from edgeunidg.data.classes import ClassNames
 from edgeunidg.errors import UserError, some, suggest
 from edgeunidg.streams.label_files import Label, read_rows
 from edgeunidg.streams.sources.source import Source

@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from edgeunidg.data.folders import find_images
 from edgeunidg.errors import UnreadableImage
-from edgeunidg.folders import find_images
-from edgeunidg.images import Resize, read_image
+from edgeunidg.pictures.decoding import read_image
+from edgeunidg.pictures.resize import Resize
 
 FILTERS = ["nearest", "bilinear", "bicubic", "lanczos"]
 
@@ -80,5 +81,5 @@ def test_resizing_in_strips_gives_pillow_s_pixels(seed, mode, crop, interpolatio
         Resize(16, 24, mode, crop, interpolation),
     )
     whole = resize(image)
-    with mock.patch("edgeunidg.images._STRIP_PIXELS", 1000):
+    with mock.patch("edgeunidg.pictures.resize._STRIP_PIXELS", 1000):
         np.testing.assert_allclose(resize(image).astype(int), whole, atol=2)

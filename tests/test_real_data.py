@@ -9,7 +9,7 @@ import pytest
 from helpers import labelled, needs_cuda
 
 import edgeunidg
-from edgeunidg.images import read_image
+from edgeunidg.pictures.decoding import read_image
 
 
 @pytest.fixture(scope="module")

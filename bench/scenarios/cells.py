@@ -27,9 +27,9 @@ from edgeunidg.config import PredictorConfig
 from edgeunidg.errors import UserError
 from edgeunidg.files import write_whole
 from edgeunidg.models.classifier import Classifier
-from edgeunidg.runtime.history import History, Probabilities
 from edgeunidg.runtime.runner import ModelRunner, Result
 from edgeunidg.runtime.torch_loader import TorchLoader
+from edgeunidg.sensing.history import History, Probabilities
 from edgeunidg.types import Floats
 
 _CURVE_POINTS = 48

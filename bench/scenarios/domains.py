@@ -12,11 +12,11 @@ import numpy as np
 
 from edgeunidg.bench.scenarios import effects
 from edgeunidg.bench.scenarios.scripts import ON_SOURCE_IMAGES, SCENARIOS, Labelled, Script, Shot, Stage
+from edgeunidg.data.folders import find_images
 from edgeunidg.errors import UserError, suggest
-from edgeunidg.folders import find_images
-from edgeunidg.images import read_image
 from edgeunidg.models.checkpoint import load_model
 from edgeunidg.models.classifier import Classifier, checksum
+from edgeunidg.pictures.decoding import read_image
 from edgeunidg.streams.labels import read_labels
 from edgeunidg.streams.sources.opening import open_source
 from edgeunidg.streams.text import read_lines

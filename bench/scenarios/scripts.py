@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from edgeunidg.bench.scenarios import effects
-from edgeunidg.images import read_image
 from edgeunidg.models.classifier import Classifier
+from edgeunidg.pictures.decoding import read_image
 from edgeunidg.types import Pixels
 
 Labelled = tuple[Path, int]

@@ -25,9 +25,9 @@ from edgeunidg.bench.speed.runner_trial import RunnerTrial
 from edgeunidg.bench.speed.torch_trial import TorchTrial
 from edgeunidg.bench.speed.trials import CONTENDERS, Contender, Round, Setup
 from edgeunidg.errors import UserError
-from edgeunidg.images import Resize
 from edgeunidg.models.checkpoint import save_model
 from edgeunidg.models.classifier import Classifier
+from edgeunidg.pictures.resize import Resize
 from edgeunidg.runtime.exporting import export_live
 from edgeunidg.streams.sources.opening import open_source
 from edgeunidg.streams.sources.source import Sample, unchanged

@@ -6,7 +6,7 @@ from itertools import count
 
 import numpy as np
 
-from edgeunidg.images import Resize
+from edgeunidg.pictures.resize import Resize
 from edgeunidg.streams.sources.source import Prepare, Sample, Source
 from edgeunidg.types import Frame, Pixels
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from edgeunidg.bench.teaching.recordings import Moment
 from edgeunidg.config import PredictorConfig
-from edgeunidg.images import read_image
+from edgeunidg.pictures.decoding import read_image
 from edgeunidg.runtime.field_teacher import FieldTeacher
 from edgeunidg.runtime.loading import make_loader
 from edgeunidg.runtime.predictor import Predictor

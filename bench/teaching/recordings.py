@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from edgeunidg.errors import UserError, suggest
-from edgeunidg.images import read_image
+from edgeunidg.pictures.decoding import read_image
 from edgeunidg.streams.label_files import read_rows
 from edgeunidg.streams.labels import read_region_labels
 from edgeunidg.streams.sources.crop import Crop

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from edgeunidg.images import Resize
+from edgeunidg.pictures.resize import Resize
 from edgeunidg.types import Floats, Pixels
 
 Gate = Callable[[Floats], Sequence[bool]]

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from edgeunidg.exporters.runtime import TENSORRT, ParityError, onnxruntime
-from edgeunidg.images import Resize
+from edgeunidg.pictures.resize import Resize
 
 log = logging.getLogger(__name__)
 

@@ -14,10 +14,10 @@ from torch import Tensor
 
 from edgeunidg.errors import UserError, check_format, first_line
 from edgeunidg.files import write_whole
-from edgeunidg.images import Resize
 from edgeunidg.models.architectures import is_known
 from edgeunidg.models.classifier import Blueprint, Classifier, SourceStatistics, checksum
 from edgeunidg.models.importers.weights import other_format
+from edgeunidg.pictures.resize import Resize
 
 FORMAT_VERSION = 1
 _KEY = "edgeunidg"

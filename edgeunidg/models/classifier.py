@@ -11,9 +11,9 @@ from timm.layers import set_layer_config
 from torch import Tensor, nn
 
 from edgeunidg import files
-from edgeunidg.images import Resize
 from edgeunidg.models.architectures import build_network, find_heads
 from edgeunidg.models.surgery import swap_modules
+from edgeunidg.pictures.resize import Resize
 
 
 @dataclass(frozen=True)

@@ -12,15 +12,15 @@ import timm
 import torch
 from safetensors import SafetensorError
 
-from edgeunidg.classes import ClassNames
+from edgeunidg.data.classes import ClassNames
 from edgeunidg.errors import UserError, first_line, suggest
-from edgeunidg.images import Resize
 from edgeunidg.models.backbones import BACKBONES
 from edgeunidg.models.checkpoint import is_model_file, load_model
 from edgeunidg.models.classifier import Blueprint, Classifier, remove_heads
 from edgeunidg.models.importers import from_timm, from_torchvision, from_transformers
 from edgeunidg.models.importers.foreign import Foreign
 from edgeunidg.models.importers.places import CONFIG, PREPROCESSOR, WEIGHTS, Place
+from edgeunidg.pictures.resize import Resize
 
 log = logging.getLogger(__name__)
 

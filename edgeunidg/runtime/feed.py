@@ -9,11 +9,11 @@ from edgeunidg.config import SourceConfig
 from edgeunidg.errors import UserError
 from edgeunidg.runtime.allocator import give_back_freed_memory
 from edgeunidg.runtime.events import logged
-from edgeunidg.runtime.history import History
 from edgeunidg.runtime.runner import ModelRunner, Result
 from edgeunidg.runtime.spool import Spool
-from edgeunidg.runtime.statuses import Repeats
 from edgeunidg.runtime.tally import Tally
+from edgeunidg.sensing.history import History
+from edgeunidg.sensing.statuses import Repeats
 from edgeunidg.streams.sources.crop import Crop
 from edgeunidg.streams.sources.pacing import paced
 from edgeunidg.streams.sources.source import Sample, Source, unchanged

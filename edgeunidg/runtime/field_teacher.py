@@ -15,12 +15,12 @@ import torch
 
 from edgeunidg.backends.devices import choose_device
 from edgeunidg.backends.exported.folder import Export
-from edgeunidg.classes import ClassNames
 from edgeunidg.config import PredictorConfig
+from edgeunidg.data.classes import ClassNames
 from edgeunidg.errors import UnreadableImage, UserError, first_line, some
-from edgeunidg.images import read_image
 from edgeunidg.models.checkpoint import load_model
 from edgeunidg.models.classifier import Classifier
+from edgeunidg.pictures.decoding import read_image
 from edgeunidg.runtime.loading import Loader
 from edgeunidg.teaching.teacher import Teacher
 from edgeunidg.teaching.vetting import Verdict, vet

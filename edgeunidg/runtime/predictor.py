@@ -11,12 +11,12 @@ from PIL import Image
 
 from edgeunidg.config import PredictorConfig
 from edgeunidg.errors import UserError
-from edgeunidg.pixels import as_pixels, is_one_picture
+from edgeunidg.pictures.arrays import as_pixels, is_one_picture
 from edgeunidg.runtime.events import logged
-from edgeunidg.runtime.history import History
 from edgeunidg.runtime.loading import ModelLike, make_loader
 from edgeunidg.runtime.runner import ModelRunner
-from edgeunidg.runtime.statuses import Repeats
+from edgeunidg.sensing.history import History
+from edgeunidg.sensing.statuses import Repeats
 from edgeunidg.teaching.audits import accuracy, audited
 from edgeunidg.teaching.pictures import Picture, kept
 from edgeunidg.types import Accuracy, Event, Example, Frame, Origin, Pixels, Prediction, Question, Retrained

@@ -15,12 +15,12 @@ from edgeunidg.backends.base import Outputs, Progress
 from edgeunidg.config import BATCH_SIZE, MAX_BATCH_SIZE, PredictorConfig
 from edgeunidg.errors import UserError
 from edgeunidg.files import cache_folder
-from edgeunidg.runtime.history import History
 from edgeunidg.runtime.loading import Loader
-from edgeunidg.runtime.probation import Probation
 from edgeunidg.runtime.retrainer import Retrainer
-from edgeunidg.runtime.screening import Screening
 from edgeunidg.runtime.succession import Loaded, Succession
+from edgeunidg.sensing.history import History
+from edgeunidg.sensing.probation import Probation
+from edgeunidg.sensing.screening import Screening
 from edgeunidg.state.autosave import Autosave
 from edgeunidg.state.folder import StateFolder
 from edgeunidg.state.format import Crops

@@ -9,9 +9,9 @@ from functools import cached_property
 from edgeunidg.config import PredictorConfig, RegionConfig, SourceConfig
 from edgeunidg.errors import UserError
 from edgeunidg.runtime.feed import Feed, Region
-from edgeunidg.runtime.history import History
 from edgeunidg.runtime.loading import Loader
 from edgeunidg.runtime.runner import ModelRunner
+from edgeunidg.sensing.history import History
 from edgeunidg.streams.sources.crop import Crop
 from edgeunidg.streams.sources.source import Source
 from edgeunidg.teaching.examples import ExampleFolder, spell

@@ -4,8 +4,8 @@ import os
 import re
 from pathlib import Path
 
+from edgeunidg.data.folders import VIDEO_SUFFIXES
 from edgeunidg.errors import UserError
-from edgeunidg.folders import VIDEO_SUFFIXES
 from edgeunidg.streams.passwords import HIDDEN, Address
 from edgeunidg.streams.sources.camera_plan import plan_camera
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from edgeunidg.config import Config, SiteConfig
+from edgeunidg.data.folders import VIDEO_SUFFIXES
 from edgeunidg.errors import Forbidden, UserError
-from edgeunidg.folders import VIDEO_SUFFIXES
-from edgeunidg.images import jpeg
+from edgeunidg.pictures.resize import jpeg
 from edgeunidg.streams.sinks.broker import Broker
 from edgeunidg.streams.sinks.monitor import Monitor
 from edgeunidg.streams.web.api import Api

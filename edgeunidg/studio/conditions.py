@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edgeunidg.images import thumbnail
+from edgeunidg.pictures.resize import thumbnail
 from edgeunidg.teaching.examples import spelt
 from edgeunidg.types import Example, Prediction
 

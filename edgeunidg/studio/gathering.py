@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edgeunidg.likeness import Look, differences, groups, look
+from edgeunidg.pictures.signature import Look, differences, groups, look
 from edgeunidg.streams.sinks.sink import Sink
 from edgeunidg.streams.sources.crop import Crop
 from edgeunidg.teaching.pictures import Picture, kept

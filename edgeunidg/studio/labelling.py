@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from edgeunidg.errors import UserError
-from edgeunidg.images import read_image
+from edgeunidg.pictures.decoding import read_image
 from edgeunidg.studio.subject import Subject
 from edgeunidg.studio.timeline import Timeline
 from edgeunidg.teaching.examples import as_label

@@ -6,7 +6,8 @@ from collections import deque
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from edgeunidg.images import jpeg, read_image
+from edgeunidg.pictures.decoding import read_image
+from edgeunidg.pictures.resize import jpeg
 from edgeunidg.streams.sinks.sink import Sink
 from edgeunidg.studio.conditions import Conditions
 from edgeunidg.teaching.pictures import Picture

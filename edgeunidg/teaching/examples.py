@@ -9,11 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote
 
-from edgeunidg.classes import ClassNames
+from edgeunidg.data.classes import ClassNames
+from edgeunidg.data.folders import find_images, is_hidden
 from edgeunidg.errors import UserError
 from edgeunidg.files import cannot_write, sync_folder, write_whole
-from edgeunidg.folders import find_images, is_hidden
-from edgeunidg.images import read_image
+from edgeunidg.pictures.decoding import read_image
 from edgeunidg.teaching.pictures import ID, Picture, make_id, read_origin
 from edgeunidg.types import Example
 

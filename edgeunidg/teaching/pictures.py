@@ -15,7 +15,7 @@ from PIL.PngImagePlugin import PngInfo
 from pydantic import TypeAdapter
 
 from edgeunidg.errors import check_format
-from edgeunidg.images import read_image
+from edgeunidg.pictures.decoding import read_image
 from edgeunidg.types import Origin, Pixels, Prediction
 
 FORMAT_VERSION = 1

@@ -14,9 +14,9 @@ from edgeunidg.adaptation.smoothing import softmax
 from edgeunidg.backends.base import Backend
 from edgeunidg.config import PredictorConfig
 from edgeunidg.errors import UnreadableImage, UserError
-from edgeunidg.images import read_image
+from edgeunidg.pictures.decoding import read_image
+from edgeunidg.sensing.familiarity import Strangeness
 from edgeunidg.teaching.examples import ExampleFolder, as_label, spell, spelt
-from edgeunidg.teaching.familiarity import Strangeness
 from edgeunidg.teaching.memory import Memory, directions
 from edgeunidg.teaching.pictures import Picture, kept
 from edgeunidg.teaching.question_folder import QuestionFolder

@@ -14,7 +14,8 @@ import torch
 from torch import Tensor
 
 from edgeunidg.errors import UnreadableImage, UserError, suggest
-from edgeunidg.images import Resize, read_image
+from edgeunidg.pictures.decoding import read_image
+from edgeunidg.pictures.resize import Resize
 from edgeunidg.types import Pixels
 
 log = logging.getLogger(__name__)

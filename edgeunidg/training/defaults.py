@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import median
 
-from edgeunidg.images import decoded_bytes
 from edgeunidg.models.checkpoint import is_model_file
 from edgeunidg.models.classifier import Classifier
+from edgeunidg.pictures.decoding import decoded_bytes
 from edgeunidg.training.dataset import Example, Splits
 from edgeunidg.training.recipe import DOMAINBED, Recipe, Schedule
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from edgeunidg.classes import ClassNames
+from edgeunidg.data.classes import ClassNames
 from edgeunidg.models.classifier import Classifier
 from edgeunidg.training.dataset import Splits, class_indices
 from edgeunidg.training.features import FrozenFeatures

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from edgeunidg import types
 from edgeunidg.errors import UserError
-from edgeunidg.images import decoded_bytes
-from edgeunidg.likeness import near_copies
 from edgeunidg.models.classifier import Classifier
 from edgeunidg.models.pretrained import DEFAULT_MODEL, from_backbone
+from edgeunidg.pictures.decoding import decoded_bytes
+from edgeunidg.pictures.signature import near_copies
 from edgeunidg.teaching.examples import spell
 from edgeunidg.training import tuning
 from edgeunidg.training.dataset import Example

@@ -10,9 +10,9 @@ from pathlib import Path
 import torch
 
 from edgeunidg.backends.devices import choose_device
+from edgeunidg.data.folders import scan
 from edgeunidg.errors import UserError, some
 from edgeunidg.files import short_hash
-from edgeunidg.folders import scan
 from edgeunidg.models.checkpoint import load_model
 from edgeunidg.models.classifier import Classifier
 from edgeunidg.models.pretrained import from_backbone

@@ -10,7 +10,7 @@ from pathlib import Path
 from torch import Tensor
 
 from edgeunidg.backends.devices import choose_device
-from edgeunidg.classes import ClassNames
+from edgeunidg.data.classes import ClassNames
 from edgeunidg.errors import UserError, some
 from edgeunidg.models.classifier import Classifier
 from edgeunidg.models.pretrained import from_classifier

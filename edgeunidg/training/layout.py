@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from edgeunidg.data.folders import Listing, scan
 from edgeunidg.errors import UserError, some
-from edgeunidg.folders import Listing, scan
 from edgeunidg.streams.label_files import labels_of_files
 from edgeunidg.training.dataset import TEST, TRAIN, VALIDATION, Example
 

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from edgeunidg.images import Resize, read_image
+from edgeunidg.pictures.decoding import read_image
+from edgeunidg.pictures.resize import Resize
 from edgeunidg.training.augment import random_crop
 from edgeunidg.training.dataset import Example
 from edgeunidg.training.recipe import Schedule

@@ -12,8 +12,8 @@ from torch.nn import functional as F
 
 from edgeunidg import types
 from edgeunidg.errors import UserError
-from edgeunidg.likeness import near_copies
 from edgeunidg.models.classifier import Classifier
+from edgeunidg.pictures.signature import near_copies
 from edgeunidg.teaching.examples import FOLDS, spell
 from edgeunidg.training import tuning
 from edgeunidg.training.dataset import Example, by_domain_and_class, readable

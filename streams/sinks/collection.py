@@ -8,11 +8,11 @@ from pathlib import Path
 
 from PIL import Image
 
+from edgeunidg.data.folders import find_images
 from edgeunidg.errors import UnreadableImage
 from edgeunidg.files import write_whole
-from edgeunidg.folders import find_images
-from edgeunidg.images import read_image
-from edgeunidg.likeness import Look, differences, look
+from edgeunidg.pictures.decoding import read_image
+from edgeunidg.pictures.signature import Look, differences, look
 from edgeunidg.types import Pixels
 
 _FEWEST, _EVERY_S = 10, 1.0  # a still scene must give enough to train on

@@ -15,7 +15,7 @@ from paho.mqtt.client import MQTTMessage
 from edgeunidg.config import RegionConfig
 from edgeunidg.errors import UserError
 from edgeunidg.files import short_hash
-from edgeunidg.images import jpeg
+from edgeunidg.pictures.resize import jpeg
 from edgeunidg.streams.remote import Remote
 from edgeunidg.streams.sinks.broker import Broker
 from edgeunidg.streams.sinks.sink import Sink

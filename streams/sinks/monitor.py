@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from typing import Any
 
-from edgeunidg.images import jpeg
+from edgeunidg.pictures.resize import jpeg
 from edgeunidg.streams.sinks.sink import Sink
 from edgeunidg.types import Event, Scene, Summary
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from PIL import ImageOps, ImageSequence
 
 from edgeunidg.errors import first_line
-from edgeunidg.images import open_image, read_image, to_rgb
+from edgeunidg.pictures.decoding import open_image, read_image, to_rgb
 from edgeunidg.streams.sources.source import Prepare, Sample, Source
 from edgeunidg.types import Frame
 

@@ -4,7 +4,7 @@ from collections.abc import Generator, Iterable, Sized
 from typing import Any
 
 from edgeunidg.errors import UserError
-from edgeunidg.pixels import as_pixels, is_one_picture
+from edgeunidg.pictures.arrays import as_pixels, is_one_picture
 from edgeunidg.streams.sources.source import Prepare, Sample, Source
 from edgeunidg.types import Frame
 

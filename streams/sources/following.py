@@ -6,9 +6,9 @@ from collections.abc import Callable, Generator
 from contextlib import suppress
 from pathlib import Path
 
+from edgeunidg.data.folders import Listing
 from edgeunidg.errors import UnreadableImage, UserError
-from edgeunidg.folders import Listing
-from edgeunidg.images import read_image
+from edgeunidg.pictures.decoding import read_image
 from edgeunidg.streams.sources.source import TICK_S, Item, LiveSource, Prepare, Sample
 from edgeunidg.types import Event, Frame
 

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from edgeunidg.images import MAX_PIXELS
+from edgeunidg.pictures.decoding import MAX_PIXELS
 
 _FFMPEG_OPTIONS = "rtsp_transport;tcp|fpsprobesize;0|analyzeduration;1000000"
 _RELEASE_S = 2.0

@@ -11,9 +11,9 @@ from typing import Any
 from PIL import Image
 
 from edgeunidg.config import SourceConfig
+from edgeunidg.data.folders import Listing, match, scan
 from edgeunidg.errors import UserError
-from edgeunidg.folders import Listing, match, scan
-from edgeunidg.images import SUFFIXES, count_frames
+from edgeunidg.pictures.decoding import SUFFIXES, count_frames
 from edgeunidg.streams.passwords import hide
 from edgeunidg.streams.sources.animation import Animation
 from edgeunidg.streams.sources.arrays import Arrays

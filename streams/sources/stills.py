@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from edgeunidg.errors import UnreadableImage, UserError
-from edgeunidg.images import count_frames, decoded_bytes, read_image
+from edgeunidg.pictures.decoding import count_frames, decoded_bytes, read_image
 from edgeunidg.streams.sources.source import Prepare, Sample, Source, read_ahead
 from edgeunidg.types import Frame
 

@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from edgeunidg.errors import UserError
-from edgeunidg.images import MAX_PIXELS, has_room_for
+from edgeunidg.pictures.decoding import MAX_PIXELS, has_room_for
 from edgeunidg.streams.opencv import opencv, plausible_rate
 from edgeunidg.streams.sources.source import Prepare, Sample, Source, read_ahead
 from edgeunidg.types import Frame

@@ -22,7 +22,7 @@ from edgeunidg.adaptation.optimiser import Optimiser
 from edgeunidg.backends.eager import EagerEngine
 from edgeunidg.backends.kernels import speed_up_training
 from edgeunidg.models.statistics import measure
-from edgeunidg.runtime.history import Probabilities
+from edgeunidg.sensing.history import Probabilities
 
 
 def test_entropy():

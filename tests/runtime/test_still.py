@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import edgeunidg
 from edgeunidg.backends.repeats import SkipRepeats
-from edgeunidg.runtime.history import History
+from edgeunidg.sensing.history import History
 
 SCENE = pictures(1, 224)[0].numpy() // 2 + 50
 

@@ -13,7 +13,7 @@ from helpers import read_video, write_image, write_video
 from PIL import Image
 
 import edgeunidg
-from edgeunidg.images import Resize
+from edgeunidg.pictures.resize import Resize
 from edgeunidg.runtime import feed
 from edgeunidg.streams.sources import source
 

@@ -16,7 +16,8 @@ from rig import ffmpeg
 
 import edgeunidg
 from edgeunidg.errors import UnreadableImage
-from edgeunidg.images import Resize, read_image
+from edgeunidg.pictures.decoding import read_image
+from edgeunidg.pictures.resize import Resize
 from edgeunidg.streams.sources import video as video_module
 from edgeunidg.streams.sources.opening import open_source
 from edgeunidg.training.dataset import batches

@@ -3,7 +3,7 @@ import re
 import pytest
 from helpers import write_image
 
-from edgeunidg.classes import ClassNames
+from edgeunidg.data.classes import ClassNames
 from edgeunidg.errors import UserError
 from edgeunidg.streams.labels import read_labels
 from edgeunidg.streams.sources.opening import open_source

@@ -10,7 +10,7 @@ import rig
 from helpers import write_image, write_video
 from PIL import Image
 
-from edgeunidg.images import Resize
+from edgeunidg.pictures.resize import Resize
 from edgeunidg.streams.sources.opening import open_source
 from edgeunidg.streams.sources.source import Sample, read_ahead
 from edgeunidg.types import Frame

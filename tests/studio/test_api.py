@@ -10,7 +10,7 @@ from helpers import pictures, read_video, write_image
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgeunidg import likeness
+from edgeunidg.pictures import signature as likeness
 from edgeunidg.studio.conditions import Conditions
 from edgeunidg.training.first_model import hold_apart
 from edgeunidg.types import Example, Frame, Origin, Prediction

@@ -11,8 +11,8 @@ import torch
 from helpers import FIXTURES, on_any_gpu, same_state, timm_folder, write_domains, write_image
 
 import edgeunidg
-from edgeunidg.images import Resize
 from edgeunidg.models.classifier import Classifier
+from edgeunidg.pictures.resize import Resize
 from edgeunidg.training import descent, precision
 from edgeunidg.training.dataset import Example, Splits
 from edgeunidg.training.defaults import fitted_schedule, fitted_size

@@ -9,7 +9,7 @@ from edgeunidg.backends.exported.graph import Graph, Values
 from edgeunidg.errors import UserError, check_format, first_line, out_of_memory
 from edgeunidg.exporters.live_format import FOLDER, FORMAT_VERSION, GRAPHS, MODEL, Description
 from edgeunidg.exporters.runtime import open_graph
-from edgeunidg.images import Resize
+from edgeunidg.pictures.resize import Resize
 
 _AGAIN = "Copy the whole folder again, or make it anew with `edgeunidg export`."
 _OPENED_LATE = ("hold",)  # by when a new export may have taken this one's place

@@ -8,11 +8,11 @@ from timm.data import infer_imagenet_subset
 from timm.models import PretrainedCfg
 
 from edgeunidg.errors import UserError, suggest
-from edgeunidg.images import Resize
 from edgeunidg.models.classifier import Blueprint
 from edgeunidg.models.importers.foreign import Foreign, class_names, imagenet_names
 from edgeunidg.models.importers.places import Place, downloading
 from edgeunidg.models.importers.weights import fitting
+from edgeunidg.pictures.resize import Resize
 
 _SOURCES = {"url", "file", "state_dict", "hf_hub_id", "hf_hub_filename", "source", "custom_load"}
 """A config does not get to say where its weights come from."""

@@ -12,11 +12,11 @@ from natsort import natsort_keygen
 from torchvision.models import get_model_weights
 
 from edgeunidg.errors import UserError
-from edgeunidg.images import Resize
 from edgeunidg.models.architectures import TORCHVISION, build_network, find_heads, torchvision_names
 from edgeunidg.models.classifier import Blueprint
 from edgeunidg.models.importers.foreign import Foreign, class_names, imagenet_names
 from edgeunidg.models.importers.weights import Weights, fitting, read_checkpoint
+from edgeunidg.pictures.resize import Resize
 
 log = logging.getLogger(__name__)
 

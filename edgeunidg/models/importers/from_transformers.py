@@ -14,12 +14,12 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from edgeunidg.errors import UserError, some
-from edgeunidg.images import Resize
 from edgeunidg.models.architectures import build_network
 from edgeunidg.models.classifier import Blueprint
 from edgeunidg.models.importers.foreign import Foreign, class_names, imagenet_names
 from edgeunidg.models.importers.places import PREPROCESSOR, Place
 from edgeunidg.models.importers.weights import Weights, fitting, read_json
+from edgeunidg.pictures.resize import Resize
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from edgeunidg.images import thumbnail
+from edgeunidg.pictures.resize import thumbnail
 from edgeunidg.types import Pixels
 
 Look = NDArray[np.int16]

@@ -10,7 +10,7 @@ from pathlib import Path
 from natsort import natsorted, ns
 
 from edgeunidg.errors import UserError, first_line
-from edgeunidg.images import SUFFIXES
+from edgeunidg.pictures.decoding import SUFFIXES
 
 VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".mkv", ".avi", ".webm", ".ts", ".mts", ".mpg", ".mpeg", ".h264", ".h265", ".mjpeg"}

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edgeunidg.runtime.history import History
-from edgeunidg.runtime.probation import Probation
+from edgeunidg.sensing.history import History
+from edgeunidg.sensing.probation import Probation
 from edgeunidg.teaching.teacher import Teacher
 from edgeunidg.types import Floats, Pixels
 

@@ -1,16 +1,15 @@
-"""The one image decoder and the one resize, shared by training and streaming."""
+"""The one image decoder, shared by training and streaming."""
 
 import io
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from edgeunidg.errors import UnreadableImage, first_line
+from edgeunidg.pictures.resize import strips
 from edgeunidg.types import Pixels
 
 MAX_PIXELS = 100_000_000
@@ -19,47 +18,6 @@ SUFFIXES = frozenset(
     | {".avif", ".heic", ".heif", ".hif"}
 )
 _ANIMATED = ("GIF", "PNG", "WEBP", "TIFF", "AVIF")  # a JPEG's or a HEIC's other pictures are previews and depth maps
-_STRIP_PIXELS = 2_100_000
-_FILTERS = {name.lower(): member for name, member in Image.Resampling.__members__.items()}
-
-
-@dataclass(frozen=True)
-class Resize:
-    """How a picture of any size becomes a model's input."""
-
-    height: int
-    width: int
-    mode: str = "squash"
-    """`squash` ignores the aspect ratio; `center` keeps it and cuts off the rest."""
-    crop: float = 1.0
-    """The central share of each side that is kept."""
-    interpolation: str = "bilinear"
-
-    def __post_init__(self) -> None:
-        sides = all(isinstance(side, int) and 0 < side <= 4096 for side in (self.height, self.width))
-        known = self.mode in ("squash", "center") and self.interpolation in _FILTERS
-        if not (sides and known and 0 < self.crop <= 1):
-            raise ValueError(f"invalid resize rule {self}")
-
-    def __call__(self, image: Pixels) -> Pixels:
-        height, width = image.shape[:2]
-        if (height, width) == (self.height, self.width) and self.crop == 1:
-            return image
-        kept_height, kept_width = height * self.crop, width * self.crop
-        if self.mode == "center":
-            scale = min(kept_height / self.height, kept_width / self.width)
-            kept_height, kept_width = self.height * scale, self.width * scale
-        left, top = max(0.0, (width - kept_width) / 2), max(0.0, (height - kept_height) / 2)
-        right, method = width - left, _FILTERS[self.interpolation]
-        if len(strips := _strips(height, width)) > 1:
-            # The rows first, which spares Pillow's copy of the whole picture. Only the rounding can differ.
-            parts = (Image.fromarray(image[rows]) for rows in strips)
-            image = np.concatenate(
-                [x.resize((self.width, x.height), method, (left, 0, right, x.height)) for x in parts]
-            )
-            left, right = 0, self.width
-        box = (left, top, right, height - top)
-        return np.asarray(Image.fromarray(image).resize((self.width, self.height), method, box))
 
 
 def read_image(path: Path | str, content: bytes | None = None) -> Pixels:
@@ -123,7 +81,7 @@ def to_rgb(image: Image.Image) -> Pixels:
     """A strip at a time: converting a large photo whole takes four more copies of it."""
     pixels = np.empty((image.height, image.width, 3), np.uint8)
     in_unit_range = image.mode == "F" and np.nanmax(np.asarray(image)) <= 1  # else it is taken to run to 255
-    for rows in _strips(*pixels.shape[:2]):
+    for rows in strips(*pixels.shape[:2]):
         strip = image.crop((0, rows.start, image.width, rows.stop))
         if image.mode.startswith("I"):  # Pillow would clip 16-bit grey at 255
             deep = np.asarray(strip)
@@ -137,21 +95,3 @@ def to_rgb(image: Image.Image) -> Pixels:
             strip = Image.alpha_composite(Image.new("RGBA", strip.size, "white"), strip.convert("RGBA"))
         pixels[rows] = np.asarray(strip if strip.mode == "RGB" else strip.convert("RGB"))
     return pixels
-
-
-def _strips(height: int, width: int) -> list[slice]:
-    step = max(1, _STRIP_PIXELS // max(1, width))
-    return [slice(top, min(top + step, height)) for top in range(0, height, step)]
-
-
-def thumbnail(image: Pixels, side: int) -> NDArray[np.int16]:
-    """For comparing pictures: [side * side, 3]."""
-    return np.asarray(Image.fromarray(image).resize((side, side), Image.Resampling.BOX), np.int16).reshape(-1, 3)
-
-
-def jpeg(image: Pixels, side: int, quality: int = 80) -> bytes:
-    """Shrunk to fit that side."""
-    picture, file = Image.fromarray(image), io.BytesIO()
-    picture.thumbnail((side, side), Image.Resampling.BILINEAR)
-    picture.save(file, "JPEG", quality=quality)
-    return file.getvalue()

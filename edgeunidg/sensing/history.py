@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from edgeunidg.adaptation.change import THUMBNAIL, VISIBLE, has_changed
 from edgeunidg.adaptation.smoothing import Smoother, softmax
-from edgeunidg.images import thumbnail
-from edgeunidg.runtime.statuses import StatusChanges
-from edgeunidg.teaching.familiarity import Familiarity
+from edgeunidg.pictures.resize import thumbnail
+from edgeunidg.sensing.familiarity import Familiarity
+from edgeunidg.sensing.statuses import StatusChanges
 from edgeunidg.types import Floats, Pixels
 
 _CELLS = 28  # along each side

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from edgeunidg.errors import UserError
-from edgeunidg.images import to_rgb
+from edgeunidg.pictures.decoding import to_rgb
 from edgeunidg.types import Pixels
 
 _WANTED = "Pass a uint8 RGB array of shape (height, width, 3), or a PIL image"

@@ -1,0 +1,1 @@
+"""Labelled pictures on disk: class folders, tables of labels, and their split."""

@@ -1,0 +1,1 @@
+"""Decoding, resizing, comparing and augmenting pictures. All in numpy and Pillow."""

@@ -1,0 +1,26 @@
+"""Ridge regression in closed form. Each row has a noise of its own, and counts for less the greater that is."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgeunidg.types import Floats
+
+
+def fit(rows: Floats, targets: Floats, noise: Floats) -> Floats:
+    """The weights, [width, outputs]. It solves the smaller of the two systems that give them."""
+    count, width = rows.shape
+    if count <= width:
+        return rows.T @ np.linalg.solve(rows @ rows.T + np.diag(noise), targets)
+    scale = noise[:, None] ** -0.5
+    scaled = rows * scale
+    return np.linalg.solve(scaled.T @ scaled + np.eye(width, dtype=np.float32), scaled.T @ (targets * scale))
+
+
+def left_out(kernel: Floats, targets: Floats, noise: Floats, groups: NDArray[np.int64]) -> Floats:
+    """What each row is given by a fit without its group. `kernel` has the rows' products with each other."""
+    inverse = np.linalg.inv(kernel + np.diag(noise))
+    dual, predicted = inverse @ targets, targets.copy()
+    for group in np.unique(groups):
+        own = np.flatnonzero(groups == group)
+        predicted[own] -= np.linalg.solve(inverse[np.ix_(own, own)], dual[own])
+    return predicted
