@@ -10,9 +10,9 @@ import numpy as np
 from edgeunidg.backends.devices import choose_device
 from edgeunidg.bench import digits as scene
 from edgeunidg.bench.plots import Panel, accuracy_over_time
+from edgeunidg.bench.sites.person import Person
+from edgeunidg.bench.sites.recordings import Recording
 from edgeunidg.bench.tables import markdown
-from edgeunidg.bench.teaching.person import Person
-from edgeunidg.bench.teaching.recordings import Recording
 from edgeunidg.files import check_writable, replacing, write_whole
 from edgeunidg.models.checkpoint import save_model
 from edgeunidg.runtime.predictor import Predictor

@@ -11,7 +11,7 @@ import edgeunidg
 
 PREDICTING = (
     *("adaptation/**/*.py", "backends/**/*.py", "exporters/*.py", "models/**/*.py"),
-    *("classes.py", "config.py", "images.py", "runtime/*.py", "teaching/*.py"),
+    *("config.py", "data/*.py", "pictures/*.py", "runtime/**/*.py", "sensing/*.py", "teaching/*.py"),
 )
 
 

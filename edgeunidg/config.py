@@ -7,7 +7,7 @@ takes from above.
 import inspect
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -80,13 +80,15 @@ def _named(tables: dict[str, Any]) -> dict[str, Any]:
 
 
 def _classes(given: Any) -> tuple[str, ...]:
+    if not isinstance(given, Iterable) or isinstance(given, Mapping):
+        raise ValueError(f"The classes are {given!r}. Give a list of names")
     names = [str(name).strip() for name in (given.split(",") if isinstance(given, str) else given)]
     if not all(name and name.isprintable() for name in names):
         raise ValueError(f"The classes are {given!r}. Give each a name on one line.")
     return tuple(dict.fromkeys(names))
 
 
-Crop = Annotated[Box | None, BeforeValidator(_box)]
+CropBox = Annotated[Box | None, BeforeValidator(_box)]
 _NOT_NEGATIVE = _needs(lambda x: 0 <= x < math.inf, "--rotate and --keep cannot be negative. Give 0 or more.")
 
 
@@ -125,6 +127,12 @@ class Config(BaseModel):
 
 
 class PredictorConfig(Config):
+    classes: Annotated[tuple[str, ...], BeforeValidator(_classes)] = _option(
+        (), "The classes to teach. Without a model, it starts from these and learns from your labels.", "A,B"
+    )
+    backbone: str | None = _option(
+        None, "The encoder for --classes without a model, as in `train`. [default: mobilenet-v3]", "NAME"
+    )
     method: str = _option("unidg-live", "unidg-live, unidg, tent, none, or another of docs/methods.md.", "NAME")
     smooth: bool = _option(True, "Let consecutive frames support each other.")
     skip_still: bool = _option(True, "Let unidg-live reuse a picture that has changed only by noise.")
@@ -173,12 +181,17 @@ class PredictorConfig(Config):
     ] = _option(0.1, "The share of the time that --teacher may take.", "SHARE")
 
     @property
+    def names_classes(self) -> bool:
+        """Without a model, that means to start from nothing. The classes may be left for the labels to name."""
+        return "classes" in self.model_fields_set
+
+    @property
     def asks(self) -> bool:
         return self.ask or self.teacher is not None
 
 
 class SourceConfig(Config):
-    crop: Crop = _option(None, "Use only this part of each frame, in pixels or in shares up to 1.", "X,Y,W,H")
+    crop: CropBox = _option(None, "Use only this part of each frame, in pixels or in shares up to 1.", "X,Y,W,H")
     max_frames: Annotated[int | None, _needs(lambda n: n >= 1, "The frame limit is {}. Give 1 or more.")] = _option(
         None, "Stop after this many frames.", "N"
     )
@@ -206,18 +219,11 @@ class RegionConfig(PredictorConfig):
     model: Path | None = _option(
         None, "A model file, or a folder from `export`, which needs no torch. [default: ImageNet MobileNetV3]", "PATH"
     )
-    crop: Crop = SourceConfig.model_fields["crop"]  # type: ignore[assignment]
-    classes: Annotated[tuple[str, ...], BeforeValidator(_classes)] = ()
-    """Those to offer a person who labels, besides the model's and the examples'."""
+    crop: CropBox = SourceConfig.model_fields["crop"]  # type: ignore[assignment]
     changes_only: bool = _option(False, "Write a record only when the label changes.")
     min_confidence: Annotated[
         float, _needs(lambda x: 0 <= x <= 1, "The least confidence is {}. Give a share from 0 to 1, such as 0.8.")
     ] = _option(0.0, "Leave less confident labels out of records and MQTT.", "SHARE")
-
-    @property
-    def is_trained(self) -> bool:
-        """The page names a region's model before there is one."""
-        return self.model is None or self.model.exists()
 
 
 class CameraConfig(SourceConfig, RegionConfig):

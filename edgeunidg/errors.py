@@ -22,7 +22,7 @@ class FolderInUse(UserError):
     """Another process holds its lock."""
 
 
-_NOT_LIGHT = {"torch", "torchvision", "timm", "onnx", "huggingface_hub", "matplotlib", "sklearn", "jinja2", "pyarrow"}
+_NOT_LIGHT = {"torch", "torchvision", "timm", "onnx", "matplotlib", "sklearn", "jinja2", "pyarrow"}
 
 
 @contextmanager

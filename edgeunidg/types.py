@@ -16,7 +16,7 @@ Place = tuple[str | None, str | None]
 """A camera and a region. Those of a single source have no names."""
 NOT_FINITE = "the adapted model gave values that are not finite"
 """The reason for a rollback."""
-STATUSES = ("ok", "unsure", "unfamiliar", "blank", "stuck", "not-finite")
+STATUSES = ("ok", "unsure", "unfamiliar", "blank", "stuck", "not-finite", "untaught")
 BY_MODEL = "model:"
 """How `Origin.who` starts for a teacher model."""
 NO_PICTURE: Pixels = np.zeros((0, 0, 3), np.uint8)
@@ -39,6 +39,7 @@ class Prediction:
 
     frame: Frame
     label: str
+    """Empty while the status is `untaught`."""
     confidence: float
     top_k: tuple[tuple[str, float], ...]
     latency_ms: float

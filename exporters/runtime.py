@@ -1,7 +1,7 @@
 """ONNX Runtime, set up the same way with torch and without."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, redirect_stdout
 from functools import cache
@@ -36,10 +36,12 @@ def open_graph(
     *,
     frugal: bool = False,
     optimise: bool = True,
+    weights: Mapping[str, Any] | None = None,
 ) -> Any:
     """An `InferenceSession`, whose `get_providers` says where it really runs. `tensorrt` has that provider's options.
 
-    `frugal` sessions work in the same memory, where others each keep their own.
+    `frugal` sessions work in the same memory, where others each keep their own. `weights` are the arrays of a graph that
+    is kept without them.
     """
     ort = onnxruntime()
     options = ort.SessionOptions()
@@ -51,6 +53,9 @@ def open_graph(
         options.add_session_config_entry("session.use_env_allocators", "1")
     if not optimise:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if weights:
+        values = list(map(ort.OrtValue.ortvalue_from_numpy, weights.values()))  # alive until the session has them
+        options.add_external_initializers(list(weights), values)
     providers: list[Any] = [CPU]
     # It prints its fall-backs from CUDA, and stdout may be carrying records. Redirecting affects every thread,
     # so it must not be done for the CPU's sessions, which are also made while a stream runs.

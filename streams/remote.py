@@ -6,7 +6,8 @@ from typing import Any, Protocol
 
 from edgeunidg.errors import UserError
 
-CHANGING = ("teach", "withdraw", "retrain", "revert")
+ABOUT_CLASSES = ("add-class", "rename-class", "delete-class")
+CHANGING = ("teach", "withdraw", "retrain", "revert", *ABOUT_CLASSES)
 LISTING = ("questions", "examples")
 
 

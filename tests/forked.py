@@ -27,7 +27,7 @@ class Forked(psutil.Process):
 
     def __init__(self, *arguments, **environment):
         _context.set_forkserver_preload(
-            ["edgeunidg.cli.app", "edgeunidg.runtime.site", "edgeunidg.runtime.torch_loader"]
+            ["edgeunidg.cli.app", "edgeunidg.runtime.site", "edgeunidg.runtime.loaders.in_torch"]
         )
         ours, theirs = zip(_context.Pipe(duplex=False), _context.Pipe(duplex=False), strict=True)
         given = (list(map(str, arguments)), os.environ | environment, *theirs)

@@ -15,7 +15,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgeunidg.adaptation.adapter import Learning
-from edgeunidg.adaptation.frozen import NoAdaptation
 from edgeunidg.backends.base import Backend
 from edgeunidg.backends.eager import EagerEngine
 from edgeunidg.backends.torch_backend import TorchBackend
@@ -27,8 +26,9 @@ from edgeunidg.config import PredictorConfig
 from edgeunidg.errors import UserError
 from edgeunidg.files import write_whole
 from edgeunidg.models.classifier import Classifier
-from edgeunidg.runtime.runner import ModelRunner, Result
-from edgeunidg.runtime.torch_loader import TorchLoader
+from edgeunidg.runtime.loaders.in_torch import TorchLoader
+from edgeunidg.runtime.results import Result
+from edgeunidg.runtime.runner import ModelRunner
 from edgeunidg.sensing.history import History, Probabilities
 from edgeunidg.types import Floats
 
@@ -107,7 +107,7 @@ class _Loader(TorchLoader):
     """For a backend that has been made already, with parts that no setting can choose."""
 
     def __init__(self, model: Classifier, backend: Backend) -> None:
-        super().__init__(model, _CONFIG, NoAdaptation)
+        super().__init__(model, _CONFIG)
         self._ready = backend
 
     def _backend(self, batch_size: int, budget: float | None, compare: bool) -> Backend:
@@ -134,7 +134,7 @@ def _play(script: Script, backend: Backend, names: tuple[str, str, str], on_fram
     results: list[Result] = []
     started = time.perf_counter()
     loader = _Loader(script.model, backend)
-    with closing(ModelRunner(loader, _CONFIG, {}, prompt=False, beside=False, compare=True)) as runner:
+    with closing(ModelRunner(loader, _CONFIG, {}, immediate=False, background=False, compare=True)) as runner:
         while batch := list(islice(script.shots, backend.batch_size)):
             results += [result for (result,) in runner([[pixels] for pixels, _ in batch], [region])]
             labels += [-1 if label is None else label for _, label in batch]

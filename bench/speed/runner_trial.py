@@ -8,7 +8,8 @@ from edgeunidg.backends.exported.folder import Export
 from edgeunidg.backends.exported.graph import Values
 from edgeunidg.bench.speed.trials import Trial
 from edgeunidg.config import StreamConfig
-from edgeunidg.runtime.loading import ExportLoader, Loader
+from edgeunidg.runtime.loaders.base import Loader
+from edgeunidg.runtime.loaders.exported import ExportLoader
 
 
 class _AdmitsAll(ExportBackend):

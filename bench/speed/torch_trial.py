@@ -14,8 +14,8 @@ from edgeunidg.bench.speed.plain import PlainFrozen, PlainTent
 from edgeunidg.bench.speed.trials import Trial
 from edgeunidg.config import StreamConfig
 from edgeunidg.models.checkpoint import load_model
-from edgeunidg.runtime.loading import Loader
-from edgeunidg.runtime.torch_loader import TorchLoader
+from edgeunidg.runtime.loaders.base import Loader
+from edgeunidg.runtime.loaders.in_torch import TorchLoader
 
 
 class TorchTrial(Trial):

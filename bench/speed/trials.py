@@ -2,8 +2,6 @@
 
 import gc
 import logging
-import re
-import sys
 import tempfile
 import time
 from abc import ABC, abstractmethod
@@ -13,12 +11,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import psutil
-
+from edgeunidg.bench.machine import peak_resident
 from edgeunidg.bench.speed.synthetic import HOLD, Synthetic
 from edgeunidg.config import RegionConfig, StreamConfig
 from edgeunidg.runtime.allocator import keep_freed_memory
-from edgeunidg.runtime.loading import Loader
+from edgeunidg.runtime.loaders.base import Loader
 from edgeunidg.runtime.wiring import Group, open_feed
 from edgeunidg.streams.sinks.filters import Filter
 from edgeunidg.streams.sinks.records import RecordWriter
@@ -129,7 +126,7 @@ class Trial(ABC):
             "frames": summary.frames,
             "learnt": summary.learnt,
             "startup_s": self._startup,
-            "peak_resident_mb": _peak_resident() / 1e6,
+            "peak_resident_mb": peak_resident() / 1e6,
             "peak_gpu_mb": None,
             "device": self._backend.device,
             "reference": self._backend.reference,
@@ -169,13 +166,3 @@ class Trial(ABC):
         self._feed = open_feed(None, open_source(source), config, [group], compare=False)
         self._backend = self._feed.runners[0].backend
         self._scenes = (item for item in self._feed if isinstance(item, Scene))
-
-
-def _peak_resident() -> int:
-    if sys.platform == "linux":  # where `getrusage` also counts the process that started this one
-        return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
-    if sys.platform == "win32":
-        return psutil.Process().memory_info().peak_wset
-    import resource
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

@@ -1,6 +1,6 @@
 """What the runtime asks of a backend, in numpy."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -10,11 +10,8 @@ from numpy.typing import NDArray
 from edgeunidg.pictures.resize import Resize
 from edgeunidg.types import Floats, Pixels
 
-Gate = Callable[[Floats], Sequence[bool]]
-"""From a batch's frozen features, which of its images may be learnt from."""
 
-
-class Source(NamedTuple):
+class SourceFeatures(NamedTuple):
     """Of the source statistics: each class's mean unit feature, and the mean feature."""
 
     prototypes: Floats
@@ -56,12 +53,18 @@ class Backend(Protocol):
     """A model and its adaptation, ready to run."""
 
     classes: tuple[str, ...]
+    """None, for an encoder without a head."""
     resize: Resize
-    source: Source | None
+    blocks: tuple[int, ...]
+    """The widths of the parts that its features are made of."""
+    source: SourceFeatures | None
     batch_size: int
     """Where it is fastest. It takes any batch up to `MAX_BATCH_SIZE`."""
     per_frame: bool
     """Whether the labels are the same however the frames are batched."""
+    adapts: bool
+    chooses: bool
+    """Whether it learns only from the images that `step` is offered."""
     skips_repeats: bool
     """Whether it adapts, and takes little time over a picture that it was given in the last batch too."""
     device: str
@@ -70,8 +73,11 @@ class Backend(Protocol):
     seconds: float
     """Spent predicting, with any learning that was done in line."""
 
-    def step(self, images: Sequence[Pixels], gate: Gate | None = None) -> Outputs:
-        """Predict consecutive images at the model's size, and adapt. A method that can choose asks the gate, once."""
+    def encode(self, images: Sequence[Pixels]) -> Floats:
+        """The frozen features. A `step` on the same list does not work them out again."""
+
+    def step(self, images: Sequence[Pixels], offered: Sequence[bool] | None = None) -> Outputs:
+        """Predict consecutive images at the model's size, and adapt."""
 
     def learn(self) -> list[str]:
         """Learn from what `step` has gathered. Returns the reason for each rollback since the last call."""

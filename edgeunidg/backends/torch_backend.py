@@ -12,8 +12,9 @@ from torch import Tensor
 
 from edgeunidg.adaptation.adapter import Adapter, Learning
 from edgeunidg.adaptation.engine import CPU
+from edgeunidg.adaptation.frozen import NoAdaptation
 from edgeunidg.adaptation.shift import Shift
-from edgeunidg.backends.base import Gate, Outputs, Progress, Source
+from edgeunidg.backends.base import Outputs, Progress, SourceFeatures
 from edgeunidg.backends.eager import EagerEngine
 from edgeunidg.backends.onnx_replica import open_replica
 from edgeunidg.backends.reference import FrozenReference, check_kind, open_reference
@@ -39,8 +40,11 @@ class TorchBackend:
         check_kind(reference, engine.device)
         self.classes, self.resize, self.batch_size = model.classes, model.resize, batch_size
         self.engine, self._compare, self.per_frame, self.seconds = engine, compare, method.per_frame, 0.0
+        self.blocks: tuple[int, ...] = (model.head.in_features,)
+        self.adapts, self.chooses = method is not NoAdaptation, method.learns_apart
+        self._encoded: tuple[Sequence[Pixels], Tensor] | None = None
         known = model.statistics
-        self.source = Source(known.prototypes.cpu().numpy(), known.centre.cpu().numpy()) if known else None
+        self.source = SourceFeatures(known.prototypes.cpu().numpy(), known.centre.cpu().numpy()) if known else None
         paired = method.uses_reference and not method.per_frame
         self._open = partial(
             open_reference, model, reference, engine, batch_size, paired=paired, repeats=method.learns_apart
@@ -57,11 +61,18 @@ class TorchBackend:
         self.device, self.reference = engine.describe(), self._reference.description
         self._saved = {"adapter.": self.adapter, "shift.": self._shift}
 
-    def step(self, images: Sequence[Pixels], gate: Gate | None = None) -> Outputs:
-        started, batch, offered = time.perf_counter(), self._upload(np.stack(images)), None
-        if gate and self.adapter.learns_apart:
-            offered = self._upload(np.array(gate(self._reference(batch).cpu().numpy())))
-        return self._outputs(batch, self.adapter.step(batch, offered), started)
+    def encode(self, images: Sequence[Pixels]) -> Floats:
+        started, batch = time.perf_counter(), self._upload(np.stack(images))
+        self._encoded = images, batch
+        features = self._reference(batch).cpu().numpy()
+        self.seconds += time.perf_counter() - started
+        return features
+
+    def step(self, images: Sequence[Pixels], offered: Sequence[bool] | None = None) -> Outputs:
+        started, encoded, self._encoded = time.perf_counter(), self._encoded, None
+        batch = encoded[1] if encoded and encoded[0] is images else self._upload(np.stack(images))
+        logits = self.adapter.step(batch, None if offered is None else self._upload(np.array(offered)))
+        return self._outputs(batch, logits, started)
 
     def learn(self) -> list[str]:
         started = time.perf_counter()

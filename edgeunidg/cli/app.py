@@ -13,6 +13,7 @@ from typer.core import TyperGroup
 from edgeunidg.cli import (
     bench_domainbed,
     bench_memory,
+    bench_sites,
     bench_speed,
     bench_streams,
     capture,
@@ -58,6 +59,7 @@ app.command("import")(import_.run)
 app.command("stream", cls=_ServeOnTheUsualPort)(stream.run)
 app.command("teach")(teach.teach)
 app.command("withdraw")(teach.withdraw)
+app.add_typer(teach.classes, name="class")
 app.command("retrain")(teach.retrain)
 app.command("export")(export.run)
 app.command("capture", cls=OneSource)(capture.run)
@@ -68,6 +70,7 @@ bench = typer.Typer(cls=_SpeedByDefault, rich_markup_mode=None, help="Benchmarks
 bench.command("speed", cls=OneSource)(bench_speed.run)
 bench.command("memory")(bench_memory.run)
 bench.command("streams")(bench_streams.run)
+bench.command("sites")(bench_sites.run)
 bench.command("domainbed")(bench_domainbed.run)
 app.add_typer(bench, name="bench")
 

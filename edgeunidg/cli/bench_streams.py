@@ -54,8 +54,8 @@ def run(
     check_writable(out / "results.json")
     PredictorConfig.of(learning := {"lr": lr, "learn_batch": learn_batch, "gradients": gradients}, flag)
     if budgets:
-        from edgeunidg.bench.teaching.recordings import find_recordings
-        from edgeunidg.bench.teaching.trials import Setup
+        from edgeunidg.bench.sites.recordings import find_recordings
+        from edgeunidg.bench.sites.trials import Setup
         from edgeunidg.cli.bench_teaching import measure
 
         how = Setup(

@@ -4,14 +4,12 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from edgeunidg.bench.teaching import report
-from edgeunidg.bench.teaching.recordings import Recording
-from edgeunidg.bench.teaching.trials import PLANS, UNTAUGHT, Score, Setup, Trials
+from edgeunidg.bench.sites import report
+from edgeunidg.bench.sites.recordings import Recording, read_crops
+from edgeunidg.bench.sites.trials import PLANS, UNTAUGHT, Score, Setup, Trials
 from edgeunidg.cli import console
-from edgeunidg.config import SiteConfig
 from edgeunidg.errors import UserError, suggest
 from edgeunidg.models.checkpoint import load_model
-from edgeunidg.runtime.site_file import read_site
 
 
 def measure(
@@ -31,10 +29,7 @@ def measure(
             raise UserError(f"Unknown plan {plan!r}. Choose from {', '.join(PLANS)}.{suggest(plan, PLANS)}")
     if "teacher" in plans and not setup.teacher:
         raise UserError("The plan `teacher` needs a model. Give --teacher.")
-    camera, *others = (read_site(regions) if regions else SiteConfig()).all_cameras().values()
-    if others:
-        raise UserError(f"{regions} has several cameras. Give a file with the regions of one.")
-    crops, scores = {name: region.crop for name, region in camera.all_regions().items()}, list[Score]()
+    crops, scores = read_crops(regions), list[Score]()
     with console.progress(len(recordings)) as update:
         for done, recording in enumerate(recordings):
             file = Path(model.replace("{domain}", recording.name))

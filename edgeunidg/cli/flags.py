@@ -30,7 +30,7 @@ def with_every_setting(command: Callable[..., None]) -> Callable[..., None]:
     flags = []
     for name in sorted(fields, key=lambda name: name not in ("source", "model")):
         option, field = described(name, show_default=False), fields[name]
-        if field.default is not None and field.default is not False:
+        if field.default not in (None, ()) and field.default is not False:
             option.help += f"  [default: {'on' if field.default is True else field.default}]"
         kind: Any = bool | None if field.annotation is bool else str | None
         flags.append(

@@ -15,15 +15,11 @@ def run(
     config: Annotated[
         Path, Option(metavar="TOML", envvar="EDGEUNIDG_CONFIG", help="The site file. The page makes it if it is new.")
     ] = Path("site.toml"),
-    backbone: Annotated[
-        str | None,
-        Option(metavar="NAME", help="What a first model starts from, as in `train`. [default: mobilenet-v3]"),
-    ] = None,
     **flags: Any,
 ) -> None:
-    """Set up cameras, label, train and watch, all in the browser."""
+    """Set up cameras, label and watch, all in the browser."""
     from edgeunidg.cli.supervisor import Supervisor
 
     given = {name: value for name, value in flags.items() if value is not None}
-    with closing(Supervisor(given, config, backbone)) as supervisor, stop_requests(supervisor.stop):
+    with closing(Supervisor(given, config)) as supervisor, stop_requests(supervisor.stop):
         supervisor.run()

@@ -52,9 +52,9 @@ def show(path: Folder) -> None:
 
 def _show_teaching(folder: "StateFolder") -> None:
     from edgeunidg.teaching.audits import accuracy, audited, describe
-    from edgeunidg.teaching.examples import ExampleFolder
+    from edgeunidg.teaching.examples import Examples
 
-    if examples := ExampleFolder(folder.path).examples().values():
+    if examples := Examples(folder.path).by_id.values():
         counts = sorted(Counter(example.label for example in examples).items())
         console.say("Examples: " + ", ".join(f"{label} ({count})" for label, count in counts))
     if found := accuracy(audited(examples)):

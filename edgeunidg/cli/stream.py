@@ -24,7 +24,7 @@ def run(
 ) -> None:
     """Classify cameras, videos or images, adapting on the way."""
     from edgeunidg.cli import settings
-    from edgeunidg.cli.outputs import Outputs
+    from edgeunidg.cli.sinks import Sinks
     from edgeunidg.cli.stream_report import report
     from edgeunidg.runtime.pipeline import Pipeline
     from edgeunidg.streams.labels import read_site_labels
@@ -39,25 +39,25 @@ def run(
             for name, camera in cameras.items()
         }
         regions = {(name, key): x for name, camera in cameras.items() for key, x in camera.all_regions().items()}
-        outputs, serving = Outputs(site, sources, regions, config, handed_over), None
+        sinks, serving = Sinks(site, sources, regions, config, handed_over), None
         if site.serve:
             from edgeunidg.cli.serving import Serving
 
             serving = stack.enter_context(closing(Serving(site)))
 
-        from edgeunidg.runtime.site import plan_shares
+        from edgeunidg.runtime.site import plan_groups
         from edgeunidg.runtime.wiring import open_feed
 
-        shares, opened = plan_shares(cameras, site.state), dict[str, object]()
-        groups = {name: [share.load(opened) for share in own] for name, own in shares.items()}
-        classes = {name: {key: g.classes for g in own for key in g.regions} for name, own in groups.items()}
-        truth = read_site_labels(cameras, sources, classes)
+        plans, opened = plan_groups(cameras, site.state), dict[object, object]()
+        groups = {name: [plan.load(opened) for plan in own] for name, own in plans.items()}
         feeds = [
             handed_over.enter_context(
                 closing(open_feed(name, sources[name], camera, groups[name], compare=camera.labels is not None))
             )
             for name, camera in cameras.items()
         ]
+        classes = {feed.name: {x.name: x.runner.classes() for x in feed.regions} for feed in feeds}
+        truth = read_site_labels(cameras, sources, classes)
         for feed in feeds:
             for group, runner in zip(groups[feed.name], feed.runners, strict=True):
                 where = f"{feed.name}, {len(group.regions)} region(s): " * bool(feed.name)
@@ -65,22 +65,22 @@ def run(
                 console.say(
                     f"{where}Running {group.config.method} on {backend.device}. Reference: {backend.reference}."
                 )
-        teachers = {(feed.name, region.name): region.runner.teacher for feed in feeds for region in feed.regions}
-        scorer = Scorer(truth, lambda p: teachers[p.camera, p.region].was_taught(p.frame.image))
+        learners = {(feed.name, region.name): region.runner.learner for feed in feeds for region in feed.regions}
+        scorer = Scorer(truth, lambda p: learners[p.camera, p.region].was_taught(p.frame.image))
         pipeline = Pipeline(feeds)
-        outputs.connect(feeds)
-        shown = serving.show(site, shares, feeds, outputs, pipeline.lost) if serving else []
-        for sink in (scorer, *shown, *outputs.sinks):
+        sinks.connect(feeds)
+        shown = serving.show(site, plans, feeds, sinks, pipeline.lost) if serving else []
+        for sink in (scorer, *shown, *sinks.all):
             pipeline.add(sink)
         lengths = [feed.length for feed in feeds]
         records_on_screen = str(site.out) == "-" and sys.stdout.isatty()
         update = stack.enter_context(console.progress(sum(lengths) * all(lengths), live=not records_on_screen))
 
         def tick() -> None:
-            if outputs.window and not outputs.window.show():
+            if sinks.window and not sinks.window.show():
                 pipeline.stop()
             if p := scorer.latest:
-                label = f"{p.region}: " * bool(p.region) + f"{p.label} {p.confidence:.0%}"
+                label = f"{p.region}: " * bool(p.region) + (f"{p.label} {p.confidence:.0%}" if p.label else p.status)
                 fps, frames = sum(feed.tally.fps for feed in feeds), sum(feed.tally.frames for feed in feeds)
                 update(frames, f"{label} | {fps:.0f} fps | {p.latency_ms:.0f} ms")
 

@@ -1,6 +1,7 @@
 """The closing summary of `edgeunidg stream`."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 
 from edgeunidg.cli import console
 from edgeunidg.config import CameraConfig
@@ -16,7 +17,7 @@ def report(feeds: Sequence[Feed], cameras: Mapping[str | None, CameraConfig], sc
             console.say(f"Camera {feed.name}", "bold")
         regions = cameras[feed.name].all_regions()
         own = {name: scores[feed.name, name] for name in regions}
-        _run(feed.tally.summary(), adapting=any(region.method != "none" for region in regions.values()))
+        _run(feed.tally.summary(), _why_no_steps(feed))
         if flagged := Score.total(own.values()).flagged:
             console.say("Not to be trusted: " + ", ".join(f"{n} {status}" for status, n in flagged.most_common()))
         if len(own) > 1:
@@ -27,14 +28,21 @@ def report(feeds: Sequence[Feed], cameras: Mapping[str | None, CameraConfig], sc
         _accuracy(Score.total(scores.values()), "frames" if len(scores) == 1 else "crops")
 
 
-def _run(summary: Summary, *, adapting: bool) -> None:
+def _why_no_steps(feed: Feed) -> str:
+    if not any(runner.backend.classes for runner in feed.runners):
+        return "without a model only the head follows the site"
+    if not any(runner.backend.adapts for runner in feed.runners):
+        return "the method is `none`"
+    return "there were too few frames that it could learn from"
+
+
+def _run(summary: Summary, why: str) -> None:
     lost = [(summary.dropped, "dropped to keep up"), (summary.skipped, "unreadable and skipped")]
     console.say(
         f"Frames: {summary.frames} in {summary.seconds:.1f} s, {summary.fps:.1f} fps"
         + "".join(f"; {count} {why}" for count, why in lost if count)
     )
     console.say(f"Latency: p50 {summary.latency_p50_ms:.1f} ms, p99 {summary.latency_p99_ms:.1f} ms")
-    why = "there were too few frames that it could learn from" if adapting else "the method is `none`"
     why = "the state is frozen" if summary.frozen else why
     console.say(f"Adaptation steps: {summary.steps or f'none, as {why}'}")
     if summary.steps and summary.learn_seconds is not None:
@@ -59,7 +67,8 @@ def _regions(scores: Mapping[str | None, Score]) -> None:
     header = ["Region", "Commonest label", *["Correct", "Frozen"] * any(score.scored for score in scores.values())]
     rows = [
         [str(name), "".join(f"{label} ({count})" for label, count in score.labels.most_common(1))]
-        + [f"{right / score.scored:.1%}" if score.scored else "" for right in (score.correct, score.frozen_correct)]
+        + [f"{score.accuracy(score.correct):.1%}" if score.scored else ""]
+        + [f"{score.accuracy(score.frozen_correct):.1%}" if score.compared else ""]
         for name, score in scores.items()
     ]
     console.table(header, [row[: len(header)] for row in rows], text_columns=2)
@@ -68,8 +77,15 @@ def _regions(scores: Mapping[str | None, Score]) -> None:
 def _accuracy(score: Score, unit: str) -> None:
     if not score.scored:
         return console.say("Accuracy: unknown, as none of these frames has a label")
-    ours, frozen = (100 * correct / score.scored for correct in (score.correct, score.frozen_correct))
-    console.say(
-        f"Accuracy: {ours:.1f}%, frozen model {frozen:.1f}% ({ours - frozen:+.1f} points), "
-        f"on {score.scored} labelled {unit}" + f", leaving out {score.taught} that were taught" * bool(score.taught)
+    scope = f"on {score.scored.total()} labelled {unit}"
+    if score.taught:
+        scope += f", leaving out {score.taught} that were taught"
+    console.say(f"Accuracy: {_beside_frozen(score, score.accuracy)}, {scope}")
+    console.say(f"Mean over classes: {_beside_frozen(score, score.class_mean)}")
+
+
+def _beside_frozen(score: Score, measure: Callable[[Counter[str]], float]) -> str:
+    ours, frozen = 100 * measure(score.correct), 100 * measure(score.frozen_correct)
+    return (
+        f"{ours:.1f}%, frozen model {frozen:.1f}% ({ours - frozen:+.1f} points)" if score.compared else f"{ours:.1f}%"
     )

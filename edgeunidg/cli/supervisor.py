@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from edgeunidg.cli import settings
-from edgeunidg.cli.outputs import Outputs
 from edgeunidg.cli.serving import Serving
+from edgeunidg.cli.sinks import Sinks
 from edgeunidg.config import CameraConfig, SiteConfig
 from edgeunidg.errors import UserError
 from edgeunidg.runtime.feed import Feed
 from edgeunidg.runtime.pipeline import Pipeline
-from edgeunidg.runtime.site import Share, plan_shares
+from edgeunidg.runtime.site import GroupPlan, plan_groups
 from edgeunidg.runtime.site_file import secrets_of
 from edgeunidg.runtime.wiring import open_feed
 from edgeunidg.streams.sources.opening import open_source
@@ -26,23 +26,23 @@ from edgeunidg.studio.editing import DEFAULTS, Editor
 log = logging.getLogger(__name__)
 
 _POLL_S = 0.2
-_Shares = dict[str | None, list[Share]]
+_Plans = dict[str | None, list[GroupPlan]]
 
 
 class Supervisor:
     """Each change stops every camera, which saves its state, and starts them all again."""
 
-    def __init__(self, flags: Mapping[str, Any], path: Path, backbone: str | None) -> None:
+    def __init__(self, flags: Mapping[str, Any], path: Path) -> None:
         self._flags, self._path, self._stopping, self._poll_at = flags, path, False, 0.0
-        self._site, self._shares = self._plan()
+        self._site, self._plans = self._plan()
         self._seen = self._stamp()
-        self._serving = Serving(self._site, Editor(path, self._load), backbone)
+        self._serving = Serving(self._site, Editor(path, self._load))
 
     def run(self) -> None:
         while not self._stopping:
             self._changed, self._serving.studio.trouble = False, ""
             try:
-                self._run(self._site, self._shares)
+                self._run(self._site, self._plans)
             except UserError as error:
                 self._complain(error)
             while not self._is_over():
@@ -54,22 +54,21 @@ class Supervisor:
     def close(self) -> None:
         self._serving.close()
 
-    def _run(self, site: SiteConfig, shares: _Shares) -> None:
-        self._serving.show(site, shares)
-        feeds, troubles, opened = [], {}, dict[str, object]()
+    def _run(self, site: SiteConfig, plans: _Plans) -> None:
+        self._serving.show(site, plans)
+        feeds, troubles, opened = [], {}, dict[object, object]()
         with ExitStack() as stack:
-            for name, own in shares.items():
+            for name, own in plans.items():
                 try:
                     feeds.append(stack.enter_context(closing(_open(name, site.all_cameras()[name], own, opened))))
                 except UserError as error:
                     log.warning("%s cannot start. %s", name or "The camera", error)
                     troubles[name] = str(error)
-            running = {(name, key): x for name, own in shares.items() for s in own for key, x in s.regions.items()}
-            regions = {place: region for place, region in running.items() if region.is_trained}
-            outputs = Outputs(site, {feed.name: feed.source for feed in feeds}, regions, self._path, stack)
-            outputs.connect(feeds)
+            regions = {(name, key): x for name, own in plans.items() for s in own for key, x in s.regions.items()}
+            sinks = Sinks(site, {feed.name: feed.source for feed in feeds}, regions, self._path, stack)
+            sinks.connect(feeds)
             pipeline = Pipeline(feeds)
-            for sink in (*self._serving.show(site, shares, feeds, outputs, pipeline.lost, troubles), *outputs.sinks):
+            for sink in (*self._serving.show(site, plans, feeds, sinks, pipeline.lost, troubles), *sinks.all):
                 pipeline.add(sink)
             stack.pop_all()
         pipeline.run(partial(self._watch, pipeline))
@@ -84,37 +83,39 @@ class Supervisor:
             self._poll_at = time.monotonic() + _POLL_S
             if (stamp := self._stamp()) != self._seen:
                 try:
-                    self._site, self._shares = self._plan()
+                    self._site, self._plans = self._plan()
                     self._changed = True
                 except UserError as error:
                     self._complain(error)
-                self._seen = stamp[0], self._stamp()[1]
+                self._seen = stamp
         return self._stopping or self._changed
 
-    def _stamp(self) -> tuple[object, object]:
-        """Differs when the files do, or once a model has been trained."""
-        files = [path.stat().st_mtime_ns if path.exists() else None for path in (self._path, secrets_of(self._path))]
-        return files, [share.config.is_trained for own in self._shares.values() for share in own]
+    def _stamp(self) -> object:
+        """Differs when the files do."""
+        return [path.stat().st_mtime_ns if path.exists() else None for path in (self._path, secrets_of(self._path))]
 
     def _load(self) -> SiteConfig:
         site = settings.load(self._flags, self._path if self._path.exists() else None, may_be_empty=True)
         return site.under(SiteConfig.of(DEFAULTS | {"serve": "8080"}))
 
-    def _plan(self) -> tuple[SiteConfig, _Shares]:
-        """A camera with neither regions nor a model only shows its picture."""
+    def _plan(self) -> tuple[SiteConfig, _Plans]:
+        """A camera with no regions, model or classes only shows its picture."""
         site = self._load()
-        shares = plan_shares({name: x for name, x in site.all_cameras().items() if x.source}, site.state)
-        return site, {name: [x for x in own if x.config.model or None not in x.regions] for name, own in shares.items()}
+        plans = plan_groups({name: x for name, x in site.all_cameras().items() if x.source}, site.state)
+        return site, {
+            name: [x for x in own if x.config.model or x.from_nothing or None not in x.regions]
+            for name, own in plans.items()
+        }
 
     def _complain(self, error: UserError) -> None:
         log.warning("%s", error)
         self._serving.studio.trouble = str(error)
 
 
-def _open(name: str | None, camera: CameraConfig, shares: Sequence[Share], opened: dict[str, object]) -> Feed:
+def _open(name: str | None, camera: CameraConfig, plans: Sequence[GroupPlan], opened: dict[object, object]) -> Feed:
     with ExitStack() as stack:
         source = stack.enter_context(closing(open_source(camera.source, camera, patient=True)))
-        groups = [share.load(opened) for share in shares if share.config.is_trained]
+        groups = [plan.load(opened) for plan in plans]
         feed = open_feed(name, Replay(source) if isinstance(source, Video) else source, camera, groups, compare=True)
         stack.pop_all()
     return feed

@@ -18,6 +18,9 @@ BACKBONES = {
 }
 
 
+DEFAULT_MODEL = BACKBONES["mobilenet-v3"]
+
+
 def short_name(architecture: str) -> str:
     """The paper's backbone with this timm architecture, whatever its weights, or else the architecture itself."""
     return next((short for short, name in BACKBONES.items() if name.partition(".")[0] == architecture), architecture)

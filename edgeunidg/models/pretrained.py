@@ -24,7 +24,6 @@ from edgeunidg.pictures.resize import Resize
 
 log = logging.getLogger(__name__)
 
-DEFAULT_MODEL = BACKBONES["mobilenet-v3"]
 _FILE_SUFFIXES = (".safetensors", ".pth", ".pt", ".ckpt", ".bin", ".onnx")
 _UNBUILDABLE = (RuntimeError, ValueError, LookupError, TypeError, AssertionError, ArithmeticError, SafetensorError)
 

@@ -1,10 +1,9 @@
-"""The one resize, shared by training and streaming, and small copies of a picture."""
+"""The one resize, shared by training and streaming."""
 
 import io
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
 from edgeunidg.types import Pixels
@@ -55,11 +54,6 @@ class Resize:
 def strips(height: int, width: int) -> list[slice]:
     step = max(1, _STRIP_PIXELS // max(1, width))
     return [slice(top, min(top + step, height)) for top in range(0, height, step)]
-
-
-def thumbnail(image: Pixels, side: int) -> NDArray[np.int16]:
-    """For comparing pictures: [side * side, 3]."""
-    return np.asarray(Image.fromarray(image).resize((side, side), Image.Resampling.BOX), np.int16).reshape(-1, 3)
 
 
 def jpeg(image: Pixels, side: int, quality: int = 80) -> bytes:

@@ -1,26 +1,50 @@
-"""How alike the pictures of a fixed camera are, going by their pixels alone."""
+"""The one signature of a picture, which says whether two pictures of a fixed camera are the same."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
-from edgeunidg.pictures.resize import thumbnail
 from edgeunidg.types import Pixels
 
-Look = NDArray[np.int16]
-_SIDE = 24
-_CELLS = 8  # the most changed: a small object must count, and a ticking clock must not
+Signature = NDArray[np.int16]
+"""The mean colour of each cell of a grid: [SIDE * SIDE, 3]."""
+SIDE = 16
+"""Sensor noise has mostly cancelled in cells of this grid."""
+VISIBLE = 1.0
+"""Grey levels, averaged over the cells."""
+_LIGHT = 0.25  # in the brightness of the whole frame, noise has cancelled further
+_NOISE = 4  # grey levels, in any one cell
+_CELLS = 4  # the most changed: a small object must count, and a ticking clock must not
 _NEAR_COPY = 20  # grey levels
 _MOST_GROUPS = 12
-_NOISE = 20.0  # the variance of a group that is not worth cutting
+_SCATTER = 20.0  # the variance of a group that is not worth cutting
 
 
-def look(image: Pixels) -> Look:
-    return thumbnail(image, _SIDE)
+def signature(image: Pixels) -> Signature:
+    return np.asarray(Image.fromarray(image).resize((SIDE, SIDE), Image.Resampling.BOX), np.int16).reshape(-1, 3)
 
 
-def differences(one: Look, others: Sequence[Look] | Look) -> NDArray[np.int16]:
+def same_as(one: Signature, others: Signature) -> NDArray[np.int64]:
+    """The indices of those that differ from it by no more than a sensor's noise."""
+    step = SIDE + 3  # a few scattered cells rule out nearly all
+    likely = np.flatnonzero(abs(others[:, ::step] - one[::step]).max((1, 2)) <= _NOISE)
+    return likely[abs(others[likely] - one).max((1, 2)) <= _NOISE]
+
+
+def has_changed(before: Any, after: Any) -> Any:
+    """Whether the picture as a whole has visibly changed. It takes torch's tensors too."""
+    change = after - before
+    return (abs(change).mean() > VISIBLE) | (abs(change.mean()) > _LIGHT)
+
+
+def is_blank(one: Signature) -> bool:
+    return bool(one.std(0).max() <= VISIBLE)
+
+
+def differences(one: Signature, others: Sequence[Signature] | Signature) -> NDArray[np.int16]:
     """From each of the others: the grey levels by which about 1.5% of the picture differs."""
     if not len(others):
         return np.zeros(0, np.int16)
@@ -29,27 +53,27 @@ def differences(one: Look, others: Sequence[Look] | Look) -> NDArray[np.int16]:
 
 def near_copies(images: Sequence[Pixels]) -> NDArray[np.bool_]:
     """For each pair, whether they are the same picture but for noise and overall brightness."""
-    looks = np.stack([small - small.mean(0).astype(np.int16) for small in map(look, images)])
-    return np.stack([differences(one, looks) < _NEAR_COPY for one in looks])
+    levelled = np.stack([cells - cells.mean(0).astype(np.int16) for cells in map(signature, images)])
+    return np.stack([differences(one, levelled) < _NEAR_COPY for one in levelled])
 
 
-def groups(looks: Sequence[Look]) -> list[list[int]]:
+def groups(signatures: Sequence[Signature]) -> list[list[int]]:
     """Their indices, clustered by pattern, colour and texture. The most scattered group is cut in two each time."""
-    if not looks:
+    if not signatures:
         return []
-    cells = np.asarray(looks, np.float32)
-    grey = cells.mean(2).reshape(-1, _SIDE, _SIDE)
+    cells = np.asarray(signatures, np.float32)
+    grey = cells.mean(2).reshape(-1, SIDE, SIDE)
     pattern = (grey - grey.mean((1, 2), keepdims=True)).reshape(len(cells), -1)
     tint = (cells - cells.mean(2, keepdims=True)).mean(1)
     texture = [3 * abs(np.diff(grey, axis=axis)).mean((1, 2)) for axis in (1, 2)]
-    points = np.column_stack([pattern / _SIDE / 2, tint, grey.mean((1, 2)) / 3, pattern.std(1), *texture])
+    points = np.column_stack([pattern / SIDE / 2, tint, grey.mean((1, 2)) / 3, pattern.std(1), *texture])
     found = [np.arange(len(points))]
     while len(found) < min(_MOST_GROUPS, len(points) ** 0.5):
         scatters = [points[rows].var(0).sum() for rows in found]
         widest = max(
-            range(len(found)), key=lambda index: (scatters[index] > _NOISE) * scatters[index] * len(found[index])
+            range(len(found)), key=lambda index: (scatters[index] > _SCATTER) * scatters[index] * len(found[index])
         )
-        if scatters[widest] <= _NOISE:
+        if scatters[widest] <= _SCATTER:
             break
         centred = points[rows := found.pop(widest)] - points[rows].mean(0)
         along = centred @ np.linalg.svd(centred, full_matrices=False)[2][0]

@@ -17,6 +17,7 @@ _MESSAGES = {
     "teacher": (logging.INFO, "{where}: the teacher {detail}."),
     "teacher-refused": (logging.WARNING, "{where}: the teacher {detail}."),
     "teacher-failed": (logging.WARNING, "{where}: the teacher {detail}."),
+    "class": (logging.WARNING, "{where}: {detail}."),
     "version": (logging.INFO, "{where}: {detail}."),
     "save-failed": (logging.WARNING, "The state was not saved, and any earlier save stands. {detail}"),
     "failed": (logging.WARNING, "{where} has stopped, and the other cameras go on. {detail}"),

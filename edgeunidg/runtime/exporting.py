@@ -19,12 +19,12 @@ from edgeunidg.exporters.live_format import FOLDER, GRAPHS, MODEL
 from edgeunidg.files import check_writable, write_together
 from edgeunidg.models.checkpoint import load_model, serialise
 from edgeunidg.models.classifier import Classifier, checksum
-from edgeunidg.runtime.torch_loader import owner_of
+from edgeunidg.runtime.loaders.in_torch import owner_of
 from edgeunidg.state import versions
 from edgeunidg.state.autosave import restore
 from edgeunidg.state.folder import StateFolder
 from edgeunidg.state.site import one_folder
-from edgeunidg.teaching.examples import ExampleFolder
+from edgeunidg.teaching.examples import Examples
 
 log = logging.getLogger(__name__)
 
@@ -94,7 +94,10 @@ def _live_graphs(
 def _current(model: Classifier, folder: StateFolder) -> Classifier:
     """The version of the model that the state has reached."""
     folder.versions.check(folder.version, model.fingerprint())
-    if left := ExampleFolder(folder.path).examples().keys() - folder.versions.labels(folder.version).keys():
+    examples = Examples(folder.path)
+    if len(examples.changes) > (folder.versions.read(folder.version).changes_known if folder.version else 0):
+        log.warning("The export has the classes that the model was trained with. Retrain first, to change them.")
+    if left := examples.by_id.keys() - folder.versions.labels(folder.version).keys():
         log.warning("%d example(s) are not in the export. Run `edgeunidg retrain` first, to put them in.", len(left))
     return load_model(folder.home / versions.MODEL) if folder.version else model
 

@@ -9,7 +9,8 @@ from edgeunidg.config import SourceConfig
 from edgeunidg.errors import UserError
 from edgeunidg.runtime.allocator import give_back_freed_memory
 from edgeunidg.runtime.events import logged
-from edgeunidg.runtime.runner import ModelRunner, Result
+from edgeunidg.runtime.results import Result
+from edgeunidg.runtime.runner import ModelRunner
 from edgeunidg.runtime.spool import Spool
 from edgeunidg.runtime.tally import Tally
 from edgeunidg.sensing.history import History
@@ -49,7 +50,7 @@ class _Waiting:
 class Feed:
     """Iterate over it, once, for scenes and events in order. That closes it, with its source and its runners.
 
-    A camera that has no model yet has no regions here, and its scenes have no predictions.
+    A camera that has neither a model nor classes has no regions here, and its scenes have no predictions.
     """
 
     def __init__(self, name: str | None, source: Source, regions: Sequence[Region], config: SourceConfig) -> None:

@@ -13,11 +13,11 @@ from edgeunidg.errors import UserError
 # It imports what this process would, and nothing from the folder that it happens to be in.
 _PROGRAM = """
 import sys
-sys.path[:] = sys.argv[3:]
+sys.path[:] = sys.argv[2:]
 from edgeunidg.runtime.jobs import give_way, work
 give_way()
-from importlib import import_module
-work(import_module("edgeunidg.runtime." + sys.argv[1]).main, sys.argv[2])
+from edgeunidg.runtime.retrain_job import main
+work(main, sys.argv[1])
 """
 
 
@@ -42,36 +42,37 @@ def work(main: Callable[..., Any], arguments: str) -> None:
 
 
 class Job:
-    """Calls `main` of a module of this package. Any thread may read `progress`, or `kill` it."""
+    """Calls the retraining's `main`. Not by `multiprocessing`, which would run the user's own script again."""
 
-    def __init__(self, module: str, **arguments: Any) -> None:
-        self._command = [sys.executable, "-c", _PROGRAM, module, json.dumps(arguments, default=str), *sys.path]
+    def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
-        self.progress, self._killed = 0.0, False
+        self._closed = False
 
-    def run(self) -> Any:
-        answer: dict[str, Any] = {}
+    def run(self, progress: Callable[[float], None], **arguments: Any) -> Any:
+        command = [sys.executable, "-c", _PROGRAM, json.dumps(arguments, default=str), *sys.path]
         with (
             TemporaryFile() as log,
-            subprocess.Popen(self._command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log) as process,
+            subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log) as process,
         ):
             self._process = process
             try:
-                for line in () if self._killed else process.stdout or ():
-                    answer |= json.loads(line) if line.startswith(b'{"') and line.endswith(b"\n") else {}
-                    self.progress = answer.get("progress", 0.0)
-                    if "error" in answer:
-                        raise UserError(answer["error"])
-                    if "result" in answer:
-                        return answer["result"]
+                for line in () if self._closed else process.stdout or ():
+                    message = json.loads(line) if line.startswith(b'{"') and line.endswith(b"\n") else {}
+                    if "progress" in message:
+                        progress(message["progress"])
+                    if "error" in message:
+                        raise UserError(message["error"])
+                    if "result" in message:
+                        return message["result"]
             finally:
                 process.kill()
             log.seek(0)
             *_, last = ["", *log.read().decode(errors="replace").strip().splitlines()]
             raise RuntimeError(f"Training ended with the status {process.wait()}. {last}".strip())
 
-    def kill(self) -> None:
-        self._killed = True
+    def close(self) -> None:
+        """Any thread may call this. It kills what runs."""
+        self._closed = True
         if process := self._process:
             process.kill()
             process.wait()

@@ -13,11 +13,13 @@ from edgeunidg.config import PredictorConfig
 from edgeunidg.errors import UserError
 from edgeunidg.pictures.arrays import as_pixels, is_one_picture
 from edgeunidg.runtime.events import logged
-from edgeunidg.runtime.loading import ModelLike, make_loader
+from edgeunidg.runtime.loaders.base import ModelLike
+from edgeunidg.runtime.loaders.choice import make_loader
 from edgeunidg.runtime.runner import ModelRunner
 from edgeunidg.sensing.history import History
 from edgeunidg.sensing.statuses import Repeats
 from edgeunidg.teaching.audits import accuracy, audited
+from edgeunidg.teaching.commands import AddClass, DeleteClass, RenameClass, Teach, Withdraw
 from edgeunidg.teaching.pictures import Picture, kept
 from edgeunidg.types import Accuracy, Event, Example, Frame, Origin, Pixels, Prediction, Question, Retrained
 
@@ -25,7 +27,7 @@ _SOURCE = "predictor"
 
 
 class Predictor:
-    """Labels the images that it is given, and adapts to them. docs/library.md describes the options.
+    """Labels the images that it is given, adapts to them, and learns from labels. docs/library.md describes the options.
 
     Closing it saves its state. Threads may share one, and then take turns.
     """
@@ -39,8 +41,11 @@ class Predictor:
         **options: Any,
     ) -> None:
         config = PredictorConfig.of({"adapt_budget": None} | options)
-        loader, beside = make_loader(model, config), config.adapt_budget is not None
-        self._runner = ModelRunner(loader, config, {}, prompt=not loader.needs_batch, beside=beside, compare=compare)
+        loader, background = make_loader(model, config), config.adapt_budget is not None
+        self._runner = ModelRunner(
+            loader, config, {}, immediate=not loader.needs_batch, background=background, compare=compare
+        )
+        self._learner = self._runner.learner
         backend = self._runner.backend
         self.device, self.reference = backend.device, backend.reference
         self._smooth, self._on_event, self._lock = config.smooth, on_event, threading.RLock()
@@ -49,8 +54,8 @@ class Predictor:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        """The model's, and after them those that have been taught."""
-        return self._runner.teacher.examples()[1]
+        """The model's, and after them those that have been named or taught."""
+        return self._learner.snapshot.classes
 
     @property
     def version(self) -> int:
@@ -90,20 +95,35 @@ class Predictor:
             picture: Picture | str = Picture(image.image, image.origin)
         else:
             picture = image.id if isinstance(image, Example) else Picture(kept(as_pixels(image)), Origin(time.time()))
-        return self._runner.teacher.teach(picture, label, str(who))
+        return self._learner.do(Teach(picture, label, str(who))).examples[0]
 
     def withdraw(self, example: Example | str) -> None:
         """Delete an example, or the one with this id."""
         self._check_open()
-        self._runner.teacher.withdraw(example.id if isinstance(example, Example) else example)
+        self._learner.do(Withdraw(example.id if isinstance(example, Example) else example))
+
+    def add_class(self, name: str) -> None:
+        """`teach` adds one too, unless its name looks like a slip for another's."""
+        self._check_open()
+        self._learner.do(AddClass(name))
+
+    def rename_class(self, name: str, to: str) -> None:
+        """If there is a class of the new name, the two are merged."""
+        self._check_open()
+        self._learner.do(RenameClass(name, to))
+
+    def delete_class(self, name: str) -> None:
+        """With its examples. It is no longer predicted, even if the model has it."""
+        self._check_open()
+        self._learner.do(DeleteClass(name))
 
     def examples(self) -> list[Example]:
         """From the oldest to the newest."""
-        return self._runner.teacher.examples()[0]
+        return list(self._learner.snapshot.examples.values())
 
     def questions(self) -> list[Question]:
         """The pictures most worth a label, the best first. It needs `ask=True`."""
-        return [Question(x.id, x.image.copy(), x.origin) for x in self._runner.teacher.questions()]
+        return [Question(x.id, x.image.copy(), x.origin) for x in self._learner.ask()]
 
     def accuracy(self) -> Accuracy | None:
         """From the answers to audits, if there are any."""

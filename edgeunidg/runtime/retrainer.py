@@ -3,40 +3,55 @@
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from edgeunidg.config import PredictorConfig
+from edgeunidg.data.split import FOLDS
 from edgeunidg.errors import UserError
 from edgeunidg.runtime.jobs import Job
-from edgeunidg.runtime.loading import Loader
+from edgeunidg.runtime.loaders.base import Loader
 from edgeunidg.state.versions import Versions
-from edgeunidg.teaching.examples import ExampleFolder, check_enough
+from edgeunidg.teaching.learner import Learner
+from edgeunidg.teaching.question_folder import write_questions
 from edgeunidg.types import Retrained
 
 _AFTER_ANSWERS = 200
 
 
-def retraining_job(model: Path, state: Path, config: PredictorConfig, data: Path | None = None) -> Job:
-    """Its result has the fields of a `Retrained`."""
-    if not Versions(state).current():  # spares the seconds that a job takes to start
-        check_enough(len(ExampleFolder(state).examples()), state)
-    options = {"data": data or config.retrain_data, "device": config.device, "seed": config.seed}
-    return Job("retrain_job", model=model, state=state, **options)
+def check_enough(new: int, state: Path) -> None:
+    if new < FOLDS:
+        raise UserError(f"Retraining needs {FOLDS} new examples, to test on, and {state} has {new}. Teach more.")
+
+
+@dataclass
+class Attempt:
+    state: str = "running"
+    """And then `done`, `refused` or `failed`."""
+    progress: float = 0.0
+    detail: str = ""
 
 
 class Retrainer:
     """Any thread may use it. The new version reaches the predictor through the state folder, as any other would."""
 
     def __init__(
-        self, loader: Loader, config: PredictorConfig, versions: Versions, report: Callable[[str, str], None]
+        self,
+        loader: Loader,
+        config: PredictorConfig,
+        versions: Versions,
+        learner: Learner,
+        report: Callable[[str, str], None],
     ) -> None:
         """`report` takes an event's kind and detail."""
-        self._loader, self._config, self._versions, self._report = loader, config, versions, report
-        self._running, self._closed = threading.Lock(), False
-        self._job: Job | None = None
-        self._tried = self._considered = dict[str, str]()
+        self._loader, self._config, self._versions = loader, config, versions
+        self._learner, self._report = learner, report
+        self._running, self._job = threading.Lock(), Job()
+        self._tried: dict[str, str] = {}
+        self._considered = -1
         self._needed = config.retrain_after or (_AFTER_ANSWERS if config.teacher else None)
+        self.latest: Attempt | None = None
         if self._needed:
             loader.check_retrainable()
             self._tried = versions.labels(max(versions.numbers(), default=0))
@@ -44,47 +59,61 @@ class Retrainer:
             raise UserError(f"--retrain-data {config.retrain_data} is not a folder. Give the model's training images.")
 
     def run(self, data: Path | None = None) -> Retrained:
-        self._claim()
-        return self._run(data)
+        return self._run(self._claim(), data)
 
     def start(self) -> None:
         """`run`, in a thread. An event tells how it ended."""
-        self._claim()
-        threading.Thread(target=self._run_and_tell, name="edgeunidg-retrain", daemon=True).start()
+        threading.Thread(
+            target=self._run_and_tell, args=(self._claim(),), name="edgeunidg-retrain", daemon=True
+        ).start()
 
-    def consider(self, labels: dict[str, str]) -> None:
+    def consider(self) -> None:
         """Start if enough labels are new since the last time, or one that it used then has been taken back."""
-        if (needed := self._needed) and labels is not self._considered and not self._running.locked():
-            self._considered, now, before = labels, labels.items(), self._tried.items()
-            if len(now - before) >= needed or before - now:
+        snapshot = self._learner.snapshot
+        if self._needed and snapshot.revision != self._considered and not self._running.locked():
+            self._considered = snapshot.revision
+            labels = {id: example.label for id, example in snapshot.examples.items()}
+            if len(labels.items() - self._tried.items()) >= self._needed or self._tried.items() - labels.items():
                 self._tried = labels
-                with suppress(UserError):  # another thread has just started one
+                with suppress(UserError):  # another thread has just started one, or too few examples are left
                     self.start()
 
     def close(self) -> None:
-        self._closed = True
-        if self._job:
-            self._job.kill()
+        self._job.close()
 
-    def _claim(self) -> None:
+    def _claim(self) -> Attempt:
         self._loader.check_retrainable()
+        if not self._versions.current():  # spares the seconds that a job takes to start
+            check_enough(len(self._learner.snapshot.examples), self._versions.state)
         if not self._running.acquire(blocking=False):
             raise UserError("It is being retrained already. Wait for that to end.")
+        self.latest = Attempt()
+        return self.latest
 
-    def _run_and_tell(self) -> None:
+    def _run_and_tell(self, attempt: Attempt) -> None:
         try:
-            self._run(None)
+            self._run(attempt, None)
         except (UserError, RuntimeError, OSError) as error:
             self._report("retrain-failed", str(error))
 
-    def _run(self, data: Path | None) -> Retrained:
+    def _run(self, attempt: Attempt, data: Path | None) -> Retrained:
+        config = self._config
         try:
             with TemporaryDirectory() as scratch:
-                model = self._loader.on_disk(Path(scratch))
-                self._job = retraining_job(model, self._versions.state, self._config, data)
-                if self._closed:
-                    self._job.kill()
-                done = Retrained(**self._job.run())
+                write_questions(Path(scratch), [sighting.picture for sighting in self._learner.pool.parts()[0]])
+                found = self._job.run(
+                    lambda share: setattr(attempt, "progress", round(share, 2)),
+                    model=self._loader.on_disk(Path(scratch)),
+                    state=self._versions.state,
+                    data=data or config.retrain_data,
+                    pictures=scratch,
+                    options={"backbone": config.backbone, "device": config.device, "seed": config.seed},
+                )
+            done = Retrained(**found)
+            attempt.detail, attempt.state = done.detail, "done" if done.accepted else "refused"
+        except BaseException as error:
+            attempt.detail, attempt.state = str(error), "failed"
+            raise
         finally:
             self._running.release()
         self._report("retrained", done.detail)

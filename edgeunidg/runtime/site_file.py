@@ -45,8 +45,6 @@ def parse_site(text: str, path: Path) -> SiteConfig:
         raise UserError(
             f"{path} is not TOML: {error}. Put text in 'single quotes', and write true or false."
         ) from error
-    if list(table) == ["stream"] and isinstance(table["stream"], dict):
-        table = table["stream"]
     return SiteConfig.of(_as_typed(table, SiteConfig, path), lambda key: f"{path}: {_as_written(key)!r}")
 
 

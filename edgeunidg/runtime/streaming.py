@@ -9,7 +9,8 @@ from PIL import Image
 
 from edgeunidg.config import RegionConfig, StreamConfig
 from edgeunidg.errors import UserError
-from edgeunidg.runtime.loading import ModelLike, make_loader
+from edgeunidg.runtime.loaders.base import ModelLike
+from edgeunidg.runtime.loaders.choice import make_loader
 from edgeunidg.runtime.wiring import Group, open_feed
 from edgeunidg.streams.sources.opening import open_source
 from edgeunidg.streams.sources.source import Source

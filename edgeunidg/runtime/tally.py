@@ -44,7 +44,7 @@ class Tally:
         p50, p99 = (latencies[round(share * (len(latencies) - 1))] for share in (0.5, 0.99))
         now, resumed = [r.progress() for r in self._runners], [r.resumed for r in self._runners]
         seconds = [progress.seconds for progress in now if progress.seconds is not None]
-        examples = [runner.teacher.examples()[0] for runner in self._runners]
+        examples = [runner.learner.snapshot.examples.values() for runner in self._runners]
         return Summary(
             frames=self.frames,
             seconds=self._seconds,
@@ -63,7 +63,7 @@ class Tally:
             resumed_steps=sum(p.steps for p in resumed),
             frozen=bool(self._runners) and all(runner.frozen for runner in self._runners),
             examples=sum(map(len, examples)),
-            questions=sum(len(runner.teacher.waiting()) for runner in self._runners),
+            questions=sum(runner.learner.waiting() for runner in self._runners),
             accuracy=accuracy([right for own in examples for right in audited(own)]),
             version=max((runner.version for runner in self._runners), default=0),
             undone=sum(runner.undone for runner in self._runners),

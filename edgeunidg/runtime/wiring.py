@@ -4,17 +4,15 @@ import logging
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from functools import cached_property
 
 from edgeunidg.config import PredictorConfig, RegionConfig, SourceConfig
 from edgeunidg.errors import UserError
 from edgeunidg.runtime.feed import Feed, Region
-from edgeunidg.runtime.loading import Loader
+from edgeunidg.runtime.loaders.base import Loader
 from edgeunidg.runtime.runner import ModelRunner
 from edgeunidg.sensing.history import History
 from edgeunidg.streams.sources.crop import Crop
 from edgeunidg.streams.sources.source import Source
-from edgeunidg.teaching.examples import ExampleFolder, spell
 
 log = logging.getLogger(__name__)
 
@@ -26,12 +24,6 @@ class Group:
     loader: Loader
     config: PredictorConfig
     regions: Mapping[str | None, RegionConfig]
-
-    @cached_property
-    def classes(self) -> tuple[str, ...]:
-        """With those that have been taught."""
-        state = self.config.state
-        return spell(ExampleFolder(state).examples().values() if state else (), self.loader.classes)[1]
 
 
 def open_feed(
@@ -45,9 +37,11 @@ def open_feed(
                 if getattr(group.config, key) and not group.config.state:
                     raise UserError(f"--{key.replace('_', '-')} needs a folder for the examples. Give --state too.")
             crops = {key: Crop(own.crop, key and f"{name}/{key}") for key, own in group.regions.items()}
-            prompt = source.prompt and not loader.needs_batch
+            immediate = source.immediate and not loader.needs_batch
             shown = {key or "": str(crop) for key, crop in crops.items()}
-            runner = ModelRunner(loader, group.config, shown, prompt=prompt, beside=source.live, compare=compare)
+            runner = ModelRunner(
+                loader, group.config, shown, immediate=immediate, background=source.live, compare=compare
+            )
             stack.enter_context(closing(runner))
             regions += [
                 Region(key, crops[key], runner, History(smooth=own.smooth, least=own.min_confidence))

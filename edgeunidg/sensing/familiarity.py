@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from edgeunidg.backends.base import Source
-from edgeunidg.teaching.memory import directions
+from edgeunidg.backends.base import SourceFeatures
+from edgeunidg.teaching.head import dots
 from edgeunidg.types import Floats
 
 _RATE, _USUAL_RATE = 0.15, 0.005
@@ -16,25 +16,26 @@ class Strangeness:
     Both of its parts are relative to what the source statistics say is usual, so one scale serves every model.
     """
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: SourceFeatures) -> None:
         prototypes = source.prototypes
         self._mean = prototypes.mean(0)
-        self._directions, apart = directions(prototypes, self._mean), ((prototypes - self._mean) ** 2).sum(1)
+        self._directions, apart = _directions(prototypes, self._mean), ((prototypes - self._mean) ** 2).sum(1)
         within = (1 - (prototypes**2).sum(1)).clip(min=1e-3)  # a class's variance, as its features have unit length
         self._usual, self._within = np.sqrt(apart / (apart + within)).clip(min=1e-3), within.mean()
         self._span = np.linalg.qr(prototypes.T)[0].T.copy()
 
     def __call__(self, features: Floats) -> Floats:
-        unit = directions(features)
-        cosines = _dots(directions(unit, self._mean), self._directions)
+        unit = _directions(features)
+        cosines = dots(_directions(unit, self._mean), self._directions)
         lost = 1 - cosines.max(1) / self._usual[cosines.argmax(1)]
-        outside = 1 - (_dots(unit, self._span) ** 2).sum(1)
+        outside = 1 - (dots(unit, self._span) ** 2).sum(1)
         return lost + outside / self._within / 3
 
 
-def _dots(rows: Floats, others: Floats) -> Floats:
-    """Not by BLAS, whose threads would spin and take the cores from the encoders."""
-    return np.einsum("ik,jk->ij", rows, others)
+def _directions(features: Floats, centre: Floats | float = 0.0) -> Floats:
+    """Less the centre, at unit length."""
+    centred = np.nan_to_num(features - centre, posinf=0, neginf=0)
+    return centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(min=1e-12)
 
 
 class Familiarity:

@@ -5,9 +5,11 @@ learnt. So such pictures are learnt from on probation, and all of it is undone w
 """
 
 from collections import deque
+from collections.abc import Sequence
 from statistics import fmean
 
 from edgeunidg.backends.base import Backend
+from edgeunidg.sensing.assessment import Assessment
 from edgeunidg.state.format import Tensors
 
 _NEWEST = 16  # images
@@ -26,12 +28,19 @@ class Probation:
         self._flags, self._newest = deque[bool](), deque[float]()
         self._stretch: deque[float] = deque([_USUAL] * _BRIEF if fallback else [], maxlen=_SETTLED)
 
-    def expect(self, regions: int) -> None:
-        """The next frames have this many images each."""
+    def admit(self, assessments: Sequence[Assessment], regions: int) -> list[bool]:
+        """Which pictures of consecutive frames, with so many regions each, may be learnt from.
+
+        Regions that share an adapter are one stream to it, in which a still scene would seem to change.
+        """
         self._regions = regions
         self._flags, self._newest = deque(self._flags, regions), deque(self._newest, max(_NEWEST, regions))
+        return [
+            status != "blank" and self._allows(strangeness, status == "unfamiliar") and (look.changed or regions == 1)
+            for status, strangeness, look in assessments
+        ]
 
-    def allows(self, strangeness: float, unfamiliar: bool) -> bool:
+    def _allows(self, strangeness: float, unfamiliar: bool) -> bool:
         """Whether the next image may be learnt from. A few unfamiliar regions among many never are."""
         self._flags.append(unfamiliar)
         self._newest.append(strangeness)

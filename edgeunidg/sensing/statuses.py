@@ -15,6 +15,7 @@ _MEANINGS = {
     "unfamiliar": "the picture is unlike those that the model was trained on",
     "blank": "the picture is blank, or the camera is covered",
     "stuck": "the camera gives the same frame again and again",
+    "untaught": "it needs an example of at least two classes",
     "not-finite": "the model's output has overflowed",
 }
 

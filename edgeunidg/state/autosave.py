@@ -11,6 +11,7 @@ from edgeunidg.errors import UserError
 from edgeunidg.files import check_writable
 from edgeunidg.state.folder import StateFolder
 from edgeunidg.state.format import Crops, Owner, Save, Tensors, encode
+from edgeunidg.state.versions import NO_MODEL
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ class Autosave:
         if not freeze:
             check_writable(path / "state", full_is_fine=True)
         self._save = self._take_folder()
-        if freeze and not (self._save or folder.version):
+        if freeze and not (self._save or folder.version or owner.model == NO_MODEL):
             self._folder.unlock()
             raise UserError(f"{path} holds no state to freeze. Stream without --freeze first.")
         self._crops = self._checked(crops)

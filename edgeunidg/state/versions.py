@@ -15,6 +15,8 @@ from edgeunidg.state.format import from_another_model
 
 FORMAT_VERSION = 1
 MODEL = "model.safetensors"
+NO_MODEL = "none"
+"""Stands for the fingerprint of version 0 where a site has started from classes alone."""
 _KEPT = 5
 
 
@@ -26,6 +28,8 @@ class Version(BaseModel):
     """The version that it was trained from."""
     labels: dict[str, str]
     """Of the examples that it was trained on, by id."""
+    changes_known: int = 0
+    """How many changes had been made to the classes by then."""
     time: float
     detail: str
 

@@ -3,6 +3,8 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +12,17 @@ from edgeunidg.config import Config, SiteConfig
 from edgeunidg.data.folders import VIDEO_SUFFIXES
 from edgeunidg.errors import Forbidden, UserError
 from edgeunidg.pictures.resize import jpeg
+from edgeunidg.runtime.remote import Request, control
+from edgeunidg.streams.remote import ABOUT_CLASSES
 from edgeunidg.streams.sinks.broker import Broker
 from edgeunidg.streams.sinks.monitor import Monitor
 from edgeunidg.streams.web.api import Api
-from edgeunidg.studio import overview
+from edgeunidg.studio import labelling, overview
 from edgeunidg.studio.addresses import without_secrets
 from edgeunidg.studio.editing import Drawn, Editor, Name
-from edgeunidg.studio.labelling import Labelling, described
-from edgeunidg.studio.subject import Subject
+from edgeunidg.studio.labelling import described
+from edgeunidg.studio.model_view import ModelView
 from edgeunidg.studio.timeline import Timeline
-from edgeunidg.studio.trainings import Trainings, reports
 from edgeunidg.teaching.pictures import Picture
 from edgeunidg.types import Prediction
 
@@ -34,7 +37,7 @@ class Running:
 
     site: SiteConfig
     monitor: Monitor
-    subjects: Sequence[Subject] = ()
+    models: Sequence[ModelView] = ()
     sources: Mapping[str | None, str] = field(default_factory=dict)
     broker: Broker | None = None
 
@@ -60,6 +63,11 @@ class _Labels(_Model):
 class _Upload(_Model):
     name: str
     label: str
+
+
+class _Class(_Model):
+    label: str
+    to: str | None = None
 
 
 class _Version(_Model):
@@ -91,34 +99,32 @@ class Studio:
 
     running: Running
 
-    def __init__(self, editor: Editor | None, backbone: str | None) -> None:
+    def __init__(self, editor: Editor | None) -> None:
         self.timeline, self.trouble = Timeline(), ""
-        self._editor, self._labelling, self._trainings = editor, Labelling(self.timeline), Trainings(backbone)
+        self._editor, self._can_train = editor, find_spec("torch") is not None
         self._overview: tuple[float, Running | None, Answer] = 0.0, None, {}
 
     def api(self) -> Api:
         reading = {"site": self._site, "region": self._region, "pictures": self._pictures, "versions": self._versions}
         teaching = {"snapshot": self._snapshot, "label": self._label, "train": self._train, "version": self._version}
+        teaching |= {name: partial(self._change_class, name) for name in ABOUT_CLASSES}
         editing = {"camera": self._camera, "remove-camera": self._remove, "regions": self._regions, "mqtt": self._mqtt}
         return Api({**reading, "picture": self._picture, "files": self._files}, teaching | editing, self._upload)
-
-    def close(self) -> None:
-        self._trainings.close()
 
     def _site(self, fields: Mapping[str, Any]) -> Answer:
         (made, of, answer), running = self._overview, self.running
         if time.monotonic() - made < _FRESH_S and of is running:
             return answer
-        site, subjects, configs = running.site, running.subjects, running.site.all_cameras()
+        site, models, configs = running.site, running.models, running.site.all_cameras()
         answer = {
             "can_edit": self._editor is not None,
-            "can_train": self._trainings.possible,
+            "can_train": self._can_train,
             "trouble": self.trouble,
             "cameras": [
-                overview.camera(name, configs[name], status, running.sources.get(name), subjects)
+                overview.camera(name, configs[name], status, running.sources.get(name), models)
                 for name, status in running.monitor.cameras.items()
             ],
-            "models": [overview.model(x) | {"training": self._trainings.status(x)} for x in subjects],
+            "models": list(map(overview.model, models)),
             "events": running.monitor.events,
             "mqtt": self._editor
             and {
@@ -133,64 +139,70 @@ class Studio:
         return answer
 
     def _region(self, fields: Mapping[str, Any]) -> Answer:
-        subject, place = self._at(fields)
-        examples, conditions = subject.examples(), self.timeline.conditions(place)
-        nearest = subject.runner.teacher.nearest(place[1]) if subject.runner else {}
+        model, place = self._at(fields)
+        conditions = self.timeline.conditions(place)
+        nearest = model.runner.learner.nearest(place[1]) if model.runner and model.teachable else []
         return {
             "changes": [
                 {"id": x.id, "label": x.label, "status": x.status, "time": x.origin.time}
                 for x in self.timeline.changes(place)
             ],
-            "nearest": [described(examples[id]) | {"likeness": x} for id, x in nearest.items() if id in examples][
-                :_NEAREST
-            ],
+            "nearest": [described(example) | {"likeness": cosine} for example, cosine in nearest[:_NEAREST]],
             "conditions": conditions.light(),
-            "adapting": conditions.adapting(list(examples.values())),
+            "adapting": conditions.adapting(list(model.examples().values())),
         }
 
     def _pictures(self, fields: Mapping[str, Any]) -> Answer:
-        subject = self._teachable(_Model.of(fields).model)
-        examples = [described(example) for example in reversed(subject.examples().values())]
-        return {"groups": self._labelling.groups(subject), "examples": examples}
+        learner = self._model(_Model.of(fields).model).taught().learner
+        examples = list(map(described, learner.snapshot.examples.values()))
+        return {"groups": labelling.waiting(learner), "examples": examples[::-1]}
 
     def _picture(self, fields: Mapping[str, Any]) -> bytes:
         asked = _Picture.of(fields)
-        return jpeg(self._labelling.picture(self._subject(asked.model), asked.id).image, max(16, asked.size))
+        model = self._model(asked.model)
+        picture = self.timeline.picture(asked.id, model.places) or model.taught().learner.picture(asked.id)
+        return jpeg(picture.image, max(16, asked.size))
 
     def _versions(self, fields: Mapping[str, Any]) -> Answer:
-        subject = self._teachable(_Model.of(fields).model)
-        return {"current": subject.versions.current(), "versions": reports(subject)}
+        model = self._model(_Model.of(fields).model)
+        return {"current": model.taught().versions.current(), "versions": model.reports()}
 
     def _files(self, fields: Mapping[str, Any]) -> Answer:
         videos = sorted(path.name for path in Path().iterdir() if path.suffix.lower() in VIDEO_SUFFIXES)
         return {"models": self._editable().model_files(), "videos": videos}
 
     def _snapshot(self, fields: Mapping[str, Any]) -> Answer:
-        subject, (camera, region) = self._at(fields)
-        self._teachable(subject.id)
-        scene = self.running.monitor.cameras[camera].latest
+        model, (camera, region) = self._at(fields)
+        pool, scene = model.taught().learner.pool, self.running.monitor.cameras[camera].latest
         latest: list[Prediction] = [p for p in scene.predictions if p.region == region] if scene else []
         if not latest:
             raise UserError("This region has no picture yet. Try again in a moment.")
-        return self._labelling.show([Picture.of(latest[0], time.time())])[0] | {"guess": latest[0].label}
+        pool.show([picture := Picture.of(latest[0], time.time())])
+        return described(picture) | {"guess": latest[0].label}
 
     def _label(self, fields: Mapping[str, Any]) -> Answer:
         asked = _Labels.of(fields)
-        return self._changed({"undo": self._labelling.label(self._teachable(asked.model), asked.labels)})
+        model = self._model(asked.model)
+        learner = model.taught().learner
+        learner.pool.show(filter(None, (self.timeline.picture(id, model.places) for id in asked.labels)))
+        return self._changed({"undo": labelling.label(learner, asked.labels)})
 
     def _upload(self, fields: Mapping[str, Any], content: bytes) -> Answer:
         asked = _Upload.of(fields)
-        return self._changed(
-            {"undo": self._labelling.upload(self._teachable(asked.model), asked.name, content, asked.label)}
-        )
+        learner = self._model(asked.model).taught().learner
+        return self._changed({"undo": labelling.upload(learner, asked.name, content, asked.label)})
+
+    def _change_class(self, command: str, fields: Mapping[str, Any]) -> Answer:
+        asked = _Class.of(fields)
+        runner = self._model(asked.model).taught()
+        return self._changed(control(runner, command, Request(label=asked.label, to=asked.to)))
 
     def _train(self, fields: Mapping[str, Any]) -> Answer:
-        self._trainings.start(self._teachable(_Model.of(fields).model))
-        return self._changed({})
+        return self._changed(control(self._model(_Model.of(fields).model).taught(), "retrain", Request()))
 
     def _version(self, fields: Mapping[str, Any]) -> Answer:
         asked = _Version.of(fields)
-        self._teachable(asked.model).versions.choose(asked.version)
+        self._model(asked.model).taught().versions.choose(asked.version)
         return {}
 
     def _camera(self, fields: Mapping[str, Any]) -> Answer:
@@ -223,20 +235,15 @@ class Studio:
             raise Forbidden("This page cannot change the site. Run `edgeunidg start` for one that can.")
         return self._editor
 
-    def _teachable(self, id: str) -> Subject:
-        if (subject := self._subject(id)).state is None:
-            raise Forbidden("This page is read-only. Turn on --remote-teaching, or run `edgeunidg start`.")
-        return subject
-
-    def _subject(self, id: str) -> Subject:
-        for subject in self.running.subjects:
-            if subject.id == id:
-                return subject
+    def _model(self, id: str) -> ModelView:
+        for model in self.running.models:
+            if model.id == id:
+                return model
         raise UserError("There is no such model any more. Load the page again.")
 
-    def _at(self, fields: Mapping[str, Any]) -> tuple[Subject, tuple[str | None, str | None]]:
+    def _at(self, fields: Mapping[str, Any]) -> tuple[ModelView, tuple[str | None, str | None]]:
         asked = _Place.of(fields)
-        for subject in self.running.subjects:
-            if (place := (asked.camera, asked.region)) in subject.places:
-                return subject, place
+        for model in self.running.models:
+            if (place := (asked.camera, asked.region)) in model.places:
+                return model, place
         raise UserError("There is no such region any more. Load the page again.")

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edgeunidg.pictures.resize import thumbnail
-from edgeunidg.teaching.examples import spelt
+from edgeunidg.pictures.signature import signature
+from edgeunidg.teaching.classes import spelt
 from edgeunidg.types import Example, Prediction
 
 _FIRST, _LATELY, _COMPARED = 20, 20, 200  # pictures
@@ -22,11 +22,12 @@ class Conditions:
         self._overruled: deque[bool] = deque(maxlen=_COMPARED)
 
     def note(self, prediction: Prediction) -> None:
-        small = thumbnail(prediction.frame.image, 16)
+        small = signature(prediction.frame.image)
         brightness = small.mean() + 5  # the others are shares of it, so that dusk is not also called haze
         measures = brightness, small.mean(1).std() / brightness + 0.03, np.ptp(small, axis=1).mean() / brightness + 0.05
         self._lately.append(measures)
-        self._first += [measures] * (len(self._first) < _FIRST)
+        if len(self._first) < _FIRST:
+            self._first.append(measures)
         if prediction.frozen_label is not None:
             self._overruled.append(prediction.label != prediction.frozen_label)
 

@@ -10,11 +10,11 @@ import tomlkit
 from pydantic import AfterValidator
 from tomlkit.items import Table
 
-from edgeunidg.config import CameraConfig, Config, Crop, RegionConfig, SiteConfig, check_name
+from edgeunidg.config import CameraConfig, Config, CropBox, RegionConfig, SiteConfig, check_name
 from edgeunidg.errors import UserError
 from edgeunidg.exporters.live_format import FOLDER
 from edgeunidg.files import replacing, write_whole
-from edgeunidg.runtime.site import plan_shares
+from edgeunidg.runtime.site import plan_groups
 from edgeunidg.runtime.site_file import parse_site, secrets_of
 from edgeunidg.state.site import predictor_folder
 from edgeunidg.streams.passwords import HIDDEN
@@ -37,7 +37,7 @@ class Drawn(Config):
 
     name: Name
     was: str | None = None
-    crop: Crop = None
+    crop: CropBox = None
     """None leaves it as it is."""
     model: str
     """One of the known paths. Any other text stands for a new model, and is never written anywhere."""
@@ -141,9 +141,9 @@ class Editor:
             before = read_text(self.path) if self.path.exists() else _NEW_FILE
             hidden = read_text(beside) if beside.exists() else ""
             site, secrets = tomlkit.parse(before), tomlkit.parse(hidden)
-            yield site["stream"] if list(site) == ["stream"] else site, secrets
+            yield site, secrets
             parsed = parse_site(after := _with_comments(site.as_string(), before), self.path)
-            plan_shares(parsed.all_cameras(), parsed.state)
+            plan_groups(parsed.all_cameras(), parsed.state)
             if secrets.as_string() != hidden:
                 with replacing(beside) as temporary:
                     temporary.touch(0o600)

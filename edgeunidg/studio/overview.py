@@ -7,18 +7,18 @@ from typing import Any
 from edgeunidg.config import CameraConfig, RegionConfig
 from edgeunidg.streams.passwords import hide
 from edgeunidg.streams.sinks.monitor import CameraStatus
-from edgeunidg.studio.subject import Subject
+from edgeunidg.studio.model_view import ModelView
 from edgeunidg.teaching.audits import accuracy, audited
 from edgeunidg.types import Box, Prediction, Scene
 
 
 def camera(
-    name: str | None, config: CameraConfig, status: CameraStatus, shown: str | None, subjects: Sequence[Subject]
+    name: str | None, config: CameraConfig, status: CameraStatus, shown: str | None, views: Sequence[ModelView]
 ) -> dict[str, Any]:
     """`shown` is the name of its source, if that has been opened."""
     scene = status.latest
     predictions = {p.region: p for p in scene.predictions} if scene else {}
-    own = {region: subject for subject in subjects if subject.camera == name for region in subject.share.regions}
+    own = {region: view for view in views if view.camera == name for region in view.plan.regions}
     return {
         "name": name,
         "source": shown or hide(config.source or "").partition(" ! ")[0].partition("=")[0],
@@ -38,7 +38,7 @@ def camera(
 def _region(
     name: str | None,
     config: RegionConfig,
-    subject: Subject,
+    view: ModelView,
     scene: Scene | None,
     predictions: Mapping[str | None, Prediction],
 ) -> dict[str, Any]:
@@ -46,7 +46,7 @@ def _region(
     return {
         "name": name,
         "box": _shares(config.crop, scene) if name else None,
-        "model": subject.id,
+        "model": view.id,
         "classes": config.classes,
         "prediction": prediction and prediction.record(),
     }
@@ -61,17 +61,20 @@ def _shares(box: Box | None, scene: Scene | None) -> Box | None:
     return box[0] / width, box[1] / height, box[2] / width, box[3] / height
 
 
-def model(subject: Subject) -> dict[str, Any]:
-    measured = accuracy(audited(subject.examples().values()))
+def model(view: ModelView) -> dict[str, Any]:
+    runner = view.runner
+    measured = accuracy(audited(view.examples().values()))
     return {
-        "id": subject.id,
-        "name": subject.name,
-        "camera": subject.camera,
-        "path": str(subject.config.model or ""),
-        "trained": subject.trained,
-        "teachable": subject.state is not None,
-        "version": subject.runner and subject.runner.version,
-        "classes": [{"name": name, "examples": count} for name, count in subject.counts().items()],
-        "waiting": len(subject.waiting()),
+        "id": view.id,
+        "name": view.name,
+        "camera": view.camera,
+        "path": str(view.config.model or ""),
+        "trained": bool(runner.learner.snapshot.known) if runner else not view.plan.from_nothing,
+        "teachable": view.teachable,
+        "running": runner is not None,
+        "version": runner and runner.version,
+        "classes": [{"name": name, "examples": count} for name, count in view.counts().items()],
+        "waiting": runner.learner.waiting() if runner and view.teachable else 0,
         "accuracy": measured and asdict(measured),
+        "training": asdict(runner.retrainer.latest) if runner and runner.retrainer.latest else None,
     }

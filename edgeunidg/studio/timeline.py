@@ -1,7 +1,6 @@
 """What each region has shown lately: its changes of label, and of light."""
 
 import time
-import uuid
 from collections import deque
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -36,11 +35,11 @@ class _Region:
             return
         self.due_at = now + _EVERY_S
         self.conditions.note(p)
-        if not self.changes or (self.changes[0].label, self.changes[0].status) != (p.label, p.status):
-            picture = Picture.of(p, time.time())
-            self.changes.appendleft(
-                Change(uuid.uuid4().hex, p.label, p.status, picture.origin, jpeg(picture.image, _SIDE, 92))
-            )
+        if p.label and (not self.changes or (self.changes[0].label, self.changes[0].status) != (p.label, p.status)):
+            seen = Picture.of(p, time.time())
+            content = jpeg(seen.image, _SIDE, 92)
+            id = Picture(read_image("a change", content), seen.origin).id
+            self.changes.appendleft(Change(id, p.label, p.status, seen.origin, content))
 
 
 class Timeline(Sink):

@@ -1,1 +1,1 @@
-"""Labelled examples, the memory that uses them, what to ask, and when not to be trusted. All in numpy."""
+"""The one learner: a user's examples, a pool of the site's pictures, and the head that is fitted to both. In numpy."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from edgeunidg.teaching.examples import spelt
+from edgeunidg.teaching.classes import spelt
 from edgeunidg.types import Accuracy, Example
 
 _NEWEST = 100

@@ -1,143 +1,229 @@
-"""The user's labelled pictures, as ordinary class folders. The disk is the only record, so anyone may change it."""
+"""The user's labelled pictures, as ordinary class folders. Only whoever holds the state folder changes them."""
 
+import math
 import os
-import re
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote
 
-from edgeunidg.data.classes import ClassNames
-from edgeunidg.data.folders import find_images, is_hidden
-from edgeunidg.errors import UserError
+from edgeunidg.data.folders import find_images
+from edgeunidg.errors import UserError, some, suggest
 from edgeunidg.files import cannot_write, sync_folder, write_whole
 from edgeunidg.pictures.decoding import read_image
+from edgeunidg.teaching.classes import (
+    ClassChange,
+    GivenClasses,
+    as_label,
+    folder_name,
+    likely_meant,
+    name_after,
+    read_changes,
+    spelt,
+    united,
+    write_changes,
+)
 from edgeunidg.teaching.pictures import ID, Picture, make_id, read_origin
-from edgeunidg.types import Example
+from edgeunidg.types import Example, Origin
 
 FOLDER = "examples"
-FOLDS = 3
-"""Retraining tests itself on this many parts of the new examples."""
-_UNSAFE = re.compile(r'^\.|[/\\:*?"<>|]|%(?=[0-9A-Fa-f]{2})|\.$')  # on some file system, or as a name
+_CHANGES = "class-changes.json"
 
 
-def as_label(label: object) -> str:
-    """A number stands for its digits."""
-    text = str(label).strip()
-    if isinstance(label, bool) or not (isinstance(label, str) or hasattr(label, "__index__")):
-        raise UserError(f"The label is of the type {type(label).__name__}. Give a class's name as text.")
-    if not (text and text.isprintable() and len(_folder_name(text).encode()) <= 200):
-        raise UserError(f"{text[:40]!r} cannot be a label. Give a short name on one line.")
-    return text
+class Examples:
+    """Nothing is made on the disk before the first change, and a change is on the disk when its method returns."""
+
+    def __init__(self, state: Path, room_mb: float = math.inf) -> None:
+        self.path, self._room_mb = state / FOLDER, room_mb
+        self._given = GivenClasses()
+        self._files: dict[Path, tuple[tuple[int, int], Example]] = {}
+        self._stamp: object = None
+        self.changes: tuple[ClassChange, ...] = ()
+        self.classes: tuple[str, ...] = ()
+        self.by_id: dict[str, Example] = {}
+        """From the oldest to the newest. It is replaced, and never changed."""
+        self.refresh()
+
+    def refresh(self) -> bool:
+        """Take in what has been added, moved or deleted by hand. Returns whether the folder has been touched."""
+        if (stamp := self._read_stamp()) == self._stamp:
+            return False
+        self._stamp, self.changes = stamp, read_changes(self.path / _CHANGES)
+        known, files = self._files, {}
+        for path in find_images(self.path) if self.path.is_dir() else ():
+            if path.parent != self.path:
+                with suppress(FileNotFoundError):  # moved this moment
+                    files[path] = known[path] if path in known and known[path][0] == _mark(path) else self._read(path)
+        self._files = files
+        self._index()
+        return True
+
+    def take_classes(self, given: GivenClasses) -> None:
+        self._given = given
+        self._index()
+
+    def find(self, id: str) -> Example:
+        if id not in self.by_id:
+            raise UserError(f"There is no example or question {id!r}. List them, and give one's id.")
+        return self.by_id[id]
+
+    def add(self, picture: Picture, label: object, who: str | None) -> Example:
+        """If it is there already, its label changes."""
+        if picture.id in self.by_id:
+            return self.relabel(picture.id, label, who)
+        name = self._class_for(label)
+        content = replace(picture, origin=replace(picture.origin, who=who, taught=self._now())).png()
+        if self.share_of_room(len(content)) > 1:
+            raise UserError(
+                f"The examples in {self.path} fill their {self._room_mb:g} MB, and this one was not kept. "
+                "Withdraw some, or raise --examples-room."
+            )
+        write_whole(path := self.path / folder_name(name) / f"{picture.id}.png", content)
+        self._files[path] = self._read(path)
+        self._changed()
+        return self.by_id[picture.id]
+
+    def relabel(self, id: str, label: object, who: str | None) -> Example:
+        """It becomes the newest example, and a teacher model's becomes this person's."""
+        example, name = self.find(id), self._class_for(label)
+        path = self._move(example, name)
+        if example.origin != Origin(example.origin.time):  # or the file is the user's own, and only its time changes
+            origin = replace(example.origin, who=who, taught=self._now())
+            write_whole(path, Picture(read_image(path), origin).png())
+        else:
+            with suppress(OSError):
+                path.touch()
+        self._files[path] = self._read(path)
+        self._changed()
+        return self.by_id[id]
+
+    def withdraw(self, id: str) -> Example:
+        example = self.find(id)
+        self._delete({id})
+        self._changed()
+        return example
+
+    def add_class(self, label: object) -> None:
+        if spelt(name := as_label(label), self.classes) not in self.classes:
+            self._record(ClassChange(None, name))
+
+    def rename_class(self, label: object, to: object) -> None:
+        """Onto another class, that merges the two."""
+        before = self._existing(label)
+        after = spelt(as_label(to), [name for name in self.classes if name != before])
+        if after != before:
+            try:
+                for example in [x for x in self.by_id.values() if x.label == before]:
+                    self._move(example, after)
+            finally:
+                self._changed()
+            self._record(ClassChange(before, after))
+
+    def delete_class(self, label: object) -> None:
+        """With its examples."""
+        name = self._existing(label)
+        try:
+            self._delete({x.id for x in self.by_id.values() if x.label == name})
+        finally:
+            self._changed()
+        self._record(ClassChange(name, None))
+
+    def share_of_room(self, more: int = 0) -> float:
+        """That they take, with so many `more` bytes."""
+        return (sum(size for (_, size), _ in self._files.values()) + more) / 1e6 / self._room_mb
+
+    def _class_for(self, label: object) -> str:
+        """A class answers to its earlier names too, as a door contact may go on sending one."""
+        if (name := spelt(as_label(label), self.classes)) in self.classes:
+            return name
+        earlier = spelt(name, list(dict.fromkeys(x.before for x in self.changes if x.before)))
+        if (later := name_after(earlier, self.changes)) is None:
+            self._record(ClassChange(None, earlier))
+            return earlier
+        if later in self.classes:
+            return later
+        if meant := likely_meant(name, self.classes):
+            raise UserError(
+                f"There is no class {name!r}. Did you mean {meant!r}? If it is a new class, add that class first."
+            )
+        return name
+
+    def _existing(self, label: object) -> str:
+        if (name := spelt(as_label(label), self.classes)) not in self.classes:
+            cure = suggest(name, self.classes) or f" The classes are {some(self.classes) or 'yet to be named'}."
+            raise UserError(f"There is no class {name!r}.{cure}")
+        return name
+
+    def _move(self, example: Example, name: str) -> Path:
+        """By one renaming, so that a kill leaves it in one class or the other."""
+        old, new = example.path, self.path / folder_name(name) / f"{example.id}{example.path.suffix}"
+        try:
+            new.parent.mkdir(exist_ok=True)
+            old.replace(new)
+        except OSError as error:
+            raise cannot_write(new, error) from error
+        del self._files[old]
+        self._files.pop(new, None)
+        self._delete({example.id})  # any copies that were put into other classes by hand
+        self._files[new] = self._read(new)
+        sync_folder(new.parent)
+        _tidy(old.parent)
+        return new
+
+    def _delete(self, ids: Collection[str]) -> None:
+        for path in [path for path, (_, example) in self._files.items() if example.id in ids]:
+            try:
+                path.unlink(missing_ok=True)
+            except OSError as error:
+                raise cannot_write(path, error) from error
+            del self._files[path]
+            _tidy(path.parent)
+
+    def _record(self, change: ClassChange) -> None:
+        write_changes(self.path / _CHANGES, changes := (*self.changes, change))
+        self.changes = changes
+        self._changed()
+
+    def _changed(self) -> None:
+        self._stamp = self._read_stamp()
+        self._index()
+
+    def _index(self) -> None:
+        examples = sorted((example for _, example in self._files.values()), key=lambda x: (_when(x), x.id))
+        labels = sorted({example.label for example in examples})
+        self.classes = united(self._given.after(self.changes), labels)
+        names = {label: spelt(label, self.classes) for label in labels}
+        self.by_id = {x.id: x if names[x.label] == x.label else replace(x, label=names[x.label]) for x in examples}
+
+    def _now(self) -> float:
+        """Later than every example, though a box without a battery may have lost the time."""
+        newest = next(map(_when, reversed(self.by_id.values())), 0.0)
+        return max(time.time(), newest + 1e-3)
+
+    def _read(self, path: Path) -> tuple[tuple[int, int], Example]:
+        within = path.relative_to(self.path)
+        id = path.stem if ID.fullmatch(path.stem) else make_id(os.fsencode(within))
+        return _mark(path), Example(id, unquote(within.parts[0]), path, read_origin(path))
+
+    def _read_stamp(self) -> object:
+        """Differs once a file has come or gone."""
+        with suppress(OSError), os.scandir(self.path) as entries:
+            return {entry.name: entry.stat().st_mtime_ns for entry in entries}
+        return {}
 
 
-def spelt(label: str, classes: Sequence[str]) -> str:
-    """As the class that it names is, if it names one."""
-    return label if (index := ClassNames(classes).find(label)) is None else classes[index]
-
-
-def spell(examples: Iterable[Example], classes: Sequence[str]) -> tuple[list[Example], tuple[str, ...]]:
-    """The examples with their labels so spelt, and the classes with the new ones after them."""
-    examples, names, known = list(examples), dict[str, str](), list(classes)
-    for label in sorted({example.label for example in examples}):
-        if (name := names.setdefault(label, spelt(label, known))) not in known:
-            known.append(name)
-    return [x if names[x.label] == x.label else replace(x, label=names[x.label]) for x in examples], tuple(known)
-
-
-def check_enough(new: int, state: Path) -> None:
-    if new < FOLDS:
-        raise UserError(f"Retraining needs {FOLDS} new examples, to test on, and {state} has {new}. Teach more.")
+def _mark(path: Path) -> tuple[int, int]:
+    file = path.stat()
+    return file.st_mtime_ns, file.st_size
 
 
 def _when(example: Example) -> float:
     return example.origin.taught or example.origin.time
 
 
-def _folder_name(label: str) -> str:
-    name = _UNSAFE.sub(lambda unsafe: f"%{ord(unsafe[0]):02X}", label)
-    return f"%{ord(name[0]):02X}{name[1:]}" if is_hidden(name) else name
-
-
-class ExampleFolder:
-    """Nothing is made on the disk before the first example. A file changes its label by one renaming."""
-
-    def __init__(self, state: Path, room_mb: float = float("inf")) -> None:
-        self.path, self._room_mb = state / FOLDER, room_mb
-        self._read: dict[tuple[Path, int, int], Example] = {}
-
-    def stamp(self) -> object:
-        """Differs once a file has come or gone."""
-        with suppress(OSError), os.scandir(self.path) as entries:
-            return {entry.name: entry.stat().st_mtime_ns for entry in entries}
-        return {}
-
-    def examples(self) -> dict[str, Example]:
-        """By id, from the oldest to the newest."""
-        found = {}
-        for path in find_images(self.path) if self.path.is_dir() else ():
-            if path.parent != self.path:
-                with suppress(FileNotFoundError):  # withdrawn this moment
-                    key = path, (file := path.stat()).st_mtime_ns, file.st_size
-                    found[key] = self._read.get(key) or self._example(path)
-        self._read = found
-        return {example.id: example for example in sorted(found.values(), key=lambda x: (_when(x), x.id))}
-
-    def add(self, picture: Picture, label: str, who: str | None) -> Example:
-        """If it is there already, its label changes."""
-        if picture.id in self.examples():
-            return self.relabel(picture.id, label, who)
-        content = replace(picture, origin=replace(picture.origin, who=who, taught=time.time())).png()
-        if self.share_of_room(len(content)) > 1:
-            raise UserError(
-                f"The examples in {self.path} fill their {self._room_mb:g} MB, and this one was not kept. "
-                "Withdraw some, or raise --examples-room."
-            )
-        write_whole(path := self.path / _folder_name(label) / f"{picture.id}.png", content)
-        return self._example(path)
-
-    def share_of_room(self, more: int = 0) -> float:
-        """That they took when they were last listed, with so many `more` bytes."""
-        return (sum(size for *_, size in self._read) + more) / 1e6 / self._room_mb
-
-    def relabel(self, id: str, label: str, who: str | None = None) -> Example:
-        """A teacher model's example becomes this person's."""
-        old = (example := self.find(id)).path
-        new = self.path / _folder_name(label) / f"{id}{old.suffix}"
-        try:
-            new.parent.mkdir(exist_ok=True)
-            old.replace(new)
-        except OSError as error:
-            raise cannot_write(new, error) from error
-        sync_folder(new.parent)
-        self._left(old.parent)
-        if example.by_model:
-            write_whole(new, Picture(read_image(new), replace(example.origin, who=who, taught=time.time())).png())
-        return self._example(new)
-
-    def withdraw(self, id: str) -> Example:
-        example = self.find(id)
-        try:
-            example.path.unlink()
-        except OSError as error:
-            raise cannot_write(example.path, error) from error
-        self._left(example.path.parent)
-        return example
-
-    def find(self, id: str) -> Example:
-        if example := self.examples().get(id):
-            return example
-        raise UserError(f"There is no example or question {id!r}. List them, and give one's id.")
-
-    def _example(self, path: Path) -> Example:
-        within = path.relative_to(self.path)
-        id = path.stem if ID.fullmatch(path.stem) else make_id(os.fsencode(within))
-        return Example(id, unquote(within.parts[0]), path, read_origin(path))
-
-    @staticmethod
-    def _left(folder: Path) -> None:
-        sync_folder(folder)
-        with suppress(OSError):  # only if it is empty
-            folder.rmdir()
+def _tidy(folder: Path) -> None:
+    sync_folder(folder)
+    with suppress(OSError):  # only if it is empty
+        folder.rmdir()

@@ -22,6 +22,7 @@ FORMAT_VERSION = 1
 ID = re.compile(r"[0-9a-f]{16}")
 _KEY = "edgeunidg"
 _SIDE = 448
+_ORIGIN = TypeAdapter(Origin)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,12 +33,19 @@ class Picture:
     @classmethod
     def of(cls, prediction: Prediction, now: float) -> "Picture":
         frame = prediction.frame
-        origin = Origin(now, frame.source, frame.index, prediction.camera, prediction.region, prediction.label)
-        return cls(kept(frame.image), replace(origin, frozen=prediction.frozen_label))
+        origin = Origin(now, frame.source, frame.index, prediction.camera, prediction.region)
+        return cls(
+            kept(frame.image), replace(origin, predicted=prediction.label or None, frozen=prediction.frozen_label)
+        )
 
     @classmethod
     def read(cls, path: Path) -> "Picture":
         return cls(kept(read_image(path)), read_origin(path))
+
+    @classmethod
+    def from_png(cls, content: bytes) -> "Picture":
+        """What `png` gave."""
+        return cls(read_image("a picture", content), _origin("a picture", io.BytesIO(content)))
 
     @cached_property
     def id(self) -> str:
@@ -66,8 +74,13 @@ def kept(image: Pixels) -> Pixels:
 
 def read_origin(path: Path) -> Origin:
     """Any other image has only its file's time."""
-    with suppress(OSError, KeyError, TypeError, ValueError), Image.open(path) as image:
-        about = json.loads(image.info[_KEY])
-        check_format(path, about["format_version"], FORMAT_VERSION)
-        return TypeAdapter(Origin).validate_python(about)
+    with suppress(OSError, KeyError, TypeError, ValueError):
+        return _origin(path, path)
     return Origin(path.stat().st_mtime)
+
+
+def _origin(name: object, file: Path | io.BytesIO) -> Origin:
+    with Image.open(file, formats=["PNG"]) as image:
+        about = json.loads(image.info[_KEY])
+    check_format(name, about["format_version"], FORMAT_VERSION)
+    return _ORIGIN.validate_python(about)

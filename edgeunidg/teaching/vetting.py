@@ -8,12 +8,12 @@ _SOURCE_SLACK = 0.05  # the student may have trained on those images
 _LEAST_LEAD = 3  # labels
 
 
-class Verdict(NamedTuple):
+class Trust(NamedTuple):
     trusted: bool
     reason: str
 
 
-def vet(source: tuple[float, float] | None, by_people: Sequence[tuple[bool, bool]]) -> Verdict:
+def vet(source: tuple[float, float] | None, by_people: Sequence[tuple[bool, bool]]) -> Trust:
     """From the (teacher's, student's) accuracy on the source, and whether each got each of people's labels right.
 
     Those labels are of the site itself, so they decide once one model leads by more than a standard error.
@@ -21,10 +21,10 @@ def vet(source: tuple[float, float] | None, by_people: Sequence[tuple[bool, bool
     teacher, student = (sum(pair[side] for pair in by_people) for side in (0, 1))
     lead, disputed = teacher - student, sum(a != b for a, b in by_people)
     if abs(lead) >= _LEAST_LEAD and abs(lead) > math.sqrt(disputed):
-        return Verdict(
+        return Trust(
             lead > 0, f"it gets {teacher} of {len(by_people)} people's labels right, and the student {student}"
         )
     if source is None:
-        return Verdict(True, "nothing says yet how good it is. With --retrain-data it is tested on the source images")
+        return Trust(True, "nothing says yet how good it is. With --retrain-data it is tested on the source images")
     reason = f"it gets {source[0]:.0%} of the source's validation images right, and the student {source[1]:.0%}"
-    return Verdict(source[0] >= source[1] - _SOURCE_SLACK, reason)
+    return Trust(source[0] >= source[1] - _SOURCE_SLACK, reason)

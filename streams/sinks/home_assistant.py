@@ -172,7 +172,7 @@ class HomeAssistant(Sink):
             self._broker.repeat()
 
     def _names(self, place: Place) -> list[str]:
-        return list(dict.fromkeys([*self._classes[place](), *self._regions[place].classes]))
+        return list(self._classes[place]())
 
     def _options(self, place: Place) -> list[str]:
         return list(map(_option, self._names(place)))

@@ -10,7 +10,8 @@ from edgeunidg.types import Place
 
 log = logging.getLogger(__name__)
 
-_PLAIN = {"teach": "label", "withdraw": "id"}  # the field that a payload gives if it is not JSON
+# The field that a payload gives if it is not JSON.
+_PLAIN = {"teach": "label", "withdraw": "id", "add-class": "label", "delete-class": "label"}
 
 
 def below(place: Place) -> str:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from statistics import fmean
 
 from edgeunidg.streams.sinks.sink import Sink
 from edgeunidg.types import Event, Place, Prediction, Scene
@@ -14,9 +15,18 @@ class Score:
     flagged: Counter[str] = field(default_factory=Counter)
     """By status."""
     taught: int = 0
-    scored: int = 0
-    correct: int = 0
-    frozen_correct: int = 0
+    scored: Counter[str] = field(default_factory=Counter)
+    correct: Counter[str] = field(default_factory=Counter)
+    frozen_correct: Counter[str] = field(default_factory=Counter)
+    """These three are by true class."""
+    compared: bool = False
+    """Whether there is a frozen model, which classes without a model lack."""
+
+    def accuracy(self, correct: Counter[str]) -> float:
+        return correct.total() / self.scored.total()
+
+    def class_mean(self, correct: Counter[str]) -> float:
+        return fmean(correct[name] / count for name, count in self.scored.items())
 
     @classmethod
     def total(cls, scores: Iterable["Score"]) -> "Score":
@@ -28,6 +38,7 @@ class Score:
             total.scored += score.scored
             total.correct += score.correct
             total.frozen_correct += score.frozen_correct
+            total.compared |= score.compared
         return total
 
 
@@ -46,7 +57,8 @@ class Scorer(Sink):
         for prediction in item.predictions if isinstance(item, Scene) else ():
             place = prediction.camera, prediction.region
             score = self.scores[place]
-            score.labels[prediction.label] += 1
+            if prediction.label:
+                score.labels[prediction.label] += 1
             if prediction.status != "ok":
                 score.flagged[prediction.status] += 1
             if (label := self._truth.get(place, {}).get(prediction.frame.index)) is None:
@@ -54,8 +66,9 @@ class Scorer(Sink):
             if self._taught(prediction):
                 score.taught += 1
             else:
-                score.scored += 1
-                score.correct += prediction.label == label
-                score.frozen_correct += prediction.frozen_label == label
+                score.scored[label] += 1
+                score.correct[label] += prediction.label == label
+                score.frozen_correct[label] += prediction.frozen_label == label
+                score.compared |= prediction.frozen_label is not None
         if isinstance(item, Scene):
             self.latest = item.without_pictures().predictions[-1]

@@ -21,7 +21,7 @@ class Arrays(Source):
         self.length = len(images) if isinstance(images, Sized) else None
 
     @property
-    def prompt(self) -> bool:
+    def immediate(self) -> bool:
         """A generator may be reading a camera."""
         return self.length is None
 

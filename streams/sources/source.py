@@ -46,7 +46,7 @@ class Source(ABC):
     skipped = 0
 
     @property
-    def prompt(self) -> bool:
+    def immediate(self) -> bool:
         """Whether each frame should be labelled as it comes, and not wait for a batch."""
         return self.live
 

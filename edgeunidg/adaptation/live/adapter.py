@@ -74,7 +74,9 @@ class UniDGLive(Adapter):
         self._faulty = self._filled("faulty", (), 0, device, torch.bool, persistent=False)
         self._offered = torch.ones(MAX_BATCH_SIZE, dtype=torch.bool, device=device)  # an input of the captured step
         self._schedule: Schedule[_Outcome] = Schedule(learning.budget)
-        self._stream: Any = torch.cuda.Stream(device) if self._schedule.beside and device.type == "cuda" else None
+        self._stream: Any = (
+            torch.cuda.Stream(device) if self._schedule.in_background and device.type == "cuda" else None
+        )
         self._run_step, self._run_learn = pair(self._step, self._reference), self._learner.step
 
     def step(self, images: Tensor, offered: Tensor | None = None) -> Tensor:
@@ -93,7 +95,7 @@ class UniDGLive(Adapter):
             if not self._at_source:  # the source model itself may overflow in fp16
                 self._start(None)
         # A learner that has fallen behind goes on with the newest frames.
-        while self._schedule.due and (minibatch := self._queue.take(newest=self._schedule.beside)):
+        while self._schedule.due and (minibatch := self._queue.take(newest=self._schedule.in_background)):
             self._start(minibatch)
 
     @torch.no_grad()
@@ -176,7 +178,7 @@ class UniDGLive(Adapter):
         if self._stream is not None:  # the minibatch may still be on its way
             self._stream.wait_stream(torch.cuda.current_stream(self._engine.device))
         self._schedule.start(partial(self._learn if self._stream is None else self._learn_on_stream, minibatch))
-        if not self._schedule.beside:
+        if not self._schedule.in_background:
             self._collect()
 
     def _learn_on_stream(self, minibatch: Minibatch | None) -> _Outcome:

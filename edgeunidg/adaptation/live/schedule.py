@@ -20,7 +20,7 @@ class Schedule(Generic[Result]):
     """
 
     def __init__(self, budget: float | None) -> None:
-        self.beside = budget is not None
+        self.in_background = budget is not None
         self.seconds = 0.0
         self._budget, self._rested_at = budget, 0.0
         self._job: Future[Result] | None = None
@@ -37,7 +37,7 @@ class Schedule(Generic[Result]):
 
     def start(self, job: Callable[[], Result]) -> None:
         assert not self.busy
-        if not self.beside:
+        if not self.in_background:
             done: Future[Result] = Future()
             done.set_result(self._run(job))
             self._job = done

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgeunidg.adaptation.live.schedule import Schedule
-from edgeunidg.backends.base import Gate, Outputs, Progress, Source
+from edgeunidg.backends.base import Outputs, Progress, SourceFeatures
 from edgeunidg.backends.exported.folder import Export
 from edgeunidg.backends.exported.graph import Graph, Values, encode
 from edgeunidg.backends.exported.providers import Placement
@@ -27,39 +27,46 @@ _UNDONE = ("adapter.learner.", "adapter.evidence.")  # by a rollback
 class ExportBackend:
     """A `Backend`. No array of the state is ever changed, so a step beside prediction needs no copy of it."""
 
-    per_frame = True
+    per_frame = chooses = True
 
     def __init__(
         self, export: Export, config: PredictorConfig, batch_size: int, budget: float | None, *, compare: bool
     ) -> None:
         self.classes, self.resize, self.batch_size, self.seconds = export.classes, export.resize, batch_size, 0.0
-        self._export, self._compare, self._adapts = export, compare, config.method != "none"
+        self._export, self._compare, self.adapts = export, compare, config.method != "none"
         self._state = export.first_state()
-        self.source = Source(self._state[PROTOTYPES], self._state[CENTRE]) if CENTRE in self._state else None
+        self.source = SourceFeatures(self._state[PROTOTYPES], self._state[CENTRE]) if CENTRE in self._state else None
         self._saved = export.about.saved
-        if not self._adapts:
+        if not self.adapts:
             self._saved = [_STEPS, _LEARNT, *(name for name in self._saved if name.startswith("shift."))]
         self._placement = placement = Placement(export, self._state, config, batch_size)
         self.device, self.reference = placement.describe(), f"ONNX Runtime, {placement.reference.provider}"
-        self.skips_repeats = self._adapts
+        self.skips_repeats = self.adapts
         self._reference = self._encoder(placement.reference)
+        self.blocks: tuple[int, ...] = (len(self._state["adapter.learner.prototypes.centre"]),)
         self._source = {name: self._state[name] for name in placement.encoder.inputs if name != "images"}
-        self._predict = self._on_cpu("predict") if self._adapts else self._hold
+        self._predict = self._on_cpu("predict") if self.adapts else self._hold
         self._queue: deque[Values] = deque(maxlen=None if budget is None else export.about.learn_batch)
         self._schedule: Schedule[Values] = Schedule(budget)
         self._publish({})
-        if self._adapts:
+        if self.adapts:
             # A pool of threads would keep this thread's priority, and learning beside prediction must give way.
-            threads = 1 if self._schedule.beside else placement.threads
+            threads = 1 if self._schedule.in_background else placement.threads
             self._learn = Graph(open_graph(export.graph("learn"), threads, placement.gpu, frugal=True))
 
-    def step(self, images: Sequence[Pixels], gate: Gate | None = None) -> Outputs:
+    def encode(self, images: Sequence[Pixels]) -> Floats:
+        started = time.perf_counter()
+        features = self._reference(np.stack(images))
+        self.seconds += time.perf_counter() - started
+        return features
+
+    def step(self, images: Sequence[Pixels], offered: Sequence[bool] | None = None) -> Outputs:
         self._collect()
-        return self._run(self._predict, images, gate)
+        return self._run(self._predict, images, offered)
 
     def learn(self) -> list[str]:
         started, size, rollbacks = time.perf_counter(), self._export.about.learn_batch, []
-        if not self._schedule.busy and self._adapts and self._state[_FAULTY]:
+        if not self._schedule.busy and self.adapts and self._state[_FAULTY]:
             if not self._state[_AT_START]:  # the model itself may overflow in fp16
                 first = self._export.first_state()
                 self._publish({name: x for name, x in first.items() if name.startswith(_UNDONE)})
@@ -80,13 +87,13 @@ class ExportBackend:
         features, adapted = self._encode(np.stack(images))
         rows = zip(features[:, None], adapted[:, None], strict=True)
         found = [self._hold(self._state, features=frozen, adapted=own)[0] for frozen, own in rows]
-        return features, np.concatenate([x["logits" if self._adapts else "frozen_logits"] for x in found])
+        return features, np.concatenate([x["logits" if self.adapts else "frozen_logits"] for x in found])
 
     def open_reference(self) -> None:
         """It is always open."""
 
     def progress(self) -> Progress:
-        seconds = self._schedule.seconds if self._adapts else None
+        seconds = self._schedule.seconds if self.adapts else None
         return Progress(int(self._state[_STEPS]), int(self._state[_LEARNT]), seconds, self._schedule.busy)
 
     def state(self) -> Values:
@@ -105,10 +112,10 @@ class ExportBackend:
         self._schedule.close()
         self._collect()
 
-    def _run(self, graph: Graph, images: Sequence[Pixels], gate: Gate | None) -> Outputs:
+    def _run(self, graph: Graph, images: Sequence[Pixels], offered: Sequence[bool] | None) -> Outputs:
         started, batch, found = time.perf_counter(), np.stack(images), []
         features, adapted = self._encode(batch)
-        wanted = np.array(gate(features)) if gate else np.ones(len(batch), bool)
+        wanted = np.ones(len(batch), bool) if offered is None else np.array(offered)
         columns: Values = {"images": batch, "features": features, "adapted": adapted, "offered": wanted}
         for row in range(len(batch)):
             frame = {name: column[row : row + 1] for name, column in columns.items()}
@@ -121,7 +128,7 @@ class ExportBackend:
         def joined(name: str) -> Floats:
             return np.concatenate([results[name] for results in found])
 
-        logits = joined("logits" if self._adapts else "frozen_logits")
+        logits = joined("logits" if self.adapts else "frozen_logits")
         self.seconds += time.perf_counter() - started
         return Outputs(logits, joined("frozen_logits") if self._compare else None, joined("shift"), features)
 
@@ -144,7 +151,7 @@ class ExportBackend:
         """While the adapted encoder is the source's, it shares the reference's run."""
         self._state |= learnt
         moved = not all(np.array_equal(x, self._state[name]) for name, x in self._source.items())
-        differs = self._adapts and (moved or self._export.about.adapted)
+        differs = self.adapts and (moved or self._export.about.adapted)
         self._adapted = self._encoder(self._placement.encoder) if differs else None
 
     def _encoder(self, graph: Graph) -> SkipRepeats:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from edgeunidg.bench.teaching.recordings import Moment
+from edgeunidg.bench.sites.recordings import Moment
 from edgeunidg.runtime.predictor import Predictor
 from edgeunidg.types import Pixels, Question
 
@@ -18,6 +18,7 @@ class Person:
     def __init__(self, choosing: str, wrong: float, classes: Sequence[str], seed: int) -> None:
         """A share of the answers is `wrong`."""
         self._choosing, self._wrong, self._classes, self._random = choosing, wrong, classes, random.Random(seed)
+        self._seen: list[Moment] = []
         self.given: list[tuple[Pixels, str]] = []
 
     def attend(self, predictor: Predictor, moments: Sequence[Moment], budget: int) -> list[str]:
@@ -27,22 +28,22 @@ class Person:
             end = len(moments) * visit // visits
             for moment in moments[start:end]:
                 labels += [p.label for p in predictor.predict_batch(image for image, _ in moment)]
-            start, choices = end, self._choices(predictor, moments[:end])
+                self._seen.append(moment)
+            start, choices = end, self._choices(predictor)
             while len(self.given) < min(budget, visit * _A_VISIT) and (choice := next(choices, None)):
                 self._answer(predictor, *choice)
         return labels
 
-    def _choices(self, predictor: Predictor, seen: Sequence[Moment]) -> Iterator[tuple[Pixels | Question, str]]:
+    def _choices(self, predictor: Predictor) -> Iterator[tuple[Pixels | Question, str]]:
         if self._choosing == "asked":
             for question in predictor.questions():
-                moment = seen[question.origin.frame or 0]
+                moment = self._seen[question.origin.frame or 0]
                 if label := next(label for image, label in moment if np.array_equal(image, question.image)):
                     yield question, label
             return
         used, known = {id(image) for image, _ in self.given}, self._classes if self._choosing == "new" else ()
-        left = [
-            (x, label) for moment in seen for x, label in moment if label and label not in known and id(x) not in used
-        ]
+        pictures = (picture for moment in self._seen for picture in moment)
+        left = [(image, label) for image, label in pictures if label and label not in known and id(image) not in used]
         yield from self._random.sample(left, len(left))
 
     def _answer(self, predictor: Predictor, picture: Pixels | Question, label: str) -> None:

@@ -1,4 +1,4 @@
-"""From a model file and its settings to a backend in torch."""
+"""A model file, which runs in torch."""
 
 import logging
 import os
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from torch import nn
 
-from edgeunidg.adaptation.adapter import Adapter, Learning
+from edgeunidg.adaptation.adapter import Learning
 from edgeunidg.adaptation.registry import find_method
 from edgeunidg.backends.base import Backend
 from edgeunidg.backends.devices import choose_device
@@ -15,10 +15,11 @@ from edgeunidg.backends.engines import make_engine
 from edgeunidg.backends.torch_backend import TorchBackend
 from edgeunidg.config import PredictorConfig
 from edgeunidg.errors import UserError
+from edgeunidg.models.backbones import DEFAULT_MODEL
 from edgeunidg.models.checkpoint import load_model, save_model
 from edgeunidg.models.classifier import Classifier, checksum
-from edgeunidg.models.pretrained import DEFAULT_MODEL, from_classifier
-from edgeunidg.runtime.loading import Loader, ModelLike
+from edgeunidg.models.pretrained import from_classifier
+from edgeunidg.runtime.loaders.base import Loader, ModelLike
 from edgeunidg.state.format import Owner
 from edgeunidg.state.versions import MODEL
 
@@ -45,9 +46,9 @@ def owner_of(model: Classifier, method: str, gradients: str) -> Owner:
 
 
 class TorchLoader(Loader):
-    def __init__(self, model: Classifier, config: PredictorConfig, method: type[Adapter]) -> None:
+    def __init__(self, model: Classifier, config: PredictorConfig) -> None:
         super().__init__(config)
-        self._model, self._method = model, method
+        self._model, self._method = model, find_method(config.method)
         self._engine = make_engine(
             choose_device(config.device),
             mixed_precision=config.mixed_precision,
@@ -66,7 +67,7 @@ class TorchLoader(Loader):
         return owner_of(self._model, self._config.method, self._config.gradients)
 
     def version(self, folder: Path) -> Loader:
-        return TorchLoader(load_model(folder / MODEL), self._config, self._method)
+        return TorchLoader(load_model(folder / MODEL), self._config)
 
     def on_disk(self, scratch: Path) -> Path:
         save_model(self._model, scratch / MODEL)

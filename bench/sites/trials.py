@@ -7,26 +7,25 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from statistics import fmean
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from torch import Tensor
 
 from edgeunidg.bench.keys import PREDICTING, code_version, digest, file_digest
-from edgeunidg.bench.teaching.frigate import Frigate
-from edgeunidg.bench.teaching.model import Model
-from edgeunidg.bench.teaching.person import Person
-from edgeunidg.bench.teaching.recordings import Moment
+from edgeunidg.bench.sites.frigate import Frigate
+from edgeunidg.bench.sites.person import Person
+from edgeunidg.bench.sites.recordings import Moment, class_mean
+from edgeunidg.bench.sites.teacher_model import TeacherModel
 from edgeunidg.config import PredictorConfig
+from edgeunidg.data.labelled import match_classes
+from edgeunidg.data.layout import read_folder
+from edgeunidg.data.split import FOLDS
 from edgeunidg.errors import UserError
 from edgeunidg.files import checksum, write_whole
 from edgeunidg.models.checkpoint import load_model
 from edgeunidg.runtime.predictor import Predictor
 from edgeunidg.state.versions import MODEL, Versions
-from edgeunidg.teaching.examples import FOLDS
-from edgeunidg.training.importing import match_classes
-from edgeunidg.training.layout import read_folder
 from edgeunidg.training.scoring import evaluate
 
 
@@ -71,7 +70,7 @@ class Setup:
 
 @dataclass(frozen=True)
 class Score:
-    """All are percentages."""
+    """All are means over classes, in percent."""
 
     domain: str
     plan: str
@@ -80,6 +79,8 @@ class Score:
     accuracy: float
     new_recall: float | None
     """On the classes that the model lacked."""
+    old_recall: float | None
+    """On the others, where there are such."""
     held_out: float | None
     """The frozen accuracy on source images, of the version that it ended with."""
     accepted: bool | None
@@ -101,7 +102,7 @@ class Trials:
         self._classes = load_model(model).classes
         self.has_new_classes = any(label and label not in self._classes for label in self._truth)
         images = {f"{i} {j} {label}": x for i, moment in enumerate(moments) for j, (x, label) in enumerate(moment)}
-        code = code_version(*PREDICTING, "training/*.py", "bench/teaching/*.py")
+        code = code_version(*PREDICTING, "training/*.py", "bench/sites/*.py")
         self._key = [name, file_digest(model), checksum(images), repr(setup), code]
         self._key += [file_digest(setup.teacher)] if setup.teacher else []
 
@@ -115,9 +116,9 @@ class Trials:
 
     def _run(self, name: str, budget: int) -> Score:
         plan, setup, accepted, seconds, held_out = PLANS[name], self._setup, None, None, None
-        person: Person | Model = Person(plan.choosing, plan.wrong, self._classes, setup.options["seed"])
+        person: Person | TeacherModel = Person(plan.choosing, plan.wrong, self._classes, setup.options["seed"])
         if plan.choosing == "teacher":
-            person = Model(
+            person = TeacherModel(
                 self._model, PredictorConfig(teacher=setup.teacher, retrain_data=setup.source, **setup.options)
             )
         method = "none" if name == "frozen" else "unidg-live"
@@ -135,20 +136,23 @@ class Trials:
             else:
                 guesses = [p.label for moment in self._second for p in predictor.predict_batch(x for x, _ in moment)]
                 held_out = self._held_out(Versions(Path(state)).folder(1) / MODEL if accepted else self._model)
-        pairs = [(guess == label, label) for guess, label in zip(guesses, self._truth, strict=True) if label]
-        new = [right for right, label in pairs if label not in self._classes]
-        accuracy, recall = 100 * fmean(right for right, _ in pairs), 100 * fmean(new) if new else None
+        new = old = None
+        if self.has_new_classes:
+            new = class_mean(guesses, [None if label in self._classes else label for label in self._truth])
+        if self.has_new_classes and any(label in self._classes for label in self._truth):
+            old = class_mean(guesses, [label if label in self._classes else None for label in self._truth])
         truth = [label for moment in self._first for _, label in moment] + self._truth
-        whole = [guess == label for guess, label in zip(early + guesses, truth, strict=True) if label]
-        single_pass = None if name == "frigate" else 100 * fmean(whole)
-        found = accuracy, recall, held_out, accepted, seconds, single_pass, getattr(person, "seconds", None)
+        single_pass = None if name == "frigate" else class_mean(early + guesses, truth)
+        accuracy, answering = class_mean(guesses, self._truth), getattr(person, "seconds", None)
+        found = accuracy, new, old, held_out, accepted, seconds, single_pass, answering
         return Score(self._name, name, budget, len(person.given), *found)
 
     def _held_out(self, path: Path) -> float | None:
         if self._setup.held_out is None:
             return None
         return (
-            100 * evaluate(load_model(path), match_classes(read_folder(self._setup.held_out), self._classes)).accuracy
+            100
+            * evaluate(load_model(path), match_classes(read_folder(self._setup.held_out), self._classes)).class_accuracy
         )
 
     @cached_property

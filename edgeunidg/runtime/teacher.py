@@ -17,16 +17,18 @@ from edgeunidg.backends.devices import choose_device
 from edgeunidg.backends.exported.folder import Export
 from edgeunidg.config import PredictorConfig
 from edgeunidg.data.classes import ClassNames
+from edgeunidg.data.labelled import match_classes
+from edgeunidg.data.layout import read_folder
+from edgeunidg.data.split import split
 from edgeunidg.errors import UnreadableImage, UserError, first_line, some
 from edgeunidg.models.checkpoint import load_model
 from edgeunidg.models.classifier import Classifier
 from edgeunidg.pictures.decoding import read_image
-from edgeunidg.runtime.loading import Loader
-from edgeunidg.teaching.teacher import Teacher
-from edgeunidg.teaching.vetting import Verdict, vet
-from edgeunidg.training.dataset import split
-from edgeunidg.training.importing import match_classes
-from edgeunidg.training.layout import read_folder
+from edgeunidg.runtime.loaders.base import Loader
+from edgeunidg.teaching.classes import name_after
+from edgeunidg.teaching.commands import Answer, TakeBack
+from edgeunidg.teaching.learner import Learner
+from edgeunidg.teaching.vetting import Trust, vet
 from edgeunidg.training.precision import autocast
 from edgeunidg.types import BY_MODEL, Floats, Pixels
 
@@ -36,7 +38,7 @@ _STUDENT_S_SAY = 0.5  # the weight of its log-probabilities beside the teacher's
 _IDLE_S = 0.2
 
 
-class FieldTeacher:
+class Teacher:
     """`start` has it work in a thread of its own. A benchmark calls `work` itself."""
 
     _turn: ClassVar[threading.Lock] = threading.Lock()
@@ -44,16 +46,18 @@ class FieldTeacher:
     _loaded: ClassVar[WeakValueDictionary[object, Classifier]] = WeakValueDictionary()
 
     def __init__(
-        self, teaching: Teacher, student: Loader, config: PredictorConfig, report: Callable[[str, str], None]
+        self, learner: Learner, student: Loader, config: PredictorConfig, report: Callable[[str, str], None]
     ) -> None:
         """`report` takes an event's kind and detail."""
         assert config.teacher
-        self._teaching, self._config, self._report, self._name = teaching, config, report, config.teacher.stem
+        self._learner, self._config, self._report, self._name = learner, config, report, config.teacher.stem
         device = choose_device(config.device)
         key = config.teacher.resolve(), config.teacher.exists() and config.teacher.stat().st_mtime_ns, device
         self._model = self._loaded[key] = self._loaded.get(key) or _open(config.teacher).to(device)
         with TemporaryDirectory() as scratch:
-            self._student = _open(student.on_disk(Path(scratch))).to(device)
+            file = student.on_disk(Path(scratch))
+            assert file
+            self._student = _open(file).to(device)
         self._classes = self._student.classes
         rows = dict(zip(self._classes, map(ClassNames(self._model.classes).find, self._classes), strict=True))
         self._rows = [row for row in rows.values() if row is not None]
@@ -65,7 +69,7 @@ class FieldTeacher:
         self._untested = self._source_images(config.retrain_data) if config.retrain_data else []
         self._on_source = list[tuple[bool, bool]]()
         self._on_people: dict[tuple[str, str], tuple[bool, bool] | None] = {}
-        self._verdict: Verdict | None = None
+        self._trust: Trust | None = None
         self._full, self._closed = False, threading.Event()
         self._thread = threading.Thread(target=self._run, name="edgeunidg-teacher", daemon=True)
         self.answers, self.seconds = 0, 0.0
@@ -83,9 +87,11 @@ class FieldTeacher:
         if self._untested:
             self._on_source += filter(None, [self._test(*self._untested.pop())])
             return True
-        examples = self._teaching.examples()[0]
+        snapshot = self._learner.snapshot
+        examples = snapshot.examples.values()
         # Not its own answers that a person has gone over, as people pick out the wrong ones.
-        people = {(x.id, x.label): x for x in examples if x.origin.model_label is None and x.label in self._classes}
+        classes = {name_after(name, snapshot.changes): name for name in self._classes}
+        people = {(x.id, classes[x.label]): x for x in examples if x.origin.model_label is None and x.label in classes}
         for key in people.keys() - self._on_people.keys():
             trained_on = key[0] in self._student.provenance.get("examples", ())
             self._on_people[key] = None if trained_on else self._test(people[key].path, key[1])
@@ -93,9 +99,11 @@ class FieldTeacher:
         self._on_people = {key: self._on_people[key] for key in people}
         own = [x for x in examples if x.by_model]
         trusted = self._judge()
-        for example in own:
-            if example.id in self._teaching.overruled or (not trusted and example.origin.who == BY_MODEL + self._name):
-                self._teaching.take_back(example.id)
+        wrong = [
+            x for x in own if x.id in snapshot.overruled or (not trusted and x.origin.who == BY_MODEL + self._name)
+        ]
+        if wrong:
+            self._learner.do(*(TakeBack(example.id) for example in wrong))
         return trusted and self._has_room(len(own)) and self._answer()
 
     def _run(self) -> None:
@@ -113,12 +121,12 @@ class FieldTeacher:
             self._closed.wait(0.001 if worked else _IDLE_S)  # and the lock goes to another
 
     def _judge(self) -> bool:
-        verdict = vet(self._source_accuracies(), list(filter(None, self._on_people.values())))
-        if self._verdict is None or verdict.trusted != self._verdict.trusted:
-            state = "answers questions" if verdict.trusted else "is not used, and any answers of its are withdrawn"
-            self._report("teacher" if verdict.trusted else "teacher-refused", f"{self._name} {state}: {verdict.reason}")
-        self._verdict = verdict
-        return verdict.trusted
+        trust = vet(self._source_accuracies(), list(filter(None, self._on_people.values())))
+        if self._trust is None or trust.trusted != self._trust.trusted:
+            state = "answers questions" if trust.trusted else "is not used, and any answers of its are withdrawn"
+            self._report("teacher" if trust.trusted else "teacher-refused", f"{self._name} {state}: {trust.reason}")
+        self._trust = trust
+        return trust.trusted
 
     def _source_accuracies(self) -> tuple[float, float] | None:
         """As measured here, or else as `train` noted them in the two model files."""
@@ -127,7 +135,7 @@ class FieldTeacher:
         return None if teacher is None or student is None else (teacher, student)
 
     def _has_room(self, answers: int) -> bool:
-        full = answers >= MOST_ANSWERS or self._teaching.share_of_room() >= 0.5
+        full = answers >= MOST_ANSWERS or self._learner.share_of_room() >= 0.5
         if full and not self._full:
             self._report(
                 "teacher", f"{self._name} has given {answers} answers, and leaves the rest of the room to people"
@@ -137,13 +145,17 @@ class FieldTeacher:
 
     def _answer(self) -> bool:
         """It leaves alone what looks like a class that people have added, as it could only get that wrong."""
-        for question in self._teaching.doubtful():
-            if question.picture.origin.predicted in self._classes:
+        snapshot = self._learner.snapshot
+        names = [name_after(name, snapshot.changes) for name in self._classes]
+        for question in self._learner.questions():
+            if not question.picture.origin.audit and question.picture.origin.predicted in names:
+                student = dict(zip(snapshot.known, snapshot.renamed(question.encoded).probabilities[0], strict=True))
                 scores = self._logits(self._model, question.picture.image)[self._rows]
-                scores += _STUDENT_S_SAY * np.log(question.probabilities[: len(scores)].clip(min=1e-9))
                 if not np.isfinite(scores).all():
                     raise UserError("it gives values that are not finite")
-                self._teaching.answer(question.picture, self._classes[scores.argmax()], self._name)
+                scores += _STUDENT_S_SAY * np.log([max(1e-9, student.get(name or "", 0)) for name in names])
+                _, best = max((score, name) for score, name in zip(scores, names, strict=True) if name)
+                self._learner.do(Answer(question.picture, best, self._name))
                 self.answers += 1
                 return True
         return False

@@ -12,10 +12,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from edgeunidg.data.labelled import readable
+from edgeunidg.data.layout import read_folder
 from edgeunidg.models.pretrained import from_backbone
-from edgeunidg.teaching.examples import spelt
-from edgeunidg.training.dataset import batches, readable
-from edgeunidg.training.layout import read_folder
+from edgeunidg.teaching.classes import spelt
+from edgeunidg.training.loader import batches
 from edgeunidg.types import Pixels
 
 _EPOCHS, _BATCH = 50, 32

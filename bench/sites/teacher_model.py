@@ -4,12 +4,12 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from edgeunidg.bench.teaching.recordings import Moment
+from edgeunidg.bench.sites.recordings import Moment
 from edgeunidg.config import PredictorConfig
 from edgeunidg.pictures.decoding import read_image
-from edgeunidg.runtime.field_teacher import FieldTeacher
-from edgeunidg.runtime.loading import make_loader
+from edgeunidg.runtime.loaders.choice import make_loader
 from edgeunidg.runtime.predictor import Predictor
+from edgeunidg.runtime.teacher import Teacher
 from edgeunidg.types import Pixels
 
 log = logging.getLogger(__name__)
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 _A_VISIT = 16  # moments
 
 
-class Model:
+class TeacherModel:
     """It is never shown a true label."""
 
     def __init__(self, student: Path, config: PredictorConfig) -> None:
@@ -28,7 +28,7 @@ class Model:
     def attend(self, predictor: Predictor, moments: Sequence[Moment], budget: int) -> list[str]:
         """Returns the labels that the pictures got, each before its answer."""
         student, labels = make_loader(self._student, self._config), []
-        teacher = FieldTeacher(predictor._runner.teacher, student, self._config, lambda _, text: log.info("%s.", text))
+        teacher = Teacher(predictor._learner, student, self._config, lambda _, text: log.info("%s.", text))
         for done, moment in enumerate(moments, 1):
             labels += [p.label for p in predictor.predict_batch(image for image, _ in moment)]
             if done % _A_VISIT == 0 or done == len(moments):

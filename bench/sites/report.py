@@ -8,17 +8,18 @@ from statistics import fmean
 from typing import Any
 
 from edgeunidg.bench.plots import accuracy_by_labels
+from edgeunidg.bench.sites.trials import Score
 from edgeunidg.bench.tables import Table, grouped
-from edgeunidg.bench.teaching.trials import Score
 from edgeunidg.files import write_whole
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 had plain accuracies
 _MEASURES = {
-    "accuracy": "Accuracy on the second half",
-    "single_pass": "Accuracy over the whole stream",
+    "accuracy": "Mean over classes, on the second half",
+    "single_pass": "Mean over classes, over the whole stream",
     "teacher_seconds": "Seconds that the teacher model took, its tests included",
     "new_recall": "Recall of the classes that the model lacked",
-    "held_out": "Accuracy on held-out source images",
+    "old_recall": "Recall of the classes that it had",
+    "held_out": "Mean over classes, on held-out source images",
 }
 
 

@@ -23,7 +23,7 @@ from edgeunidg.types import Place
 AnySink = TypeVar("AnySink", bound=Sink)
 
 
-class Outputs:
+class Sinks:
     """Each is checked here, before any model loads. The libraries of those that are not asked for are not imported."""
 
     def __init__(
@@ -42,7 +42,7 @@ class Outputs:
         self._teachable = any(region.remote_teaching for region in regions.values())
         if self._teachable and not (site.serve or site.mqtt):
             raise UserError("--remote-teaching takes labels over HTTP or MQTT. Give --serve or --mqtt too.")
-        self.sinks: list[Sink] = []
+        self.all: list[Sink] = []
         if site.out:
             path = site.out if site.out == STDOUT else self._claim(site.out)
             self._add(RecordWriter(path, Filter(regions), rotation if self._live else None))
@@ -75,14 +75,14 @@ class Outputs:
     def connect(self, feeds: Sequence[Feed]) -> None:
         """Let the outputs that take commands reach these."""
         if self._teachable:
-            from edgeunidg.runtime.commands import Commands
+            from edgeunidg.runtime.remote import SiteRemote
 
-            self.remote = Commands(feeds)
+            self.remote = SiteRemote(feeds)
             if self._publisher:
                 self._publisher.listen(self.remote)
         if self._home_assistant:
-            teachers = {(feed.name, x.name): x.runner.teacher for feed in feeds for x in feed.regions}
-            self._home_assistant.attach({at: partial(getattr, x, "classes") for at, x in teachers.items()}, self.remote)
+            classes = {(feed.name, x.name): x.runner.classes for feed in feeds for x in feed.regions}
+            self._home_assistant.attach(classes, self.remote)
 
     def _claim(self, path: Path) -> Path:
         check_writable(path, protect=self._taken, full_is_fine=self._live)
@@ -90,7 +90,7 @@ class Outputs:
         return path
 
     def _add(self, sink: AnySink) -> AnySink:
-        self.sinks.append(self._stack.enter_context(closing(sink)))
+        self.all.append(self._stack.enter_context(closing(sink)))
         return sink
 
 

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
-from edgeunidg.backends.base import Backend
 from edgeunidg.errors import UserError
-from edgeunidg.runtime.loading import Loader
+from edgeunidg.runtime.loaders.base import Loader
 from edgeunidg.state.format import Owner
 from edgeunidg.state.versions import Versions
+from edgeunidg.teaching.encodings import Encodings
 
 _POLL_S = 0.5
 
@@ -17,11 +17,13 @@ _POLL_S = 0.5
 class Loaded(NamedTuple):
     number: int
     owner: Owner
-    backend: Backend
+    encodings: Encodings
+    attach: Callable[[], None]
+    """Hands them to the learner."""
 
 
-class Succession:
-    def __init__(self, base: Loader, versions: Versions, number: int, load: Callable[[Loader], Backend]) -> None:
+class VersionLoader:
+    def __init__(self, base: Loader, versions: Versions, number: int, load: Callable[[Loader, int], Loaded]) -> None:
         """`base` is for version 0, and `number` is the one that runs."""
         self._base, self._versions, self._load, self._wanted = base, versions, load, number
         self._thread, self._poll_at = ThreadPoolExecutor(1, "edgeunidg-load"), 0.0
@@ -47,7 +49,7 @@ class Succession:
     def close(self) -> None:
         self._thread.shutdown()
         if self.loading and not self.loading.exception():
-            self.loading.result().backend.close()
+            self.loading.result().encodings.backend.close()
 
     def _start(self) -> None:
         try:
@@ -58,5 +60,4 @@ class Succession:
             self._wanted, self.loading = number, self._thread.submit(self._open, number)
 
     def _open(self, number: int) -> Loaded:
-        loader = self.loader(number)
-        return Loaded(number, loader.owner(), self._load(loader))
+        return self._load(self.loader(number), number)

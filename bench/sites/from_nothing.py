@@ -1,0 +1,127 @@
+"""`bench sites`: from a few labels and no model to a sensor. docs/benchmarks.md has the protocol."""
+
+import json
+import random
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from edgeunidg.bench.machine import describe_machine
+from edgeunidg.bench.sites.cost import Cost
+from edgeunidg.bench.sites.person import Person
+from edgeunidg.bench.sites.recordings import Crops, Recording, class_mean
+from edgeunidg.bench.tables import Table, grouped
+from edgeunidg.errors import UserError
+from edgeunidg.files import write_whole
+from edgeunidg.runtime.predictor import Predictor
+from edgeunidg.teaching.commands import Teach
+from edgeunidg.teaching.pictures import Picture
+from edgeunidg.types import Origin, Pixels
+
+FORMAT_VERSION = 1
+_A_CLASS, _A_DIGIT = 10, 4  # first labels; the second with ten classes or more
+_SCORED, _WATCHED = 800, 300  # pictures, after the first labels and before
+_ASKED = 20
+_ROWS = {
+    "first": "First labels",
+    "frigate_first": "Frigate's recipe, first labels",
+    "asked": f"{_ASKED} more, asked for",
+    "frigate_asked": f"Frigate's recipe, the same {_ASKED} more",
+}
+Labelled = tuple[Pixels, str]
+
+
+@dataclass(frozen=True)
+class Score:
+    """Means over classes, in percent. After the asked labels, only the pictures that came later are scored."""
+
+    site: str
+    seed: int
+    labels: int
+    first: float
+    asked: float
+    frigate_first: float | None
+    frigate_asked: float | None
+
+
+class Site:
+    def __init__(self, recording: Recording, crops: Crops, backbone: str | None, *, frigate: bool) -> None:
+        self._name, self._backbone = recording.name, backbone
+        moments = recording.load((), crops if recording.data.is_file() else {None: None}, None, 0)
+        self.pictures = [(image, label) for moment in moments for image, label in moment if label]
+        self._classes = sorted({label for _, label in self.pictures})
+        self._a_class = _A_DIGIT if len(self._classes) >= 10 else _A_CLASS
+        self._early = self.pictures[: self._first_part()]
+        self._later = _spread(self.pictures[len(self._early) :], _SCORED)
+        if len({label for _, label in self._early}) < 2 or len(self._later) < 2:
+            raise UserError(f"The first third of {self._name} shows fewer than two classes. Give a longer recording.")
+        self._frigate = None
+        if frigate:
+            from edgeunidg.bench.sites.frigate import Frigate
+
+            self._frigate = Frigate(backbone or "mobilenet-v3", None, self._classes)
+            self._features = self._frigate.features([image for image, _ in self._later])
+
+    def run(self, seed: int) -> Score:
+        rng, truth, half = random.Random(seed), [label for _, label in self._later], len(self._later) // 2
+        members = grouped(self._early, lambda picture: picture[1]).values()
+        first = [picture for own in members for picture in rng.sample(own, min(len(own), self._a_class))]
+        guesses, _ = self._play(first, 0, seed)
+        after_asking, answers = self._play(first, _ASKED, seed)
+        theirs: list[float | None] = [None, None]
+        if self._frigate:
+            theirs[0] = class_mean(self._frigate.label(first, self._features, seed), truth)
+            theirs[1] = class_mean(self._frigate.label(first + answers, self._features[half:], seed), truth[half:])
+        ours = class_mean(guesses, truth), class_mean(after_asking[half:], truth[half:])
+        return Score(self._name, seed, len(first), *ours, *theirs)
+
+    def _play(self, first: Sequence[Labelled], budget: int, seed: int) -> tuple[list[str], list[Labelled]]:
+        """Returns the later pictures' labels, each from before any answer to it, and the answers."""
+        options: dict[str, Any] = {"backbone": self._backbone, "smooth": False, "device": "cpu", "seed": seed}
+        person, half = Person("asked", 0, self._classes, seed), len(self._later) // 2
+        with Predictor(classes=self._classes, ask=budget > 0, **options) as predictor:
+            person.attend(predictor, [[picture] for picture in _spread(self._early, _WATCHED)], 0)
+            predictor._learner.do(*(Teach(Picture(image, Origin(0)), label, "simulation") for image, label in first))
+            guesses = person.attend(predictor, [[picture] for picture in self._later[:half]], budget)
+            guesses += [predictor.predict(image).label for image, _ in self._later[half:]]
+        return guesses, person.given
+
+    def _first_part(self) -> int:
+        """A fifth of the pictures, or up to a third if it takes more to find every class's first labels."""
+        seen = Counter[str]()
+        for count, (_, label) in enumerate(self.pictures[: len(self.pictures) // 3], 1):
+            seen[label] += 1
+            if count >= len(self.pictures) // 5 and all(seen[name] >= self._a_class for name in self._classes):
+                return count
+        return seen.total()
+
+
+def _spread(pictures: Sequence[Labelled], most: int) -> list[Labelled]:
+    """Evenly, and in order."""
+    rows = np.linspace(0, len(pictures) - 1, min(most, len(pictures))).round().astype(int)
+    return [pictures[row] for row in rows]
+
+
+def write_report(scores: Sequence[Score], cost: Cost | None, setup: dict[str, Any], folder: Path) -> list[Table]:
+    """Returns the tables of results."""
+    sites, rows = grouped(scores, lambda score: score.site), []
+    for measure, title in _ROWS.items():
+        if getattr(scores[0], measure) is not None:
+            means = [fmean(getattr(score, measure) for score in own) for own in sites.values()]
+            rows.append([title, *(f"{mean:.1f}" for mean in (*means, fmean(means)))])
+    tables = [Table("Accuracy from nothing", "The mean over classes, and over the draws.", ["", *sites, "Mean"], rows)]
+    if cost:
+        tables.append(cost.table())
+    setup = setup | describe_machine()
+    results = {"scores": list(map(asdict, scores)), "cost": cost and asdict(cost)}
+    write_whole(
+        folder / "sites.json", json.dumps({"format_version": FORMAT_VERSION, "setup": setup, **results}, indent=1)
+    )
+    about = Table("Setup", "", ("Setting", "Value"), [(name, str(value)) for name, value in setup.items()])
+    write_whole(folder / "sites.md", "\n".join(table.markdown() for table in (*tables, about)))
+    return tables

@@ -1,1 +1,0 @@
-"""`bench streams --budgets`: what a few labels gain."""

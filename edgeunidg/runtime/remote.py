@@ -1,0 +1,121 @@
+"""Teaching a running site from outside. HTTP and MQTT both come through here, as docs/teaching.md describes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from pydantic import StrictInt, StrictStr
+
+from edgeunidg.config import Config
+from edgeunidg.errors import UserError
+from edgeunidg.runtime.feed import Feed
+from edgeunidg.runtime.runner import ModelRunner
+from edgeunidg.teaching.commands import AddClass, DeleteClass, RenameClass, Teach, Withdraw
+from edgeunidg.teaching.pictures import Picture
+from edgeunidg.types import Example, Place
+
+
+class Request(Config):
+    camera: str | None = None
+    region: str | None = None
+    id: str | None = None
+    frame: int | None = None
+    label: StrictStr | StrictInt | None = None
+    to: StrictStr | StrictInt | None = None
+    who: str | None = None
+
+    def needed(self, field: str) -> Any:
+        if (value := getattr(self, field)) is None:
+            raise UserError(f'There is no {field}. Give one, such as {{"{field}": "open"}}.')
+        return value
+
+
+def control(runner: ModelRunner, command: str, request: Request) -> dict[str, Any]:
+    """The commands that are about a model as a whole. The page sends these too."""
+    match command:
+        case "revert":
+            return {"version": runner.versions.revert()}
+        case "retrain":
+            runner.retrainer.start()
+            return {"started": True}
+        case "add-class":
+            runner.learner.do(AddClass(request.needed("label")))
+        case "rename-class":
+            runner.learner.do(RenameClass(request.needed("label"), request.needed("to")))
+        case "delete-class":
+            runner.learner.do(DeleteClass(request.needed("label")))
+    return {"classes": runner.learner.snapshot.classes}
+
+
+class SiteRemote:
+    """A `Remote`. Any thread may call it."""
+
+    def __init__(self, feeds: Sequence[Feed]) -> None:
+        self._places = {
+            (feed.name, region.name): region.runner
+            for feed in feeds
+            for region in feed.regions
+            if region.runner.config.remote_teaching
+        }
+
+    def __call__(self, command: str, fields: Mapping[str, Any]) -> dict[str, Any]:
+        request = Request.of(fields)
+        places = self._meant(request)
+        runners = list(dict.fromkeys(places.values()))
+        match command:
+            case "teach":
+                return self._teach(request, places)
+            case "withdraw":
+                if request.id is None:
+                    raise UserError("There is no id. Give that of the example to withdraw.")
+                return _described(_holder(request.id, runners).learner.do(Withdraw(request.id)).examples[0])
+            case "questions":
+                asked = [x for runner in runners for x in runner.learner.ask()]
+                return {"questions": [{"id": x.id, **asdict(x.origin)} for x in asked if _is_at(x, request)]}
+            case "examples":
+                examples = [x for runner in runners for x in runner.learner.snapshot.examples.values()]
+                return {"examples": [_described(x) for x in examples if _is_at(x, request)]}
+        if len(runners) > 1:
+            raise UserError("That could be for several models. Name a camera, or a region that uses the one you mean.")
+        return control(runners[0], command, request)
+
+    def picture(self, id: str) -> bytes:
+        return _holder(id, list(self._meant(Request()).values())).learner.picture(id).png()
+
+    def _meant(self, request: Request) -> dict[Place, ModelRunner]:
+        places = {
+            (camera, region): runner
+            for (camera, region), runner in self._places.items()
+            if request.camera in (None, camera) and request.region in (None, region)
+        }
+        if not places:
+            name = "/".join(filter(None, (request.camera, request.region)))
+            raise UserError(f"No camera or region {name!r} takes remote teaching. Check the name, and the site file.")
+        return places
+
+    def _teach(self, request: Request, places: Mapping[Place, ModelRunner]) -> dict[str, Any]:
+        label = request.needed("label")
+        if request.id is not None:
+            learner = _holder(request.id, list(places.values())).learner
+            picture = learner.find(request.id)
+        elif len(places) > 1:
+            raise UserError("That could be for several regions. Name the camera and the region.")
+        else:
+            (((_, region), runner),) = places.items()
+            learner = runner.learner
+            picture = learner.pool.frame(region, request.frame)
+        done = learner.do(Teach(picture, label, request.who))
+        return _described(done.examples[0]) | {"new_class": bool(done.added)}
+
+
+def _holder(id: str, runners: Sequence[ModelRunner]) -> ModelRunner:
+    """If none has it, the first will say so."""
+    return next((x for x in runners if id in x.learner.snapshot.examples or x.learner.pool.shown(id)), runners[0])
+
+
+def _is_at(item: Picture | Example, request: Request) -> bool:
+    return request.region in (None, item.origin.region)
+
+
+def _described(example: Example) -> dict[str, Any]:
+    return {"id": example.id, "label": example.label, "by_model": example.by_model, **asdict(example.origin)}

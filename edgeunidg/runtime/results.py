@@ -1,0 +1,70 @@
+"""From what the backend made of a region's pictures to their labels: the head, smoothing and the status."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from edgeunidg.backends.base import Outputs
+from edgeunidg.pictures.signature import Signature
+from edgeunidg.sensing.assessment import Assessment
+from edgeunidg.sensing.history import History
+from edgeunidg.teaching.encodings import encoded
+from edgeunidg.teaching.head import Encoded
+from edgeunidg.teaching.snapshot import Snapshot
+from edgeunidg.types import Floats, Pixels
+
+_TOP_K = 5
+
+
+class Result(NamedTuple):
+    """What a `Prediction` says of its picture."""
+
+    top_k: tuple[tuple[str, float], ...]
+    frozen_label: str | None
+    shift: float | None
+    status: str
+    seen: tuple[Pixels, Encoded, Floats] | None
+    """For the pool: the model's input, what it made of that, and the probabilities before smoothing."""
+
+
+@np.errstate(invalid="ignore")  # logits that are not finite get a status of their own
+def results_of(
+    region: History,
+    outputs: Outputs,
+    images: Sequence[Pixels],
+    signatures: Signature,
+    assessments: Sequence[Assessment],
+    snapshot: Snapshot,
+    version: int,
+) -> list[Result]:
+    """For consecutive pictures of one region."""
+    features = outputs.logits[:, :0] if outputs.features is None else outputs.features
+    pictures, cuts = encoded(features, signatures, outputs.logits), [x.look.cut for x in assessments]
+    own = pictures.probabilities if snapshot.changes_nothing else snapshot.probabilities(pictures)
+    smoothed = own
+    if snapshot.known:
+        logits = outputs.logits if snapshot.changes_nothing else np.log(own.clip(min=1e-9))
+        smoothed = region.adapted(logits, cuts, snapshot.revision)
+    frozen = None if outputs.frozen is None else region.frozen(outputs.frozen, cuts, version).argmax(1)
+    finite = np.isfinite(outputs.logits.max(1) if outputs.logits.size else features.sum(1))
+    results = []
+    for row, best in enumerate(np.argsort(-smoothed, axis=1, kind="stable")[:, :_TOP_K].tolist()):
+        top_k = tuple((snapshot.known[column], float(smoothed[row, column])) for column in best)
+        status = assessments[row].status
+        if not top_k:
+            status = "untaught"
+        elif not finite[row]:
+            status = "not-finite"
+        elif status == "ok" and top_k[0][1] < region.least:
+            status = "unsure"
+        results.append(
+            Result(
+                top_k,
+                None if frozen is None else snapshot.of_model[frozen[row]] or "",
+                None if outputs.shift is None else float(outputs.shift[row]),
+                status,
+                (images[row], pictures.rows(slice(row, row + 1)), own[row]) if features.size else None,
+            )
+        )
+    return results

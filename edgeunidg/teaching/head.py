@@ -1,0 +1,206 @@
+"""The head: a pure function of the examples and a pool of the site's pictures. docs/teaching.md has the formulas.
+
+Over a given model it is fitted to that model's errors. Without one it is the whole classifier.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgeunidg.pictures.signature import SIDE, VISIBLE, Signature, same_as
+from edgeunidg.teaching import ridge
+from edgeunidg.types import Floats
+
+EXACT_ROWS = 1500
+"""With more rows than this, the features are folded, so that a fit stays within a second."""
+_FOLDED_WIDTH = 1024
+_NOISE, _VIEW_NOISE, _BANK_NOISE = 0.03, 0.1, 0.4  # without a model
+_BANK_SHARE = 0.75
+_SHARPNESS = 8.0  # from scores to logits
+_ERROR_NOISE, _ANCHOR_NOISE = 0.1, 1.0  # over a model
+_NEAR = 0.4  # the squared distance from an example within which a picture is no anchor
+_DISTRUST = 8.0
+_LEAST_PATTERN = 0.3  # a pattern that is nearer than this to the site's usual one is mostly noise
+_ANSWER_NOISE = 4.0  # times a person's, for a teacher model's example
+_CERTAIN = 0.99
+
+Labels = NDArray[np.int64]
+
+
+class Encoded(NamedTuple):
+    """A row for each picture."""
+
+    features: Floats
+    signatures: Signature
+    probabilities: Floats
+    """The given model's, for the head's classes. Without a model there are no columns."""
+
+    def rows(self, rows: slice | Labels) -> "Encoded":
+        return Encoded(*(column[rows] for column in self))
+
+    @staticmethod
+    def joined(parts: Sequence["Encoded"]) -> "Encoded":
+        return Encoded(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class Labelled(NamedTuple):
+    """Examples, from the one that counts least to the one that counts most."""
+
+    encoded: Encoded
+    labels: Labels
+    by_model: NDArray[np.bool_]
+    views: Floats
+    """[examples, views, width]: the features of slightly changed copies of each."""
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """Where pictures are compared. Each block of the features is centred, and has the same say as any other."""
+
+    blocks: Sequence[int]
+    centre: Floats | float = 0.0
+    pattern: Floats | None = None
+    """The site's mean pattern of light and dark, if that is a further block. Fog leaves it when features fade."""
+
+    def __call__(self, features: Floats, signatures: Signature | None = None) -> Floats:
+        z = features - self.centre
+        for block in np.split(z, np.cumsum(self.blocks)[:-1], axis=1):
+            block /= _lengths(block).clip(min=1e-12) * len(self.blocks) ** 0.5
+        if self.pattern is None or signatures is None:
+            return z
+        own = _patterns(signatures) - self.pattern
+        return np.hstack([z, own / _lengths(own).clip(min=_LEAST_PATTERN)]) * np.float32(0.5**0.5)
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    space: Space
+    weights: Floats
+    bias: Floats | None
+    """None for a head that corrects a model."""
+    examples: Labelled
+
+    def __call__(self, pictures: Encoded) -> Floats:
+        """Probabilities. A picture that is the same as an example gets that example's label."""
+        scores = dots(self.space(pictures.features, pictures.signatures), self.weights.T)
+        if self.bias is None:
+            probabilities = (pictures.probabilities + scores).clip(min=1e-6)
+        else:
+            probabilities = np.exp(_SHARPNESS * (scores + self.bias).clip(-2, 2))
+        probabilities /= probabilities.sum(1, keepdims=True)
+        for row, signature in zip(probabilities, pictures.signatures, strict=True):
+            if len(same := same_as(signature, self.examples.encoded.signatures)):
+                row *= 1 - _CERTAIN
+                row[self.examples.labels[same[-1]]] += _CERTAIN
+        return probabilities
+
+    def likeness(self, features: Floats) -> Floats:
+        """The cosine of one picture's features to each example's."""
+        return dots(self.space(features[None]), self._directions)[0]
+
+    @cached_property
+    def _directions(self) -> Floats:
+        return self.space(self.examples.encoded.features)
+
+
+def fit_classifier(examples: Labelled, pool: Encoded | None, classes: int, blocks: Sequence[int]) -> Head:
+    """Without a model. The pool's surest pictures of each class then join the examples, as in UniDG's bank."""
+    features, labels, views = examples.encoded.features, examples.labels, examples.views
+    counts = np.bincount(labels, minlength=classes)
+    balance = (counts[labels] / counts.mean()).astype(np.float32)  # so that each class counts the same
+    space = Space(blocks, (1 / balance / len(labels)) @ features)
+    rows = space(np.vstack([features, *views]) if views.size else features)
+    noise = balance * np.where(examples.by_model, np.float32(_ANSWER_NOISE), np.float32(1))
+    noise = np.concatenate([_NOISE * noise, _VIEW_NOISE * noise.repeat(views.shape[1])])
+    codes = np.eye(classes, dtype=np.float32) - 1 / classes
+    targets = codes[np.concatenate([labels, labels.repeat(views.shape[1])])]
+    weights, bias = _with_bias(rows, targets, noise)
+    if pool is not None and len(rows) + len(pool.features) <= EXACT_ROWS:
+        z = space(pool.features)
+        chosen, guesses = _surest(z @ weights + bias)
+        sizes = np.bincount(guesses, minlength=classes)
+        noise = np.concatenate([noise, _BANK_NOISE * (sizes[guesses] / max(1, sizes.mean())).clip(min=1)])
+        weights, bias = _with_bias(np.vstack([rows, z[chosen]]), np.vstack([targets, codes[guesses]]), noise)
+    return Head(space, weights, bias, examples)
+
+
+def fit_correction(examples: Labelled, pool: Encoded | None, centre: Floats | float) -> Head:
+    """Over a model, whose features have this mean in its source.
+
+    The pool's pictures are anchors, on which the model is taken to be right. So a correction reaches pictures like
+    its example, and stops short of the others.
+    """
+    own = examples.encoded
+    usual = _patterns(own.signatures if pool is None else pool.signatures).mean(0)
+    space = Space([own.features.shape[1]], centre, usual)
+    rows = space(own.features, own.signatures)
+    errors = np.eye(own.probabilities.shape[1], dtype=np.float32)[examples.labels] - own.probabilities
+    noise = _ERROR_NOISE * np.where(examples.by_model, _ANSWER_NOISE, 1)
+    if pool is not None:
+        z = space(pool.features, pool.signatures)
+        far = (_lengths(z) ** 2 + _lengths(rows).T ** 2 - 2 * z @ rows.T).min(1) > _NEAR
+        anchors = pool.probabilities[far]
+        rows, errors = np.vstack([rows, z[far]]), np.vstack([errors, np.zeros_like(anchors)])
+        noise = np.concatenate([noise, _ANCHOR_NOISE * _distrust(examples)[anchors.argmax(1)]])
+    return Head(space, _solve(rows, errors, noise), None, examples)
+
+
+def _distrust(examples: Labelled) -> Floats:
+    """For each class, by how much its anchors give way, as the model has been sure of it and wrong.
+
+    They give way mostly once the class has examples to hold its ground, and never to a class that the model lacks.
+    """
+    probabilities, labels = examples.encoded.probabilities, examples.labels
+    classes, guesses = probabilities.shape[1], probabilities.argmax(1)
+    sureness = probabilities.max(1) ** 4
+    wrong = (guesses != labels) & probabilities.any(0)[labels]
+    share = np.bincount(guesses, sureness * wrong, classes) / (np.bincount(guesses, sureness, classes) + 2)
+    counts = np.bincount(labels, minlength=classes)
+    return np.exp(_DISTRUST * share * (counts + 1) / (counts + 3))
+
+
+def _surest(scores: Floats) -> tuple[Labels, Labels]:
+    """The rows with the widest margins among those of each predicted class, and their classes."""
+    guesses, ranked = scores.argmax(1), np.sort(scores, 1)
+    order = np.argsort(ranked[:, -2] - ranked[:, -1], kind="stable")
+    members = [order[guesses[order] == label] for label in np.unique(guesses)]
+    chosen = np.concatenate([rows[: int(_BANK_SHARE * len(rows))] for rows in members])
+    return chosen, guesses[chosen]
+
+
+def _with_bias(rows: Floats, targets: Floats, noise: Floats) -> tuple[Floats, Floats]:
+    shares = (1 / noise / (1 / noise).sum()).astype(np.float32)
+    mean, usual = shares @ rows, shares @ targets
+    weights = _solve(rows - mean, targets - usual, noise)
+    return weights, usual - mean @ weights
+
+
+def _solve(rows: Floats, targets: Floats, noise: Floats) -> Floats:
+    """Columns that are added up keep the products between rows, but for a noise that many rows average out."""
+    count, width = rows.shape
+    if count <= EXACT_ROWS or width <= EXACT_ROWS:
+        return ridge.fit(rows, targets, noise.astype(np.float32))
+    folded = rows[:, :_FOLDED_WIDTH].copy()
+    for start in range(_FOLDED_WIDTH, width, _FOLDED_WIDTH):
+        part = rows[:, start : start + _FOLDED_WIDTH]
+        folded[:, : part.shape[1]] += part
+    return ridge.fit(folded, targets, noise.astype(np.float32))[np.arange(width) % _FOLDED_WIDTH]
+
+
+def _patterns(signatures: Signature) -> Floats:
+    grey = signatures.sum(2, dtype=np.float32)
+    grey -= grey.mean(1, keepdims=True)
+    return grey / _lengths(grey).clip(min=3 * VISIBLE * SIDE)  # a blank picture has none
+
+
+def _lengths(rows: Floats) -> Floats:
+    return np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
+
+
+def dots(rows: Floats, others: Floats) -> Floats:
+    """For each frame. Not by BLAS, whose threads would spin and take the cores from the encoders."""
+    return np.einsum("ik,jk->ij", rows, np.ascontiguousarray(others))
