@@ -40,8 +40,8 @@ def open_graph(
 ) -> Any:
     """An `InferenceSession`, whose `get_providers` says where it really runs. `tensorrt` has that provider's options.
 
-    `frugal` sessions work in the same memory, where others each keep their own. `weights` are the arrays of a graph that
-    is kept without them.
+    `frugal` sessions work in the same memory, where others each keep their own.
+    `weights` are the arrays of a graph that is kept without them.
     """
     ort = onnxruntime()
     options = ort.SessionOptions()

@@ -39,8 +39,11 @@ class Encoded(NamedTuple):
     probabilities: Floats
     """The given model's, for the head's classes. Without a model there are no columns."""
 
-    def rows(self, rows: slice | Labels) -> "Encoded":
-        return Encoded(*(column[rows] for column in self))
+    def copy(self) -> "Encoded":
+        return Encoded(self.features.copy(), self.signatures.copy(), self.probabilities.copy())
+
+    def rows(self, rows: slice) -> "Encoded":
+        return Encoded(self.features[rows], self.signatures[rows], self.probabilities[rows])
 
     @staticmethod
     def joined(parts: Sequence["Encoded"]) -> "Encoded":
@@ -114,7 +117,7 @@ def fit_classifier(examples: Labelled, pool: Encoded | None, classes: int, block
     balance = (counts[labels] / counts.mean()).astype(np.float32)  # so that each class counts the same
     space = Space(blocks, (1 / balance / len(labels)) @ features)
     rows = space(np.vstack([features, *views]) if views.size else features)
-    noise = balance * np.where(examples.by_model, np.float32(_ANSWER_NOISE), np.float32(1))
+    noise = balance * _discounts(examples)
     noise = np.concatenate([_NOISE * noise, _VIEW_NOISE * noise.repeat(views.shape[1])])
     codes = np.eye(classes, dtype=np.float32) - 1 / classes
     targets = codes[np.concatenate([labels, labels.repeat(views.shape[1])])]
@@ -139,7 +142,7 @@ def fit_correction(examples: Labelled, pool: Encoded | None, centre: Floats | fl
     space = Space([own.features.shape[1]], centre, usual)
     rows = space(own.features, own.signatures)
     errors = np.eye(own.probabilities.shape[1], dtype=np.float32)[examples.labels] - own.probabilities
-    noise = _ERROR_NOISE * np.where(examples.by_model, _ANSWER_NOISE, 1)
+    noise = _ERROR_NOISE * _discounts(examples)
     if pool is not None:
         z = space(pool.features, pool.signatures)
         far = (_lengths(z) ** 2 + _lengths(rows).T ** 2 - 2 * z @ rows.T).min(1) > _NEAR
@@ -147,6 +150,10 @@ def fit_correction(examples: Labelled, pool: Encoded | None, centre: Floats | fl
         rows, errors = np.vstack([rows, z[far]]), np.vstack([errors, np.zeros_like(anchors)])
         noise = np.concatenate([noise, _ANCHOR_NOISE * _distrust(examples)[anchors.argmax(1)]])
     return Head(space, _solve(rows, errors, noise), None, examples)
+
+
+def _discounts(examples: Labelled) -> Floats:
+    return np.where(examples.by_model, np.float32(_ANSWER_NOISE), np.float32(1))
 
 
 def _distrust(examples: Labelled) -> Floats:
@@ -157,7 +164,7 @@ def _distrust(examples: Labelled) -> Floats:
     probabilities, labels = examples.encoded.probabilities, examples.labels
     classes, guesses = probabilities.shape[1], probabilities.argmax(1)
     sureness = probabilities.max(1) ** 4
-    wrong = (guesses != labels) & probabilities.any(0)[labels]
+    wrong = (guesses != labels) & (probabilities.max(0) > 0)[labels]
     share = np.bincount(guesses, sureness * wrong, classes) / (np.bincount(guesses, sureness, classes) + 2)
     counts = np.bincount(labels, minlength=classes)
     return np.exp(_DISTRUST * share * (counts + 1) / (counts + 3))

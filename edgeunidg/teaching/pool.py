@@ -52,7 +52,7 @@ class Pool:
 
         @cache
         def sighting() -> Sighting:
-            return Sighting(picture(), Encoded(*map(np.copy, encoded)))
+            return Sighting(picture(), encoded.copy())
 
         with self._lock:
             full = len(self._sample) >= _SAMPLE or _bytes(self._sample) > _SAMPLE_BYTES

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from torch import nn
 
-from edgeunidg.adaptation.adapter import Learning
+from edgeunidg.adaptation.adapter import Adapter, Learning
 from edgeunidg.adaptation.registry import find_method
 from edgeunidg.backends.base import Backend
 from edgeunidg.backends.devices import choose_device
@@ -46,9 +46,10 @@ def owner_of(model: Classifier, method: str, gradients: str) -> Owner:
 
 
 class TorchLoader(Loader):
-    def __init__(self, model: Classifier, config: PredictorConfig) -> None:
+    def __init__(self, model: Classifier, config: PredictorConfig, method: type[Adapter] | None = None) -> None:
+        """A benchmark may give a `method` that no setting names."""
         super().__init__(config)
-        self._model, self._method = model, find_method(config.method)
+        self._model, self._method = model, method or find_method(config.method)
         self._engine = make_engine(
             choose_device(config.device),
             mixed_precision=config.mixed_precision,

@@ -15,6 +15,7 @@ export const STATUSES = {
   "unfamiliar": ["Unfamiliar", "It has seen nothing like this. Check that the camera has not moved, or tell it what this is."],
   "blank": ["Blank", "The picture is one flat colour. The lens may be covered."],
   "stuck": ["Stuck", "The camera gives the very same frame again and again."],
+  "untaught": ["Untaught", "Label a picture of at least two classes."],
   "not-finite": ["Fault", "The model's output has overflowed."],
 };
 

@@ -1,4 +1,5 @@
 // Showing a class, and choosing one.
+import {post} from "../api.js";
 import {html, useLayoutEffect, useState} from "../lib.js";
 import {link} from "../route.js";
 import {modelTitle, percent, STATUSES} from "../words.js";
@@ -32,10 +33,12 @@ export function ClassButtons({model, choose, disabled}) {
     addEventListener("keydown", pressed);
     return () => removeEventListener("keydown", pressed);
   });
-  function add(event) {
+  async function add(event) {
     event.preventDefault();
-    choose(name.trim());
     setName("");
+    // A name that is typed here is meant to be new, however like another it is. If it cannot be one, choosing says why.
+    await post("add-class", {model: model.id, label: name.trim()}).catch(() => {});
+    choose(name.trim());
   }
   return html`
     <div class="classes">

@@ -21,7 +21,7 @@ export function Correct({model, picture, close}) {
   return html`
     <${Dialog} title="What is this?" close=${close}>
       <img class="large" src=${pictureOf(model, picture.id)} alt="The picture to label"/>
-      <p class="muted">The model said <${Chip} model=${model} label=${picture.guess}/>. Your answer counts at once.</p>
+      <p class="muted">${picture.guess && html`The model said <${Chip} model=${model} label=${picture.guess}/>. `}Your answer counts at once.</p>
       ${trouble}
       <${ClassButtons} model=${model} disabled=${busy} choose=${label => run(() => giveLabel(model, [picture.id], label).then(close))}/>
     <//>`;

@@ -24,7 +24,7 @@ function Fields({region, regions, files, change, remove}) {
     if (!region.was && region.key === `drawn:${serial}` && matchMedia("(hover)").matches) name.current.select();
   }, []);
   const own = region.model.startsWith(NEW) && !sharing(region.model).length ? region.model : NEW + region.key;
-  const titleOf = model => sharing(model).length ? `The same as ${sharing(model)[0].name}` : model === own ? "A new model" : model || "ImageNet";
+  const titleOf = model => sharing(model).length ? `The same as ${sharing(model)[0].name}` : model === own ? "A new model" : model || (region.classes ? "Its own examples" : "ImageNet");
   const choices = [...new Set([own, ...regions.map(({model}) => model), ...files])];
   const chooseModel = ({target: {value: model}}) => change(region.key, {model, classes: sharing(model)[0]?.classes ?? ""});
   return html`

@@ -60,7 +60,7 @@ function groupsOf(model, {groups, examples}, labels, tab) {
 
 function Pictures({model}) {
   const [loads, setLoads] = useState(0), reload = () => setLoads(last => last + 1);
-  const {data, error} = useAnswer("pictures", {model: model.id}, 0, [loads, model.trained]);
+  const {data, error} = useAnswer("pictures", {model: model.id}, 0, [loads, model.running]);
   const [labels, setLabels] = useState({}), [selected, setSelected] = useState([]), [tab, setTab] = useState("waiting");
   const {run, busy, trouble} = useAction(), groups = data ? groupsOf(model, data, labels, tab) : [];
   const shown = groups.flatMap(({pictures}) => pictures).length, more = tab === "waiting" ? model.waiting - shown : 0;
@@ -78,7 +78,6 @@ function Pictures({model}) {
   const tabButton = (name, title) => html`
     <button aria-pressed=${tab === name} onClick=${() => [setTab(name), setSelected([])]}>${title}</button>`;
   const examples = model.classes.reduce((sum, {examples}) => sum + examples, 0);
-  const ready = !model.trained && model.classes.filter(({examples}) => examples).length > 1;
   return html`
     <div class="heading">
       <div class="pills">${tabButton("waiting", `To label (${model.waiting})`)}${tabButton("labelled", `Labelled (${examples})`)}</div>
@@ -100,7 +99,7 @@ function Pictures({model}) {
       <div class="row">
         ${tab === "labelled" && html`<button class="danger" disabled=${!selected.length} onClick=${() => give(null)}>Remove label</button>`}
         ${canUndo() && html`<button class="quiet" onClick=${undoLast}>Undo</button>`}
-        ${ready && html`<a class="button primary" href=${link("train", {model: model.id})}>Next: train</a>`}
+        ${model.trained && html`<a class="button primary" href=${link("watch")}>Watch it work</a>`}
       </div>
     </div>`;
 }

@@ -66,7 +66,7 @@ function HomeAssistant({mqtt}) {
   const submit = event => run(async () => {
     const {address, password, teaching} = valuesOf(event);
     await post("mqtt", {address, password: password || null, teaching: Boolean(teaching)});
-    tell(address ? "Saved. Each trained region appears under MQTT in Home Assistant." : "Home Assistant is disconnected.");
+    tell(address ? "Saved. Each region appears under MQTT in Home Assistant." : "Home Assistant is disconnected.");
   }, event);
   return html`
     <section class="card narrow" aria-label="Home Assistant">
@@ -75,7 +75,7 @@ function HomeAssistant({mqtt}) {
         ${mqtt.address && html`<span class="state ${mqtt.connected ? "live" : mqtt.trouble ? "down" : ""}">
           ${mqtt.connected ? "Connected" : mqtt.trouble ? "Not connected" : "Connecting"}</span>`}
       </div>
-      <p class="muted">Give the MQTT broker that Home Assistant uses, and each trained region appears there as a sensor.</p>
+      <p class="muted">Give the MQTT broker that Home Assistant uses, and each region appears there as a sensor.</p>
       ${mqtt.trouble && html`<${Notice} kind="bad">${mqtt.trouble}<//>`}
       <form class="fields" key=${mqtt.address + mqtt.teaching} onSubmit=${submit}>
         <label>Broker<input name="address" defaultValue=${mqtt.address} placeholder="mqtt://user@homeassistant.local" autocapitalize="off"/></label>
@@ -94,7 +94,7 @@ export function Setup({site}) {
   if (!site.cameras.length) return html`
     <section class="card narrow welcome">
       <h1>Add your first camera</h1>
-      <p class="muted">Then draw a box around what matters, label a few pictures of it, and press Train.</p>
+      <p class="muted">Then draw a box around what matters, and label a few pictures of it.</p>
       <${CameraForm} videos=${files.videos}/>
     </section>`;
   return html`

@@ -1,39 +1,35 @@
-// Training, and how each version did.
+// The classes, fine-tuning, and how each version did.
 import {pictureOf, post, useAnswer} from "../api.js";
 import {html} from "../lib.js";
-import {Bar, Chip, ForModel} from "../parts/classes.js";
-import {Empty, Notice, useAction} from "../parts/states.js";
+import {ClassList} from "../parts/class_list.js";
+import {Chip, ForModel} from "../parts/classes.js";
+import {Notice, useAction} from "../parts/states.js";
 import {tell} from "../parts/toast.js";
 import {link} from "../route.js";
 import {accuracyIn, count, percent, total} from "../words.js";
 
-const ENOUGH = 10; // pictures of a class, for a fair start
 const KINDS = {done: "good", refused: "warning", failed: "bad"};
 
 function obstacle(site, model) {
-  if (!site.can_train) return "Training needs the full install, with torch. Copy this folder to a machine that has it, and train there.";
-  if (!model.trained && model.classes.filter(({examples}) => examples).length < 2) return "Label pictures of at least two classes first.";
+  if (!site.can_train) return "Retraining needs the full install, with torch. Copy this folder to a machine that has it, and retrain there.";
+  if (!model.trained) return "Label pictures of at least two classes first.";
 }
 
 function Start({site, model}) {
   const {run, busy, trouble} = useAction(), {training} = model, cannot = obstacle(site, model);
-  const most = Math.max(ENOUGH, ...model.classes.map(({examples}) => examples));
-  const few = !model.trained && model.classes.filter(({examples}) => examples < ENOUGH).map(({name}) => name).join(", ");
   return html`
     <section class="card">
       <h2>Labelled pictures</h2>
-      <ul class="bars">${model.classes.map(({name, examples}) => html`<${Bar} model=${model} label=${name} share=${examples / most}>${examples}<//>`)}</ul>
-      <p class="muted">${cannot ?? (model.trained
-        ? "Your labels already count. Retraining builds them into the model, and keeps the result only if it tests no worse."
-        : few ? `You can train now, but ${ENOUGH} varied pictures of each class do better. It needs more of ${few}.` : "That is a good start.")}</p>
+      <${ClassList} model=${model}/>
+      <p class="muted">${cannot ?? "Your labels already count. Retraining also builds them into the network, and keeps the result only if it tests better."}</p>
       ${trouble}
       ${training?.state in KINDS && html`<${Notice} kind=${KINDS[training.state]}>${training.detail}<//>`}
       ${training?.state === "running" ? html`
         <progress aria-label="Training" ...${training.progress ? {value: training.progress} : {}} key=${training.progress > 0}></progress>
         <p role="status">${training.progress ? `Training: ${percent(training.progress)}.` : "Getting ready."} You can leave this screen.</p>` : html`
         <div class="row">
-          <button class=${training?.state === "done" ? "" : "primary"} disabled=${busy || Boolean(cannot)}
-            onClick=${() => run(() => post("train", {model: model.id}))}>${model.trained ? "Retrain" : "Train"}</button>
+          <button disabled=${busy || Boolean(cannot)}
+            onClick=${() => run(() => post("train", {model: model.id}))}>Retrain</button>
           <a class="button" href=${link("label", {model: model.id})}>Label more</a>
           ${training?.state === "done" && html`<a class="button primary" href=${link("watch")}>Watch it work</a>`}
         </div>`}
@@ -62,7 +58,7 @@ function Version({model, report: {version, detail, pretrained, classes, mistakes
       </div>
       ${detail && html`<p>${detail}</p>`}
       ${!pretrained && html`<${Notice} kind="warning">The pretrained weights could not be downloaded, so it started from nothing. It will need more pictures.<//>`}
-      ${classes.length ? html`<${Scores} model=${model} classes=${classes}/>` : html`<p class="muted">It was not trained here, so there is no test to show.</p>`}
+      ${classes.length ? html`<${Scores} model=${model} classes=${classes}/>` : html`<p class="muted">It has not been retrained, so there is no test to show.</p>`}
       ${tested > 0 && html`<h3>${count(mistakes.length, "mistake")}</h3>`}
       ${mistakes.length > 0 && html`<div class="tiles">${mistakes.map(({id, label, guess}) => html`
         <div class="tile">
@@ -83,7 +79,6 @@ function Training({site, model}) {
       </div>
       <div>
         ${error && html`<${Notice} kind="bad">${error}<//>`}${trouble}
-        ${!model.trained && html`<${Empty} title="There is no model yet">Training takes about a minute. Its accuracy and its mistakes will be shown here.<//>`}
         ${data?.versions.map(report => html`
           <${Version} key=${report.version} model=${model} report=${report} current=${report.version === data.current} use=${() => use(report.version)}/>`)}
       </div>

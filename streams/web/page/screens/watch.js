@@ -9,7 +9,7 @@ import {percent, titleOf, when} from "../words.js";
 const MANY = 8; // regions, from which their names would hide the picture
 
 function Counts({regions}) {
-  const labelled = regions.filter(({prediction}) => prediction), labels = [...new Set(labelled.map(x => x.prediction.label))].sort();
+  const labelled = regions.filter(({prediction}) => prediction?.label), labels = [...new Set(labelled.map(x => x.prediction.label))].sort();
   return html`<p class="counts">${labels.map(label => {
     const own = labelled.filter(({prediction}) => prediction.label === label);
     return html`<span><b>${own.length}</b> <${Chip} model=${own[0].model} label=${label}/></span>`;
@@ -17,7 +17,7 @@ function Counts({regions}) {
 }
 
 function Reading({region: {model, prediction}}) {
-  if (!prediction) return html`<span class="muted">${model.trained ? "Starting" : "Not trained yet"}</span>`;
+  if (!prediction?.label) return html`<span class="muted">${model.trained ? "Starting" : "Not taught yet"}</span>`;
   return html`
     <span class="label">${prediction.label}</span>
     ${prediction.status === "ok" ? html`<span class="muted">${percent(prediction.confidence)}</span>` : html`<${Status} status=${prediction.status}/>`}`;
