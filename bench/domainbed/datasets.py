@@ -9,9 +9,9 @@ from pathlib import Path
 
 from edgeunidg.bench.domainbed.catalogue import CATALOGUE, Known, loosely, recognise
 from edgeunidg.bench.keys import digest
+from edgeunidg.data.labelled import LabelledImage
+from edgeunidg.data.layout import read_folder
 from edgeunidg.errors import UserError
-from edgeunidg.training.dataset import Example
-from edgeunidg.training.layout import read_folder
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ class Dataset:
 
 
 @lru_cache(maxsize=1)
-def listing(folder: Path, fingerprint: str) -> list[Example]:
+def listing(folder: Path, fingerprint: str) -> list[LabelledImage]:
     """For a job, which must see the very files that its key stands for."""
     examples = read_folder(folder)
     if _fingerprint(examples) != fingerprint:
@@ -36,11 +36,11 @@ def listing(folder: Path, fingerprint: str) -> list[Example]:
     return examples
 
 
-def relative(example: Example) -> str:
+def relative(example: LabelledImage) -> str:
     return f"{example.domain}/{example.path.parent.name}/{example.path.name}"
 
 
-def _fingerprint(examples: Sequence[Example]) -> str:
+def _fingerprint(examples: Sequence[LabelledImage]) -> str:
     return digest([f"{relative(e)} {(stat := e.path.stat()).st_size} {stat.st_mtime_ns}" for e in examples])
 
 

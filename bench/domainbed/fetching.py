@@ -16,9 +16,9 @@ from pyarrow import ArrowException, parquet
 from edgeunidg.bench.domainbed.catalogue import Known, loosely
 from edgeunidg.bench.domainbed.datasets import miscounts
 from edgeunidg.data.folders import is_image
+from edgeunidg.data.layout import read_folder
 from edgeunidg.errors import UserError, first_line
 from edgeunidg.files import cannot_write, write_whole
-from edgeunidg.training.layout import read_folder
 
 _BY_HAND = (
     "It is not on the Hugging Face hub. Run `python -m domainbed.scripts.download --data_dir {root}` from "

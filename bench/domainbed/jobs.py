@@ -20,13 +20,14 @@ from edgeunidg.backends.torch_backend import TorchBackend
 from edgeunidg.bench.domainbed.datasets import listing, relative
 from edgeunidg.bench.keys import PREDICTING, code_version, digest, file_digest
 from edgeunidg.bench.machine import describe_machine
+from edgeunidg.data.labelled import LabelledImage, match_classes
+from edgeunidg.data.split import hold_out, split
 from edgeunidg.errors import UserError, first_line
 from edgeunidg.files import write_whole
 from edgeunidg.models.checkpoint import load_model, save_model
 from edgeunidg.models.classifier import Classifier
-from edgeunidg.training.dataset import Example, batches, hold_out, split
 from edgeunidg.training.fitting import train
-from edgeunidg.training.importing import match_classes
+from edgeunidg.training.loader import batches
 from edgeunidg.training.recipe import Recipe
 
 Result = dict[str, Any]
@@ -34,7 +35,7 @@ Settings = tuple[tuple[str, Any], ...]
 """Fields of `Learning` that differ from the method's defaults."""
 
 PROBE = "probe"
-_OWN_CODE = ("bench/domainbed/jobs.py", "bench/domainbed/datasets.py")
+_SHARED_CODE = ("bench/domainbed/jobs.py", "bench/domainbed/datasets.py", "data/*.py", "pictures/*.py")
 _CURVE_POINTS = 50
 _SOURCE_IMAGES = 500  # of each source domain, to measure forgetting
 _PLOTTED = 400
@@ -71,7 +72,7 @@ class Train:
     folder: Path
 
     def key(self) -> str:
-        code = code_version("training/*.py", "models/**/*.py", "images.py", *_OWN_CODE)
+        code = code_version("training/*.py", "models/**/*.py", "teaching/ridge.py", *_SHARED_CODE)
         return digest([self.data.digest, asdict(self.recipe), self.backbone_files, self.device.partition(":")[0], code])
 
     def title(self) -> str:
@@ -125,7 +126,7 @@ class Adapt:
     def key(self) -> str:
         inputs = [self.data.digest, self.model.digest, self.held_out and self.held_out.digest]
         stream = [self.target, self.seed, self.limit, self.on_source, self.probe]
-        code = code_version(*PREDICTING, "training/dataset.py", "training/importing.py", *_OWN_CODE)
+        code = code_version(*PREDICTING, "training/loader.py", *_SHARED_CODE)
         return digest([inputs, stream, self.method, self.settings, self.device.partition(":")[0], code])
 
     def title(self) -> str:
@@ -163,7 +164,7 @@ class Adapt:
             result["map"] = _map(backend.adapter, model, stream[:_PLOTTED], engine.device)
         return result
 
-    def streams(self, model: Classifier) -> tuple[list[Example], list[Example]]:
+    def streams(self, model: Classifier) -> tuple[list[LabelledImage], list[LabelledImage]]:
         """The source's validation images and the target's 80%, shuffled."""
         source, target = hold_out(listing(self.data.path, self.data.digest), self.target)
         held = set(json.loads(self.held_out.checked().read_bytes())) if self.held_out else set()
@@ -191,7 +192,7 @@ def execute(job: Job, key: str) -> Result:
 
 
 def _source_accuracy(
-    adapter: Adapter, model: Classifier, validation: Sequence[Example], device: torch.device
+    adapter: Adapter, model: Classifier, validation: Sequence[LabelledImage], device: torch.device
 ) -> dict[str, float]:
     scores = {}
     for domain in sorted({example.domain for example in validation}):
@@ -202,7 +203,7 @@ def _source_accuracy(
     return scores
 
 
-def _map(adapter: Adapter, model: Classifier, examples: Sequence[Example], device: torch.device) -> list[Any]:
+def _map(adapter: Adapter, model: Classifier, examples: Sequence[LabelledImage], device: torch.device) -> list[Any]:
     """[x, y, class] for each image, by t-SNE of its features."""
     parts = [(adapter.features(x.to(device)).cpu(), y) for x, y in batches(examples, model.classes, model.resize)]
     features, labels = (torch.cat(column) for column in zip(*parts, strict=True))

@@ -16,6 +16,7 @@ from edgeunidg.files import write_whole
 from edgeunidg.models.backbones import short_name
 from edgeunidg.models.checkpoint import load_model
 from edgeunidg.models.pretrained import local_files, resolve_architecture
+from edgeunidg.pictures.augment import DOMAINBED
 from edgeunidg.training.recipe import Recipe
 
 log = logging.getLogger(__name__)
@@ -49,7 +50,7 @@ def trained(
         name = str(files[0].parent if len(files) > 1 else files[0]) if files else recipe.backbone
         digests = tuple(map(file_digest, files))
         for dataset, target, seed in places:
-            own = replace(recipe, backbone=name, holdout=target, seed=seed)
+            own = replace(recipe, backbone=name, holdout=target, seed=seed, augmentation=DOMAINBED)
             job = Train(Input(dataset.folder, dataset.fingerprint), own, digests, device, folder.absolute())
             jobs.append((job, dataset, target, seed, recipe))
     store.complete(job for job, *_ in jobs)

@@ -13,6 +13,8 @@ import numpy as np
 from edgeunidg.bench.scenarios import effects
 from edgeunidg.bench.scenarios.scripts import ON_SOURCE_IMAGES, SCENARIOS, Labelled, Script, Shot, Stage
 from edgeunidg.data.folders import find_images
+from edgeunidg.data.labelled import LabelledImage, match_classes, readable
+from edgeunidg.data.layout import read_folder
 from edgeunidg.errors import UserError, suggest
 from edgeunidg.models.checkpoint import load_model
 from edgeunidg.models.classifier import Classifier, checksum
@@ -20,9 +22,6 @@ from edgeunidg.pictures.decoding import read_image
 from edgeunidg.streams.labels import read_labels
 from edgeunidg.streams.sources.opening import open_source
 from edgeunidg.streams.text import read_lines
-from edgeunidg.training.dataset import Example, readable
-from edgeunidg.training.importing import match_classes
-from edgeunidg.training.layout import read_folder
 
 VIDEO_PASSES = {"video": 1, "video-fifth-pass": 5}
 _STRETCH, _AFTER = 900, 300  # frames
@@ -114,7 +113,7 @@ def find_domains(
     return domains
 
 
-def read_held_out(path: Path, data: Path, examples: Sequence[Example]) -> list[Example]:
+def read_held_out(path: Path, data: Path, examples: Sequence[LabelledImage]) -> list[LabelledImage]:
     """A list of paths within `data`."""
     known = {example.path.relative_to(data).as_posix(): example for example in examples}
     lines = [line.replace("\\", "/").removeprefix("./") for line in read_lines(path) if line[0] != "#"]
@@ -123,7 +122,7 @@ def read_held_out(path: Path, data: Path, examples: Sequence[Example]) -> list[E
     return [known[line] for line in lines]
 
 
-def _labelled(examples: Sequence[Example], model: Classifier) -> list[Labelled]:
+def _labelled(examples: Sequence[LabelledImage], model: Classifier) -> list[Labelled]:
     images = [(e.path, model.classes.index(e.label)) for e in match_classes(examples, model.classes)]
     if len({label for _, label in images}) < 2:
         raise UserError(
@@ -137,7 +136,9 @@ def _video_domain(model: Classifier, video: Path, labels: Path | None, foreign: 
         raise UserError(f"{video} needs labels to be scored. Give --labels a CSV with the columns frame,label.")
     with closing(open_source(video)) as source:
         truth = read_labels(labels, source, model.classes)
-    others = [x.path for x in readable([Example(path, "", "") for path in find_images(foreign)])] if foreign else []
+    others = (
+        [x.path for x in readable([LabelledImage(path, "", "") for path in find_images(foreign)])] if foreign else []
+    )
     if foreign and not others:
         raise UserError(f"--foreign {foreign} has no images. Give a folder of pictures of other things.")
     indices = {frame: model.classes.index(name) for frame, name in truth.items()}

@@ -39,7 +39,10 @@ def run(
         bool | None, Option(help="Draw the classes evenly. [default: if they are very uneven]", show_default=False)
     ] = None,
     mixed_precision: Annotated[bool, Option(help="Use fp16 on CUDA, and bf16 on a CPU where it is faster.")] = True,
-    flip: Annotated[bool, Option(help="Mirror images at random. Not for arrows, text or other handed classes.")] = True,
+    flip: Annotated[
+        bool | None,
+        Option(help="Mirror images at random. [default: unless that confuses two classes]", show_default=False),
+    ] = None,
     group: Annotated[
         str | None,
         Option(

@@ -1,9 +1,9 @@
-"""The training loop: DomainBed's, with weight averaging. It keeps the best model, and can stop and resume."""
+"""The one training loop: Adam, with weight averaging. It keeps the best model, and can stop and resume."""
 
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,19 +11,15 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from edgeunidg.data.labelled import LabelledImage
 from edgeunidg.errors import UserError
 from edgeunidg.models.classifier import Classifier
-from edgeunidg.training.augment import augment
-from edgeunidg.training.dataset import Splits, class_indices
-from edgeunidg.training.distillation import Distillation
 from edgeunidg.training.interrupts import uninterrupted
-from edgeunidg.training.loader import training_batches
-from edgeunidg.training.penalties import TRAINERS, make_penalty
+from edgeunidg.training.loader import Draws
 from edgeunidg.training.precision import autocast, suits_gradients
-from edgeunidg.training.recipe import Recipe, Schedule
+from edgeunidg.training.recipe import Pace, Recipe
 from edgeunidg.training.resuming import load_progress, save_progress
 from edgeunidg.training.scoring import Score, evaluate
 
@@ -32,7 +28,6 @@ log = logging.getLogger(__name__)
 VALIDATE_EVERY = 300
 AVERAGE_DECAY = 0.998
 SAVE_EVERY_S = 60.0
-_MARGIN, _HEAD_START = 10.0, 25.0  # in logits, for a class of one image
 
 
 @dataclass(frozen=True)
@@ -42,52 +37,65 @@ class Best:
     weights: dict[str, Tensor]
 
 
+def in_training(model: Classifier, recipe: Recipe) -> Classifier:
+    """With each layer in the mode that the recipe trains it in."""
+    for layer in model.train().modules():
+        if recipe.batch_norm == "frozen" and isinstance(layer, _BatchNorm):
+            layer.eval()
+    return model
+
+
 class Descent:
     def __init__(
-        self, model: Classifier, recipe: Recipe, schedule: Schedule, splits: Splits, distillation: Distillation | None
+        self,
+        model: Classifier,
+        objective: nn.Module,
+        recipe: Recipe,
+        pace: Pace,
+        validation: Sequence[LabelledImage] = (),
+        encoder_lr: float | None = None,
     ) -> None:
-        self._model, self._recipe, self._schedule, self._splits = model, recipe, schedule, splits
-        self._device, self._distillation = model.scale.device, distillation
-        self._examples = [*splits.training, *splits.unlabelled]
-        labels = class_indices(splits.training, model.classes)
-        self._labels = labels.to(self._device)
-        # Drawn evenly, a few images are merely learnt by heart. So rare classes must win by more (Cao et al., 2019).
-        self._margins = (_MARGIN * schedule.balance * labels.bincount() ** -0.25).diag().to(self._device)
-        # New images of such a class still score far below those, so it gets a head start that the loss does not see.
-        self.head_start = (_HEAD_START * schedule.balance * labels.bincount() ** -0.5).to(self._device)
-        model.head.bias.data += self.head_start
+        """`objective` is one of objectives.py. With no `validation` images, the last model is the best."""
+        self._model, self._objective = model, objective
+        self._recipe, self._pace = recipe, pace
+        self._validation = validation
+        self._device = model.scale.device
         self._average = deepcopy(model).eval()
-        self._penalty = make_penalty(recipe.trainer, model, len({example.domain for example in self._examples}))
-        self._helpers = nn.ModuleList([self._penalty, *([distillation] if distillation else [])])
-        own = [parameter for parameter in self._helpers.parameters() if parameter.requires_grad]
-        groups: list[dict[str, Any]] = [{"params": model.parameters()}, {"params": own, "lr": 10 * schedule.lr}]
+        groups: list[dict[str, Any]] = [
+            {"params": model.encoder.parameters(), "lr": encoder_lr or pace.lr},
+            {"params": model.head.parameters()},
+            {"params": [x for x in objective.parameters() if x.requires_grad], "lr": 10 * pace.lr},
+        ]
         # Not fused: older torch then refuses a gradient whose strides differ from its weight's (pytorch issue 106951).
-        self._optimiser = torch.optim.Adam(groups, schedule.lr)
+        self._optimiser = torch.optim.Adam(groups, pace.lr, foreach=True)
         self._mixed = recipe.mixed_precision and suits_gradients(model)
         self._scaler = torch.amp.GradScaler("cuda", enabled=self._device.type == "cuda" and self._mixed)
         self._best: Best | None = None
         self.step = 0
 
-    def run(self, workers: int, on_step: Callable[[int, float | None], None], file: Path | None, key: str) -> Best:
-        """With a `file`, it goes on from there, and keeps its progress there."""
+    def run(
+        self,
+        draws: Draws,
+        on_step: Callable[[int, float | None], None],
+        workers: int = 0,
+        file: Path | None = None,
+        key: str = "",
+    ) -> Best:
+        """Leaves the best weights in the model. With a `file`, it goes on from there, and keeps its progress there."""
         random_state = self._resume(file, key) if file else None
-        loader = training_batches(
-            self._examples, self._model.resize, self._schedule, self._recipe.seed, self.step, workers, self._device
-        )
+        loader = draws.load(range(self.step, self._pace.steps), workers, self._device)
         if random_state:  # after the loader has drawn its own seed
             self._set_random_state(random_state)
-        for layer in self._model.train().modules():
-            if self._recipe.batch_norm == "frozen" and isinstance(layer, _BatchNorm):
-                layer.eval()
+        in_training(self._model, self._recipe)
         pair = [[x for x in m.state_dict().values() if x.is_floating_point()] for m in (self._average, self._model)]
         saved, validated = time.monotonic(), 0
         try:
-            while self.step < self._schedule.steps:
+            while self.step < self._pace.steps:
                 with uninterrupted():  # or half a step would be saved, or a worker be left with half a batch sent
                     self._learn(*(part.to(self._device, non_blocking=True) for part in next(loader)))
                     self.step += 1
                     # The average starts short, or a short run would be mostly its starting weights.
-                    decay = self._recipe.average * min(AVERAGE_DECAY, self.step / (self.step + 9))
+                    decay = min(AVERAGE_DECAY, self.step / (self.step + 9)) if self._recipe.average else 0
                     torch._foreach_lerp_(pair[0], pair[1], 1 - decay)
                 if self.step % VALIDATE_EVERY == 0:
                     self._best, validated = self._better(), self.step
@@ -96,46 +104,39 @@ class Descent:
                     saved = time.monotonic()
                 on_step(self.step, self._merit(self._best.score) if self._best else None)
         except KeyboardInterrupt:
-            if self.step == 0:
+            if self.step == 0 or not self._validation:  # nothing says how good half a training is
                 raise
             log.warning("Stopped at step %d. Finishing the best model so far; another Ctrl-C discards it.", self.step)
             if file:
                 self._save(file, key)
         if (best := self._best if validated == self.step else self._better()) is None:
-            raise UserError(f"Training diverged at a learning rate of {self._schedule.lr:g}. Give a lower --lr.")
+            raise UserError(f"Training diverged at a learning rate of {self._pace.lr:g}. Give a lower --lr.")
+        self._model.eval().load_state_dict(best.weights)
         return best
 
     def _learn(self, images: Tensor, rows: Tensor) -> None:
-        recipe, images = self._recipe, augment(images, flip=self._recipe.flip)
-        labelled = len(rows) - self._schedule.batch_size * bool(self._splits.unlabelled)  # those come last
         with autocast(self._device, self._mixed):
-            features, penalty = self._penalty(self._model, images)
-            logits = self._model.head(features) - self.head_start
-            labels = self._labels[rows[:labelled]]
-            loss = F.cross_entropy(logits[:labelled] - self._margins[labels], labels)
-            loss = loss + (TRAINERS[recipe.trainer] if recipe.penalty is None else recipe.penalty) * penalty
-            if self._distillation:
-                loss = loss + self._distillation(features, logits, rows)
+            loss = self._objective(self._model, images, rows)
         self._optimiser.zero_grad()
         self._scaler.scale(loss).backward()
         self._scaler.step(self._optimiser)
         self._scaler.update()
 
     def _merit(self, score: Score) -> float:
-        return score.class_accuracy if self._schedule.balance else score.accuracy
+        return score.class_accuracy if self._pace.balance else score.accuracy
 
     def _better(self) -> Best | None:
         model, best = self._average, self._best
         weights = model.state_dict()
         if not all(tensor.isfinite().all() for tensor in (*weights.values(), model(model.blank(1)))):
             return best
-        score = evaluate(model, self._splits.validation)
+        score = evaluate(model, self._validation)
         if best is not None and self._merit(score) < self._merit(best.score):
             return best
         return Best(self.step, score, deepcopy(weights))
 
     def _modules(self) -> dict[str, nn.Module]:
-        return {"model": self._model, "average": self._average, "helpers": self._helpers}
+        return {"model": self._model, "average": self._average, "helpers": self._objective}
 
     def _save(self, file: Path, key: str) -> None:
         groups = {name: module.state_dict() for name, module in self._modules().items()}

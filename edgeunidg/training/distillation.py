@@ -8,10 +8,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from edgeunidg.data.classes import ClassNames
+from edgeunidg.data.split import Splits
 from edgeunidg.models.classifier import Classifier
-from edgeunidg.training.dataset import Splits, class_indices
 from edgeunidg.training.features import FrozenFeatures
-from edgeunidg.training.probing import fit_head
+from edgeunidg.training.heads import fit_head
+from edgeunidg.training.loader import class_indices
 
 log = logging.getLogger(__name__)
 

@@ -11,13 +11,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from edgeunidg.data.labelled import LabelledImage
 from edgeunidg.errors import UserError, first_line
 from edgeunidg.files import cache_folder, short_hash
 from edgeunidg.models.classifier import Classifier, checksum
-from edgeunidg.training.dataset import Example, batches
+from edgeunidg.training.loader import batches
 from edgeunidg.training.precision import autocast
+from edgeunidg.types import Pixels
 
 log = logging.getLogger(__name__)
+
+
+@torch.no_grad()
+def encode(model: Classifier, pictures: Sequence[Pixels]) -> Tensor:
+    """A row for each of these, which have the model's size. Nothing is kept."""
+    parts = (np.stack(pictures[start : start + 32]) for start in range(0, len(pictures), 32))
+    return torch.cat([model.features(torch.from_numpy(part).to(model.scale.device)) for part in parts])
 
 
 class FrozenFeatures:
@@ -46,7 +55,7 @@ class FrozenFeatures:
         stacked = np.stack([np.frombuffer(rows[key], np.float32) for key in keys])
         return torch.from_numpy(stacked).to(self._model.scale.device)
 
-    def of(self, examples: Sequence[Example], on_images: Callable[[int], None]) -> Tensor:
+    def of(self, examples: Sequence[LabelledImage], on_images: Callable[[int], None]) -> Tensor:
         """A row for each. `on_images` is told the size of each batch."""
         parts = []
         for images, _ in batches([replace(x, label="") for x in examples], [""], self._model.resize):

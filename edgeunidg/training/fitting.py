@@ -4,6 +4,7 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
@@ -11,25 +12,30 @@ import torch
 
 from edgeunidg.backends.devices import choose_device
 from edgeunidg.data.folders import scan
+from edgeunidg.data.labelled import TEST, LabelledImage, readable
+from edgeunidg.data.layout import survey
+from edgeunidg.data.split import Splits, hold_out, split
 from edgeunidg.errors import UserError, some
-from edgeunidg.files import short_hash
 from edgeunidg.models.checkpoint import load_model
 from edgeunidg.models.classifier import Classifier
 from edgeunidg.models.pretrained import from_backbone
-from edgeunidg.training.dataset import TEST, Example, Splits, class_indices, hold_out, readable, split
-from edgeunidg.training.defaults import fitted_schedule, fitted_size
-from edgeunidg.training.descent import Best, Descent
+from edgeunidg.pictures.augment import Augmentation
+from edgeunidg.training.defaults import fitted_augmentation, fitted_pace, fitted_size
+from edgeunidg.training.descent import Descent, in_training
 from edgeunidg.training.distillation import Distillation, consult
 from edgeunidg.training.features import FrozenFeatures
+from edgeunidg.training.heads import fit_head
 from edgeunidg.training.importing import add_statistics
-from edgeunidg.training.layout import survey
-from edgeunidg.training.probing import Labelled, fit_head
-from edgeunidg.training.recipe import Recipe
+from edgeunidg.training.loader import Draws, class_indices, evened
+from edgeunidg.training.objectives import SourceLoss
+from edgeunidg.training.penalties import TRAINERS, make_penalty
+from edgeunidg.training.recipe import Pace, Recipe
+from edgeunidg.training.resuming import progress_key
 from edgeunidg.training.scoring import Score, evaluate
 
 log = logging.getLogger(__name__)
 
-_WARMING_IMAGES = 1000
+_WARMING_VIEWS = 300, 1000  # of the validation images, and of the training images
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,7 @@ class Trained:
     best_step: int
     steps: int
     """Fewer than `planned` after a Ctrl-C. A probe takes none."""
-    validation_examples: Sequence[Example] = field(default=(), repr=False)
+    validation_examples: Sequence[LabelledImage] = field(default=(), repr=False)
     test: Score | None = None
     """On the dataset's own test split."""
     planned: int = 0
@@ -72,36 +78,73 @@ def train(
         if size := fitted_size(recipe, model, splits.training):
             model = from_backbone(recipe.backbone, classes, size, pretrained=recipe.pretrained)
         model = model.placed(chosen)
-        schedule, encode, noted = fitted_schedule(recipe, model, splits), None, {}
+        pace = fitted_pace(recipe, model, splits)
+        used = asdict(recipe) | {"size": model.resize.height}
         on_images = _counting(on_progress, len(splits.training) + len(splits.validation) + len(splits.unlabelled))
         if recipe.probe:
-            encode, steps = FrozenFeatures(model, mixed_precision=recipe.mixed_precision), 0
-            best = _probe(model, encode, splits, on_images, balance=schedule.balance)
+            encode = FrozenFeatures(model, mixed_precision=recipe.mixed_precision)
+            parts = splits.training, splits.validation
+            seen, held = ((encode.of(part, on_images), class_indices(part, classes)) for part in parts)
+            model.head = fit_head(seen, held, len(classes), balance=pace.balance)
+            model.provenance = {"trained_with": used, "step": 0}
+            validation, steps = evaluate(model, splits.validation, encode), 0
         else:
-            key = short_hash([recipe, schedule, splits.stamp(), model.fingerprint(), teacher and teacher.fingerprint()])
-            lessons = consult(teacher, model, splits, recipe.mixed_precision, on_images) if teacher else None
-            if schedule.warm_start:
-                _warm_start(model, splits, lessons, balance=schedule.balance)
-            descent, file = Descent(model, recipe, schedule, splits, lessons), Path(resume) if resume else None
+            encode = None
+            key = progress_key(recipe, pace, splits, model, teacher)
+            distillation = consult(teacher, model, splits, recipe.mixed_precision, on_images) if teacher else None
+            augmentation = fitted_augmentation(recipe, model, splits.training)
+            if pace.warm_start:
+                features, rows = _warm_start(model, recipe, splits, pace, augmentation)
+                if distillation:
+                    distillation.align(features, rows)
+            draws = _draws(model, [*splits.training, *splits.unlabelled], pace, augmentation, recipe.seed)
+            objective = _objective(model, recipe, splits, pace, distillation, len(draws.domains))
+            descent = Descent(model, objective, recipe, pace, splits.validation)
             if workers is None:
                 workers = min(12, (os.cpu_count() or 1) - 1) if chosen.type == "cuda" else 0
 
             def report(step: int, accuracy: float | None) -> None:
                 on_step(step, accuracy)
-                on_progress("training", step, schedule.steps)
+                on_progress("training", step, pace.steps)
 
-            best, steps = descent.run(workers, report, file, key), descent.step
-            if schedule.balance:
-                noted["head_start"] = dict(zip(classes, descent.head_start.tolist(), strict=True))
-    model.load_state_dict(best.weights)
+            best = descent.run(draws, report, workers, Path(resume) if resume else None, key)
+            used |= asdict(pace) | {"flip": bool(augmentation.flip), "augmentation": asdict(augmentation)}
+            model.provenance |= {"trained_with": used, "step": best.step}
+            validation, steps = best.score, descent.step
+    model.provenance["validation"] = validation.accuracy
     add_statistics(model, splits.training, recipe.seed, encode)
-    used = asdict(recipe) | {"size": model.resize.height} | ({} if recipe.probe else asdict(schedule))
-    model.provenance = {"trained_with": used, "step": best.step, "validation": best.score.accuracy, **noted}
     unseen = [x for x in target if x.label in classes and score_holdout], splits.test
     holdout, test = (evaluate(model, part, encode) if part else None for part in unseen)
-    if resume and not recipe.probe and steps == schedule.steps:
+    if resume and not recipe.probe and steps == pace.steps:
         Path(resume).unlink(missing_ok=True)
-    return Trained(model.cpu(), best.score, holdout, best.step, steps, splits.validation, test, schedule.steps)
+    best_step = model.provenance["step"]
+    return Trained(model.cpu(), validation, holdout, best_step, steps, splits.validation, test, pace.steps)
+
+
+def _draws(
+    model: Classifier, images: Sequence[LabelledImage], pace: Pace, augmentation: Augmentation, seed: int
+) -> Draws:
+    """The same number from each domain."""
+    labels = [image.label for image in images]
+    domains = []
+    for name in dict.fromkeys(image.domain for image in images):
+        rows = [row for row, image in enumerate(images) if image.domain == name]
+        domains.append((evened(rows, labels) if pace.balance else rows, pace.batch_size))
+    return Draws([image.path for image in images], domains, model.resize, augmentation, seed)
+
+
+def _objective(
+    model: Classifier, recipe: Recipe, splits: Splits, pace: Pace, distillation: Distillation | None, domains: int
+) -> SourceLoss:
+    """This also gives the model's rare classes their head start."""
+    labels = class_indices(splits.training, model.classes).to(model.scale.device)
+    weight = TRAINERS[recipe.trainer] if recipe.penalty is None else recipe.penalty
+    penalty = make_penalty(recipe.trainer, model, domains)
+    objective = SourceLoss(labels, penalty, weight, distillation, balance=pace.balance)
+    if pace.balance:
+        model.head.bias.data += objective.head_start
+        model.provenance["head_start"] = dict(zip(model.classes, objective.head_start.tolist(), strict=True))
+    return objective
 
 
 def _counting(on_progress: Callable[[str, int, int], None], total: int) -> Callable[[int], None]:
@@ -109,12 +152,13 @@ def _counting(on_progress: Callable[[str, int, int], None], total: int) -> Calla
 
     def count(images: int) -> None:
         nonlocal done
-        on_progress("reading the images' features", done := done + images, total)
+        done += images
+        on_progress("reading the images' features", done, total)
 
     return count
 
 
-def _divide(source: Sequence[Example], classes: Sequence[str], recipe: Recipe) -> Splits:
+def _divide(source: Sequence[LabelledImage], classes: Sequence[str], recipe: Recipe) -> Splits:
     training, validation = split(readable([x for x in source if x.split != TEST]), recipe.seed, recipe.group)
     if len(classes) < 2:
         raise UserError(f"There is only one class, {classes[0]!r}. Add a folder for another, such as 'empty'.")
@@ -130,49 +174,31 @@ def _divide(source: Sequence[Example], classes: Sequence[str], recipe: Recipe) -
     return replace(splits, unlabelled=_unlabelled(Path(recipe.unlabelled), source)) if recipe.unlabelled else splits
 
 
-def _unlabelled(folder: Path, labelled: Sequence[Example]) -> list[Example]:
+def _unlabelled(folder: Path, labelled: Sequence[LabelledImage]) -> list[LabelledImage]:
     if not folder.is_dir():
         raise UserError(f"--unlabelled {folder} is not a folder. Give one with images.")
     listing, known = scan(folder), {x.path.resolve() for x in labelled}
-    found = readable([Example(path, "", "/unlabelled") for path in listing.images if path.resolve() not in known])
+    found = readable([LabelledImage(path, "", "/unlabelled") for path in listing.images if path.resolve() not in known])
     if not found:
         raise UserError(f"--unlabelled {folder} has no readable image that is not in --data.{listing.remarks()}")
     log.info("Read %d unlabelled images from %s.%s", len(found), folder, listing.remarks())
     return found
 
 
-def _warm_start(model: Classifier, splits: Splits, distillation: Distillation | None, *, balance: bool) -> None:
-    """A random head's first gradients would scramble the pretrained features, and a short run never recovers."""
-    rows, encode = _thinned(splits.training), FrozenFeatures(model, mixed_precision=False)
-    training = _encoded(model, encode, [splits.training[row] for row in rows])
-    validation = _encoded(model, encode, [splits.validation[row] for row in _thinned(splits.validation)])
-    model.head = fit_head(training, validation, len(model.classes), balance=balance)
-    if distillation:
-        distillation.align(training[0], rows)
+@torch.no_grad()
+def _warm_start(
+    model: Classifier, recipe: Recipe, splits: Splits, pace: Pace, augmentation: Augmentation
+) -> tuple[torch.Tensor, list[int]]:
+    """Fit the head to features as training will see them. Returns those of the training images, and their rows.
 
-
-def _thinned(examples: Sequence[Example]) -> list[int]:
-    """Evenly spaced rows, and one of any class that they miss."""
-    rows = list(range(0, len(examples), 1 + len(examples) // _WARMING_IMAGES))
-    present = {examples[row].label for row in rows}
-    return rows + list({x.label: row for row, x in enumerate(examples) if x.label not in present}.values())
-
-
-def _encoded(
-    model: Classifier,
-    encode: FrozenFeatures,
-    examples: Sequence[Example],
-    on_images: Callable[[int], None] = lambda _: None,
-) -> Labelled:
-    features = encode.of(examples, on_images)
-    if not features.isfinite().all():
-        raise UserError("The backbone gives values that are not finite. Try --no-mixed-precision, or another.")
-    return features, class_indices(examples, model.classes).to(features.device)
-
-
-def _probe(
-    model: Classifier, encode: FrozenFeatures, splits: Splits, on_images: Callable[[int], None], *, balance: bool
-) -> Best:
-    training, validation = (_encoded(model, encode, x, on_images) for x in (splits.training, splits.validation))
-    model.head = fit_head(training, validation, len(model.classes), balance=balance)
-    return Best(0, evaluate(model, splits.validation, encode), model.state_dict())
+    A random head's first gradients would scramble the pretrained features, and a short run never recovers.
+    """
+    network = in_training(deepcopy(model), recipe)
+    parts = []
+    for images, count in zip((splits.validation, splits.training), _WARMING_VIEWS, strict=True):
+        views, drawn = zip(*_draws(model, images, pace, augmentation, recipe.seed).sample(count), strict=True)
+        features = torch.cat([network.features(batch.to(model.scale.device)) for batch in views])
+        rows = torch.cat(drawn)
+        parts.append((features, class_indices(images, model.classes)[rows]))
+    model.head = fit_head(parts[1], parts[0], len(model.classes), balance=pace.balance)
+    return features, rows.tolist()

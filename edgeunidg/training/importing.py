@@ -2,21 +2,21 @@
 
 import logging
 import os
-import random
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from torch import Tensor
 
 from edgeunidg.backends.devices import choose_device
 from edgeunidg.data.classes import ClassNames
+from edgeunidg.data.labelled import TEST, LabelledImage, match_classes, sample
+from edgeunidg.data.layout import survey
+from edgeunidg.data.split import hold_out
 from edgeunidg.errors import UserError, some
 from edgeunidg.models.classifier import Classifier
 from edgeunidg.models.pretrained import from_classifier
 from edgeunidg.models.statistics import measure
-from edgeunidg.training.dataset import TEST, Example, batches, by_domain_and_class, hold_out
-from edgeunidg.training.layout import survey
+from edgeunidg.training.loader import batches
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ def import_model(
     return model.cpu()
 
 
-def _names_of_folders(numbers: tuple[str, ...], examples: Sequence[Example]) -> tuple[str, ...]:
+def _names_of_folders(numbers: tuple[str, ...], examples: Sequence[LabelledImage]) -> tuple[str, ...]:
     """For a model that came with no names. Folders named 0, 1, 2 and so on are taken at their word."""
     folders = tuple(sorted({example.label for example in examples}))
     if len(folders) == len(numbers) and None in map(ClassNames(numbers).find, folders):
@@ -64,30 +64,11 @@ def _names_of_folders(numbers: tuple[str, ...], examples: Sequence[Example]) -> 
 
 
 def add_statistics(
-    model: Classifier, examples: Sequence[Example], seed: int, encode: Callable[[Tensor], Tensor] | None = None
+    model: Classifier, examples: Sequence[LabelledImage], seed: int, encode: Callable[[Tensor], Tensor] | None = None
 ) -> None:
     """Measure the model's source statistics on a seeded sample of each class and domain."""
-    rng = random.Random(seed)
-    cells = by_domain_and_class(examples).values()
-    sample = [e for cell in cells for e in rng.sample(cell, min(len(cell), IMAGES_PER_CLASS))]
-    model.statistics = measure(model, batches(sample, model.classes, model.resize), encode)
+    chosen = sample(examples, IMAGES_PER_CLASS, seed)
+    model.statistics = measure(model, batches(chosen, model.classes, model.resize), encode)
     missing = [name for name, count in zip(model.classes, model.statistics.counts, strict=True) if not count]
     if missing:
         log.warning("%d class(es) have no images and get pooled statistics: %s.", len(missing), some(missing))
-
-
-def match_classes(
-    examples: Sequence[Example], classes: Sequence[str], aliases: Mapping[str, int] | None = None
-) -> list[Example]:
-    """The examples whose folders name a class, labelled with the model's spelling of it."""
-    names = ClassNames(classes, aliases)
-    found = {label: names.find(label) for label in dict.fromkeys(example.label for example in examples)}
-    unknown = [label for label, index in found.items() if index is None]
-    if len(unknown) == len(found):
-        raise UserError(
-            f"No class folder ({some(unknown)}) is named after a class of the model ({some(classes)}). "
-            "Rename the folders, or train a model for these classes with `edgeunidg train`."
-        )
-    if unknown:
-        log.warning("Ignoring %d folder(s) that name no class of the model: %s.", len(unknown), some(unknown))
-    return [replace(e, label=classes[index]) for e in examples if (index := found[e.label]) is not None]

@@ -2,17 +2,18 @@
 
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from edgeunidg.errors import UserError, suggest
 from edgeunidg.models.pretrained import DEFAULT_MODEL
+from edgeunidg.pictures.augment import Augmentation
 from edgeunidg.training.penalties import TRAINERS
 
 BATCH_NORM = ("training", "frozen")
 
 
 @dataclass(frozen=True)
-class Schedule:
+class Pace:
     steps: int
     lr: float
     batch_size: int
@@ -21,7 +22,7 @@ class Schedule:
     """Begin with a head that is fitted to the frozen backbone (Kumar et al., 2022)."""
 
 
-DOMAINBED = Schedule(5001, 5e-5, 32, balance=False)
+DOMAINBED_PACE = Pace(5001, 5e-5, 32, balance=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +35,8 @@ class Recipe:
     lr: float | None = None
     batch_size: int | None = None
     """From each source domain."""
-    flip: bool = True
+    flip: bool | None = None
+    """Mirror images at random. By default, unless that confuses two classes."""
     holdout: str | None = None
     group: str | None = None
     seed: int = 0
@@ -56,6 +58,8 @@ class Recipe:
     """Draw the classes evenly. By default, if they are very uneven."""
     mixed_precision: bool = True
     """fp16 on CUDA, and bf16 on a CPU that has it."""
+    augmentation: Augmentation | None = field(default=None, repr=False)
+    """Used as it is, but for `flip`. By default DomainBed's, less whatever confuses two classes."""
 
     def __post_init__(self) -> None:
         for name in ("teacher", "unlabelled"):  # as text, for the model file's provenance

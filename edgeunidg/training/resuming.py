@@ -1,8 +1,10 @@
 """The file that an interrupted training resumes from. docs/formats.md has the format."""
 
+import hashlib
 import json
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +12,11 @@ import safetensors.torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
+from edgeunidg.data.split import Splits
 from edgeunidg.errors import UserError, check_format, first_line
 from edgeunidg.files import write_whole
+from edgeunidg.models.classifier import Classifier
+from edgeunidg.training.recipe import Pace, Recipe
 
 log = logging.getLogger(__name__)
 
@@ -19,6 +24,15 @@ FORMAT_VERSION = 1
 _KEY = "edgeunidg-training"
 
 Groups = dict[str, dict[str, Tensor]]
+
+
+def progress_key(recipe: Recipe, pace: Pace, splits: Splits, model: Classifier, teacher: Classifier | None) -> str:
+    """Differs once an option or an image has changed. The format calls the pace `Schedule`, and has no open `flip`."""
+    parts = splits.training, splits.validation, splits.unlabelled
+    images = [[(x.path.name, x.label, x.path.stat().st_size) for x in part] for part in parts]
+    recipe = replace(recipe, flip=recipe.flip is not False)
+    text = ascii([recipe, pace, images, model.fingerprint(), teacher and teacher.fingerprint()])
+    return hashlib.sha256(text.replace("), Pace(", "), Schedule(", 1).encode()).hexdigest()[:10]
 
 
 def save_progress(path: Path, key: str, groups: Mapping[str, Mapping[str, Tensor]], facts: dict[str, Any]) -> None:
@@ -35,7 +49,6 @@ def save_progress(path: Path, key: str, groups: Mapping[str, Mapping[str, Tensor
 
 
 def load_progress(path: Path, key: str) -> tuple[Groups, dict[str, Any]] | None:
-    """`key` stands for the images and the recipe."""
     if not path.exists():
         return None
     try:

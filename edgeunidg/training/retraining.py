@@ -1,136 +1,182 @@
-"""Fine-tuning a model on a few examples from the field. docs/teaching.md gives the recipe."""
+"""Retraining on a site's examples, and the test that a new version must pass. docs/teaching.md has the rules."""
 
 import math
-import random
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import torch
-from torch.nn import functional as F
 
-from edgeunidg import types
-from edgeunidg.errors import UserError
+from edgeunidg.data.labelled import LabelledImage, match_classes, readable, sample
+from edgeunidg.data.layout import read_folder
+from edgeunidg.data.split import FOLDS, chains, folds
+from edgeunidg.errors import UserError, some
 from edgeunidg.models.classifier import Classifier
+from edgeunidg.models.pretrained import from_backbone
+from edgeunidg.pictures.decoding import read_image
 from edgeunidg.pictures.signature import near_copies
-from edgeunidg.teaching.examples import FOLDS, spell
-from edgeunidg.training import tuning
-from edgeunidg.training.dataset import Example, by_domain_and_class, readable
-from edgeunidg.training.importing import match_classes
-from edgeunidg.training.layout import read_folder
+from edgeunidg.training.defaults import suitable_size
+from edgeunidg.training.features import encode
+from edgeunidg.training.field import FieldTraining, Pictures
+from edgeunidg.training.forgetting import find_anchors, forgotten, set_aside
+from edgeunidg.training.scoring import Score
+from edgeunidg.types import Example, Pixels
 
-_STEPS, _MOST_STEPS = 100, 400
-_LR = 3e-4
 _SOURCE_IMAGES = 1000
-_PLENTY, _TESTED = 180, 50  # new examples
+_PLENTY, _TESTED = 180, 50  # examples that may be tested on
+_MOST_SIZE = 128
 
 
 @dataclass(frozen=True)
-class Trial:
-    """Of the examples tested, how many were right before retraining and after."""
-
+class Outcome:
+    model: Classifier | None
+    """None if it was refused. Its provenance has the `examples`' labels, and the `trial`'s left-out guesses."""
     tested: int
     before: int
     after: int
-    classes: int
-
-    @property
-    def passed(self) -> bool:
-        return self.after >= self.before and not self._guessing
-
-    @property
-    def verdict(self) -> str:
-        score = f"Of {self.tested} examples that it had not trained on, it got {self.after} right"
-        doubt = " That is little better than guessing: check the labels, or teach more." * self._guessing
-        return f"{score} with retraining, and {self.before} without.{doubt}"
-
-    @property
-    def _guessing(self) -> bool:
-        return self.after / self.tested < 0.1 + 0.9 / self.classes
+    """Of the tested examples, how many were right."""
+    detail: str
 
 
-class Retraining:
-    def __init__(
-        self,
-        model: Classifier,
-        examples: Sequence[types.Example],
-        data: Path | None,
-        device: torch.device,
-        seed: int,
-        progress: tuning.Progress,
-    ) -> None:
-        """`data` has the source images, if they are still to be had."""
-        named, classes = spell(examples, model.classes)
-        if len(usable := tuning.usable(named)) < FOLDS:
-            raise UserError(f"Only {len(usable)} of the examples can be read. Teach more.")
-        self._labels, self._trial = {id: example.label for id, example in usable.items()}, dict[str, str]()
-        self._classes, self._seed, self._device, self._progress = classes, seed, device, progress
-        self._present = deepcopy(model).placed(device).eval()
-        self._fits = FOLDS + 1
-        self._result: Classifier | None = None
-        self._field = tuning.load(list(usable.values()), classes, self._present)
-        source = data and _sample(match_classes(read_folder(data), classes), seed)
-        self._source = tuning.load(source, classes, self._present) if source else None
+def retrain(
+    start: Classifier | str,
+    examples: Sequence[Example],
+    *,
+    renamed: Mapping[str, str | None],
+    unseen: Collection[str],
+    present: Callable[[Sequence[Example], Sequence[Example]], list[str]],
+    unlabelled: Sequence[Pixels],
+    data: Path | None,
+    device: torch.device,
+    seed: int,
+    progress: Callable[[float], None],
+) -> Outcome:
+    """Fine-tune `start`, a model or a backbone's name, and test the result on the examples whose ids are `unseen`.
 
-    def cross_validate(self, unseen: Collection[str]) -> Trial:
-        """Each of these examples, which the present model has not trained on, is left out of one trial.
+    `renamed` maps classes of `start` and folders of `data` to their names now, or to None if they are deleted.
+    `present(taught, tested)` gives the present version's labels for `tested`, when it is taught only `taught`.
+    """
+    examples = _usable(examples)
+    inherited = [] if isinstance(start, str) else [renamed.get(name, name) for name in start.classes]
+    classes = list(dict.fromkeys([*filter(None, inherited), *sorted(x.label for x in examples)]))
+    if len(classes) < 2:
+        raise UserError("Retraining needs at least two classes. Teach another.")
+    if isinstance(start, str):
+        start = _backbone(start, classes, examples, seed)
+        inherited = [None] * len(classes)
+    start = deepcopy(start).placed(device).eval().requires_grad_(False)
+    mapping = torch.tensor([[float(old == new) for new in classes] for old in inherited], device=device)
 
-        Of plenty, it is enough to leave out a few, and the model of that one trial is the result.
-        """
-        (images, labels), ids = self._field, list(self._labels)
-        rows, alike = [row for row, id in enumerate(ids) if id in unseen], near_copies(list(images.cpu().numpy()))
-        random.Random(self._seed).shuffle(rows)
-        rows.sort(key=lambda row: int(labels[row]))  # so that each class is spread over the folds
-        folds = [rows[:: len(rows) // _TESTED]] if len(rows) >= _PLENTY else [rows[i::FOLDS] for i in range(FOLDS)]
-        before = after = 0
-        self._fits = 1 if len(folds) == 1 else FOLDS + 1
-        for fold, held in enumerate(filter(None, folds)):
-            kept = [row for row in range(len(labels)) if row not in held]
-            models = self._present, self._fit((images[kept], labels[kept]), fold)
-            self._result = models[1] if len(folds) == 1 else None
-            for row, old, new in zip(held, *(tuning.guesses(model, images[held]) for model in models), strict=True):
-                before, after = before + (old == self._labels[ids[row]]), after + (new == self._labels[ids[row]])
-                if not alike[row, kept].any():
-                    self._trial[ids[row]] = new
-        return Trial(max(1, sum(map(len, folds))), before, after, len(self._classes))
+    taught = _load([LabelledImage(x.path, x.label, "") for x in examples], classes, start)
+    trials = _trials(taught, [x.id in unseen for x in examples], mapping.any(0).tolist(), seed)
+    if not trials:
+        return Outcome(None, 0, 0, 0, "No new example differs enough from the others to test on. Teach varied ones.")
 
-    def finish(self) -> Classifier:
-        """With new source statistics."""
-        model = self._result or self._fit(self._field, FOLDS)
-        model.statistics = tuning.new_statistics(model, self._field, self._source)
-        model.provenance = self._present.provenance | {"examples": self._labels, "trial": self._trial}
-        return model.cpu()
+    untaught = set(range(len(classes))) - set(taught.labels)
+    site = [start.resize(picture) for picture in unlabelled] if untaught else []
+    anchors, held_site = set_aside(find_anchors(start, mapping, taught, site), untaught)
+    source, held_source = set_aside(_load(_source(data, classes, renamed, seed), classes, start), untaught)
+    if untested := untaught - {*held_site.labels, *held_source.labels}:
+        names = some(repr(classes[index]) for index in sorted(untested))
+        advice = "Teach a picture of each, or give the model's training images."
+        return Outcome(None, 0, 0, 0, f"There is no picture of {names}, to test that it is not forgotten. {advice}")
 
-    def _fit(self, field: tuning.Labelled, fold: int) -> Classifier:
-        model = self._widened(field)  # left in eval mode: BatchNorm statistics from so few images make it forget
-        progress, reference = tuning.part(self._progress, fold, self._fits), None if self._source else self._present
-        steps = min(_MOST_STEPS, max(_STEPS, len(field[1])))
-        return tuning.tune(
-            model, field, self._source, steps=steps, lr=_LR, seed=self._seed, progress=progress, reference=reference
-        )
+    training = FieldTraining(start, mapping, classes, taught + anchors, source, seed)
+    once = sum(map(len, trials)) >= _PLENTY
+    if once:
+        trials = [_few(trials)]
+    fits = 1 if once else len(trials) + 1
+    before, after, guesses = Score(), Score(), {}
+    for done, held in enumerate(trials):
+        model = training.fit(taught.without(held), anchors, _part(progress, done, fits))
+        tested = [examples[row] for row in held]
+        old = present([x for row, x in enumerate(examples) if row not in held], tested)
+        new = [classes[index] for index in model.head(encode(model, taught.only(held).images)).argmax(1).tolist()]
+        before.add([x.label for x in tested], old)
+        after.add([x.label for x in tested], new)
+        guesses |= {x.id: guess for x, guess in zip(tested, new, strict=True)}
+    if objection := _objection(before, after, len(classes)):
+        return _outcome(None, before, after, objection)
 
-    @torch.no_grad()
-    def _widened(self, field: tuning.Labelled) -> Classifier:
-        """A copy with a row for each new class, which starts by pointing at that class's examples."""
-        present, (images, labels) = self._present, field
-        model, known = deepcopy(present), len(present.classes)
-        if len(self._classes) > known:
-            weight, bias = present.head.weight, present.head.bias
-            centre = present.statistics.centre.to(self._device) if present.statistics else 0
-            features = torch.cat([present.features(part) for part in images.split(32)]) - centre
-            sums = features.new_zeros(len(self._classes), features.shape[1]).index_add(0, labels, features)
-            rows = weight.mean(0) + F.normalize(sums[known:]) * (weight - weight.mean(0)).norm(dim=1).mean() / 2
-            model.classes, model.head = self._classes, torch.nn.Linear(weight.shape[1], len(self._classes))
-            model.head.weight.data = torch.cat([weight, rows])
-            model.head.bias.data = torch.cat([bias, bias.mean().expand(len(rows))])
-        return model
+    if not once:
+        model = training.fit(taught, anchors, _part(progress, fits - 1, fits))
+    if lost := {index for held in (held_site, held_source) for index in forgotten(start, mapping, model, held)}:
+        names = some(repr(classes[index]) for index in sorted(lost))
+        return _outcome(None, before, after, f" But it forgets {names}: teach a few pictures of each.")
+    model.statistics = training.statistics(model, taught + anchors)
+    model.provenance |= {"examples": {x.id: x.label for x in examples}, "trial": guesses}
+    return _outcome(model.cpu().requires_grad_(True), before, after, "")
 
 
-def _sample(examples: Sequence[Example], seed: int) -> list[Example]:
-    """Evenly from each class and domain."""
-    rng, cells = random.Random(seed), by_domain_and_class(examples).values()
-    each = math.ceil(_SOURCE_IMAGES / len(cells))
-    if not (sample := readable([x for cell in cells for x in rng.sample(cell, min(len(cell), each))])):
-        raise UserError("None of the source images can be read. Check --data.")
-    return sample
+def _usable(examples: Sequence[Example]) -> list[Example]:
+    usable = [x for x in examples if LabelledImage(x.path, x.label, "").read() is not None]
+    if len(usable) < FOLDS:
+        raise UserError(f"Retraining needs {FOLDS} examples, and only {len(usable)} can be read. Teach more.")
+    return usable
+
+
+def _backbone(name: str, classes: Sequence[str], examples: Sequence[Example], seed: int) -> Classifier:
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed % 2**63)
+        model = from_backbone(name, classes, min(_MOST_SIZE, suitable_size([x.path for x in examples])))
+    model.provenance = {"backbone": name}
+    return model
+
+
+def _load(images: Sequence[LabelledImage], classes: Sequence[str], model: Classifier) -> Pictures:
+    return Pictures([model.resize(read_image(x.path)) for x in images], [classes.index(x.label) for x in images])
+
+
+def _source(
+    data: Path | None, classes: Sequence[str], renamed: Mapping[str, str | None], seed: int
+) -> list[LabelledImage]:
+    """Evenly from each class and domain, under the classes' names now."""
+    if data is None:
+        return []
+    found = match_classes(read_folder(data), list(dict.fromkeys([*classes, *renamed])))
+    found = [LabelledImage(x.path, name, x.domain) for x in found if (name := renamed.get(x.label, x.label)) in classes]
+    cells = len({(x.domain, x.label) for x in found})
+    if not (chosen := readable(sample(found, math.ceil(_SOURCE_IMAGES / max(1, cells)), seed))):
+        raise UserError(f"{data} has no readable image of the model's classes. Check it, or leave it out.")
+    return chosen
+
+
+def _trials(taught: Pictures, unseen: Sequence[bool], inherited: Sequence[bool], seed: int) -> list[list[int]]:
+    """The rows that each trial leaves out. Near copies of a class go together, and not at all if one has been seen."""
+    labels = taught.labels
+    groups = chains(near_copies(taught.images) & np.equal.outer(labels, labels))
+    seen = {group for group, fresh in zip(groups, unseen, strict=True) if not fresh}
+    variety = Counter(label for label, _ in set(zip(labels, groups, strict=True)))
+    # A new class cannot be tested without another picture to learn it from.
+    rows = [row for row, x in enumerate(labels) if groups[row] not in seen and (inherited[x] or variety[x] > 1)]
+    count = len(rows) // _TESTED if len(rows) >= _PLENTY else FOLDS
+    dealt = folds([labels[row] for row in rows], [groups[row] for row in rows], seed, count)
+    return [[rows[index] for index in fold] for fold in dealt if 0 < len(fold) < len(labels)]
+
+
+def _few(trials: Sequence[list[int]]) -> list[int]:
+    return min(trials, key=lambda rows: abs(len(rows) - _TESTED))
+
+
+def _part(progress: Callable[[float], None], done: int, parts: int) -> Callable[[float], None]:
+    return lambda share: progress((done + share) / parts)
+
+
+def _objection(before: Score, after: Score, classes: int) -> str:
+    if after.class_accuracy < 0.1 + 0.9 / classes:
+        return " That is little better than guessing: check the labels, or teach more."
+    if math.isclose(after.class_accuracy, before.class_accuracy):
+        return " Both are perfect, so there is nothing to gain." if after.accuracy == 1 else " That is a tie."
+    return " That is worse." if after.class_accuracy < before.class_accuracy else ""
+
+
+def _outcome(model: Classifier | None, before: Score, after: Score, objection: str) -> Outcome:
+    tested = after.total.total()
+    detail = (
+        f"On {tested} examples that it had not trained on, the mean over classes is "
+        f"{after.class_accuracy:.1%} with retraining, and {before.class_accuracy:.1%} without.{objection}"
+    )
+    return Outcome(model, tested, before.correct.total(), after.correct.total(), detail)

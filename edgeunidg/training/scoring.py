@@ -8,8 +8,9 @@ from statistics import fmean
 import torch
 from torch import Tensor
 
+from edgeunidg.data.labelled import LabelledImage
 from edgeunidg.models.classifier import Classifier
-from edgeunidg.training.dataset import Example, batches
+from edgeunidg.training.loader import batches
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,10 @@ class Score:
 
     total: Counter[str] = field(default_factory=Counter)
     correct: Counter[str] = field(default_factory=Counter)
+
+    def add(self, labels: Sequence[str], guesses: Sequence[str]) -> None:
+        self.total.update(labels)
+        self.correct.update(label for label, guess in zip(labels, guesses, strict=True) if label == guess)
 
     @property
     def accuracy(self) -> float:
@@ -30,12 +35,13 @@ class Score:
 
 
 @torch.no_grad()
-def evaluate(model: Classifier, examples: Sequence[Example], encode: Callable[[Tensor], Tensor] | None = None) -> Score:
+def evaluate(
+    model: Classifier, examples: Sequence[LabelledImage], encode: Callable[[Tensor], Tensor] | None = None
+) -> Score:
     """`encode` may stand in for the model's encoder."""
     model.eval()
     score = Score()
     for images, labels in batches(examples, model.classes, model.resize):
         guesses = model.head((encode or model.features)(images.to(model.scale.device))).argmax(1).cpu()
-        score.total.update(model.classes[index] for index in labels.tolist())
-        score.correct.update(model.classes[index] for index in labels[guesses == labels].tolist())
+        score.add([model.classes[x] for x in labels.tolist()], [model.classes[x] for x in guesses.tolist()])
     return score

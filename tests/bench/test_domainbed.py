@@ -20,6 +20,7 @@ from edgeunidg.bench.domainbed import jobs, local, sweep
 from edgeunidg.bench.domainbed.catalogue import CATALOGUE
 from edgeunidg.bench.domainbed.paper import _rows
 from edgeunidg.bench.tables import Table
+from edgeunidg.pictures.augment import DOMAINBED
 
 TRAINING = ["--backbones", "test_resnet", "--no-pretrained", "--size", 32, "--steps", 2, "--batch-size", 4]
 PACS = list(CATALOGUE[0].images)
@@ -179,6 +180,7 @@ def test_training_every_table_and_names_as_text(cli, here, tmp_path, page):
     cli("bench", "domainbed", "--data", data, *TRAINING, *options, "--targets", nasty, "--out", tmp_path / "out")
     trainings = [job for job in here if isinstance(job, jobs.Train)]
     assert [(j.recipe.holdout, j.recipe.batch_norm) for j in trainings] == [(nasty, "frozen")] * 2
+    assert {j.recipe.augmentation for j in trainings} == {DOMAINBED}
     assert len(here) == 2 * (1 + 2 + 2 + 12)  # `both`, and sigma 0.15, are unidg itself
     validation, stream = here[-1].streams(edgeunidg.load_model(here[-1].model.path))
     assert (len(validation), len(stream)) == (8, 16)

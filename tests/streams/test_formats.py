@@ -15,13 +15,13 @@ from PIL import Image
 from rig import ffmpeg
 
 import edgeunidg
+from edgeunidg.data.layout import read_folder
 from edgeunidg.errors import UnreadableImage
 from edgeunidg.pictures.decoding import read_image
 from edgeunidg.pictures.resize import Resize
 from edgeunidg.streams.sources import video as video_module
 from edgeunidg.streams.sources.opening import open_source
-from edgeunidg.training.dataset import batches
-from edgeunidg.training.layout import read_folder
+from edgeunidg.training.loader import batches
 
 RED = (200, 30, 30)
 

@@ -7,7 +7,7 @@ from helpers import write_image
 
 import edgeunidg
 from edgeunidg import UserError
-from edgeunidg.training.layout import survey
+from edgeunidg.data.layout import survey
 
 
 def build(root, paths):

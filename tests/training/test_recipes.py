@@ -11,18 +11,23 @@ import torch
 from helpers import FIXTURES, on_any_gpu, same_state, timm_folder, write_domains, write_image
 
 import edgeunidg
+from edgeunidg.data.labelled import LabelledImage
+from edgeunidg.data.layout import read_folder
+from edgeunidg.data.split import Splits
 from edgeunidg.models.classifier import Classifier
+from edgeunidg.pictures.augment import DOMAINBED, Augmentation
 from edgeunidg.pictures.resize import Resize
-from edgeunidg.training import descent, precision
-from edgeunidg.training.dataset import Example, Splits
-from edgeunidg.training.defaults import fitted_schedule, fitted_size
-from edgeunidg.training.layout import read_folder
-from edgeunidg.training.loader import training_batches
-from edgeunidg.training.recipe import Schedule
-from edgeunidg.training.resuming import load_progress
+from edgeunidg.training import descent, objectives, precision
+from edgeunidg.training.defaults import fitted_pace, fitted_size
+from edgeunidg.training.heads import fit_head
+from edgeunidg.training.loader import Draws, evened
+from edgeunidg.training.recipe import Pace
+from edgeunidg.training.resuming import load_progress, progress_key
 from edgeunidg.training.scoring import evaluate
 
-QUICK = edgeunidg.Recipe(backbone="test_resnet", pretrained=False, size=32, steps=6, batch_size=4)
+QUICK = edgeunidg.Recipe(
+    backbone="test_resnet", pretrained=False, size=32, steps=6, batch_size=4, augmentation=DOMAINBED
+)
 
 
 @pytest.fixture
@@ -46,6 +51,18 @@ def test_a_probe_learns_new_classes_and_leaves_the_backbone(cli, scene, tmp_path
     assert same_state(model.encoder.state_dict(), scene.model.encoder.state_dict())
     unseen = read_folder(sample(scene, tmp_path / "unseen", slice(25, 35), lambda name: f"digit {name}"))
     assert evaluate(model, unseen).accuracy > 0.8
+
+
+def test_a_fitted_head_is_as_sure_as_it_is_right_and_balance_finds_a_rare_class():
+    def blobs(common, rare):
+        labels = torch.tensor([0] * common + [1] * rare)
+        return 5 + torch.randn(len(labels), 8) + 0.7 * labels[:, None], labels
+
+    features, labels = blobs(1000, 1000)
+    sureness, guesses = fit_head(blobs(200, 200), blobs(200, 200), 2, balance=False)(features).softmax(1).max(1)
+    assert sureness.mean().item() == pytest.approx((guesses == labels).float().mean().item(), abs=0.04)
+    plain, even = (fit_head(blobs(400, 20), blobs(400, 20), 2, balance=x)(features[1000:]) for x in (False, True))
+    assert plain.argmax(1).float().mean() < 0.5 and even.argmax(1).float().mean() > 0.7
 
 
 def test_a_probe_and_its_distillation_encode_each_image_once(data, tmp_path, monkeypatch):
@@ -103,6 +120,15 @@ def test_format_1_of_an_interrupted_training_still_opens():
     assert facts["step"] == 3 and groups["adam.0"]["exp_avg"].tolist() == [0.5, 0.25]
 
 
+def test_the_key_of_an_interrupted_training_is_that_of_format_1(scene):
+    splits = Splits([LabelledImage(FIXTURES / "digits.safetensors", "é", "")], [], [])
+    keys = [
+        progress_key(edgeunidg.Recipe(steps=9, flip=flip), Pace(9, 5e-5, 32, False), splits, scene.model, None)
+        for flip in (None, True, False)
+    ]
+    assert keys[0] == keys[1] == "9ef3be080e" != keys[2]
+
+
 def test_a_ctrl_c_within_a_step_lets_it_finish(data, tmp_path, monkeypatch):
     whole, learn = edgeunidg.train(data, QUICK, device="cpu"), descent.Descent._learn
 
@@ -144,24 +170,25 @@ def test_probing_and_distilling_on_a_gpu(scene, data):
 
 
 def test_defaults_fit_the_data_unless_steps_are_given(scene, tmp_path):
-    def schedule(images, **given):
-        examples = [Example(Path("x"), str(i % 2), "") for i in range(images)]
-        return fitted_schedule(edgeunidg.Recipe(**given), model, Splits(examples, [], []))
+    def pace(images, **given):
+        examples = [LabelledImage(Path("x"), str(i % 2), "") for i in range(images)]
+        return fitted_pace(edgeunidg.Recipe(**given), model, Splits(examples, [], []))
 
     model = Classifier(replace(scene.model.blueprint, resize=Resize(224, 224)), "ab")
-    few, many, very_many = map(schedule, (20, 400, 100_000))
+    few, many, very_many = map(pace, (20, 400, 100_000))
     assert few.steps < many.steps < very_many.steps < 1000 and few.lr > 5e-5
-    assert schedule(20, steps=7) == Schedule(7, 5e-5, 32, False)
-    small = [Example(write_image(tmp_path / "a.png", size=(40, 40)), "a", "")]
+    assert pace(20, steps=7) == Pace(7, 5e-5, 32, False)
+    small = [LabelledImage(write_image(tmp_path / "a.png", size=(40, 40)), "a", "")]
     assert [fitted_size(edgeunidg.Recipe(**x), model, small) for x in ({}, {"steps": 7})] == [96, None]
 
 
 def test_very_uneven_classes_are_drawn_evenly_and_said(scene, tmp_path, caplog):
     path = write_image(tmp_path / "a.png")
-    examples = [Example(path, label, "") for label in ["house"] * 40 + ["dog"] * 2]
-    schedule = fitted_schedule(replace(QUICK, steps=20), scene.model, Splits(examples, [], []))
-    batches = training_batches(examples, Resize(8, 8), schedule, 0, 0, 0, torch.device("cpu"))
-    assert Counter(examples[row].label for _, rows in batches for row in rows) == {"house": 40, "dog": 40}
+    examples = [LabelledImage(path, label, "") for label in ["house"] * 40 + ["dog"] * 2]
+    assert fitted_pace(QUICK, scene.model, Splits(examples, [], [])).balance
+    labels = [x.label for x in examples]
+    draws = Draws([path] * 42, [(evened(range(42), labels), 4)], Resize(8, 8), Augmentation(), 0)
+    assert Counter(labels[row] for step in range(20) for row in draws[step][1]) == {"house": 40, "dog": 40}
     assert "'house' has 40 training images and 'dog' has 2" in caplog.text
 
 
@@ -177,7 +204,7 @@ def uneven(scene, tmp_path):
 def test_a_rare_class_gets_a_head_start_that_training_does_not_take_back(uneven, monkeypatch):
     recipe = replace(QUICK, balance=True, lr=1e-3, steps=2)
     ahead = edgeunidg.train(uneven, recipe, device="cpu").model.head
-    monkeypatch.setattr(descent, "_HEAD_START", 0)
+    monkeypatch.setattr(objectives, "_HEAD_START", 0)
     level = edgeunidg.train(uneven, recipe, device="cpu").model.head
     assert (ahead.bias - level.bias).tolist() == pytest.approx([25 / 16**0.5, 25 / 4**0.5], abs=1e-3)
     assert torch.allclose(ahead.weight, level.weight, atol=2e-4)

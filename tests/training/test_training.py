@@ -6,18 +6,22 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
-from helpers import needs_cuda, pictures, timm_folder, write_image
+from helpers import needs_cuda, timm_folder, write_image
 from hypothesis import given
 from hypothesis import strategies as st
-from torchvision.transforms import functional as vision
 
 import edgeunidg
-from edgeunidg.training import augment, descent
-from edgeunidg.training.dataset import Example, split
+from edgeunidg.data.labelled import LabelledImage
+from edgeunidg.data.split import chains, folds, split
+from edgeunidg.pictures.augment import DOMAINBED
+from edgeunidg.training import descent
 
-QUICK = edgeunidg.Recipe(backbone="test_resnet", pretrained=False, size=32, steps=4, batch_size=4)
+QUICK = edgeunidg.Recipe(
+    backbone="test_resnet", pretrained=False, size=32, steps=4, batch_size=4, augmentation=DOMAINBED
+)
 
 
 @pytest.fixture
@@ -38,7 +42,9 @@ def test_training_learns(scene):
 
 @given(st.integers(0, 1000), st.lists(st.integers(1, 6), min_size=2, max_size=30))
 def test_split_is_seeded_complete_and_keeps_clips_together(seed, clip_lengths):
-    examples = [Example(Path(f"{c}_{i}.png"), "x", "") for c, length in enumerate(clip_lengths) for i in range(length)]
+    examples = [
+        LabelledImage(Path(f"{c}_{i}.png"), "x", "") for c, length in enumerate(clip_lengths) for i in range(length)
+    ]
     training, validation = split(examples, seed, r"^\d+")
     assert (training, validation) == split(examples, seed, r"^\d+")
     assert sorted(e.path for e in training + validation) == sorted(e.path for e in examples)
@@ -47,23 +53,19 @@ def test_split_is_seeded_complete_and_keeps_clips_together(seed, clip_lengths):
     assert abs(len(there) - len(clip_lengths) / 5) < 1
 
 
-@pytest.mark.parametrize("name", ["brightness", "contrast", "saturation", "hue"])
-@given(change=st.floats(-0.3, 0.3))
-def test_colour_jitter_is_torchvision_s(name, change):
-    x = pictures(2).permute(0, 3, 1, 2).float()
-    x[0, :, 0, 0] = 90  # grey has no hue
-    expected = 255 * getattr(vision, f"adjust_{name}")(x / 255, change if name == "hue" else 1 + change)
-    ours = getattr(augment, name)(x, torch.full((2, 1, 1, 1), change)).clamp(0, 255)
-    torch.testing.assert_close(ours, expected, atol=0.05, rtol=0)
+def test_a_seed_s_split_never_changes():
+    images = [LabelledImage(Path(f"{i}.png"), "ab"[i % 2], "day") for i in range(20)]
+    assert [x.path.stem for x in split(images, 3)[1]] == ["10", "4", "5", "7"]
 
 
-@pytest.mark.parametrize("flip", [True, False])
-def test_no_flip_never_mirrors(flip):
-    images = torch.zeros(64, 4, 4, 3, dtype=torch.uint8)
-    images[:, :, 0] = 255
-    result = augment.augment(images, flip=flip)
-    mirrored = (result[:, 0, 0, 0] < result[:, 0, 3, 0]).sum()
-    assert 16 < mirrored < 48 if flip else mirrored == 0
+def test_folds_spread_each_class_and_keep_a_chain_of_copies_together():
+    alike = np.eye(12, dtype=bool)
+    for one, other in ((0, 4), (2, 5), (4, 5)):
+        alike[one, other] = alike[other, one] = True
+    dealt = folds([0] * 6 + [1] * 6, chains(alike), seed=1)
+    assert sorted(row for fold in dealt for row in fold) == list(range(12))
+    assert sorted([row for row in fold if row < 6] for fold in dealt) == [[0, 2, 4, 5], [1], [3]]
+    assert [sum(row >= 6 for row in fold) for fold in dealt] == [2, 2, 2]
 
 
 def test_the_seed_decides_the_model_and_the_workers_do_not(domains):

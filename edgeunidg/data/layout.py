@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from edgeunidg.data.folders import Listing, scan
+from edgeunidg.data.labelled import TEST, TRAIN, VALIDATION, LabelledImage
 from edgeunidg.errors import UserError, some
 from edgeunidg.streams.label_files import labels_of_files
-from edgeunidg.training.dataset import TEST, TRAIN, VALIDATION, Example
 
 log = logging.getLogger(__name__)
 
@@ -29,18 +29,18 @@ _Folders = dict[Path, tuple[str, ...]]
 
 @dataclass(frozen=True)
 class Found:
-    examples: list[Example]
+    examples: list[LabelledImage]
     summary: str
     warnings: list[str]
 
-    def report(self) -> list[Example]:
+    def report(self) -> list[LabelledImage]:
         log.info("%s", self.summary)
         for warning in self.warnings:
             log.warning("%s", warning)
         return self.examples
 
 
-def read_folder(folder: Path) -> list[Example]:
+def read_folder(folder: Path) -> list[LabelledImage]:
     """The labelled images that may be learnt from."""
     return [example for example in survey(folder).examples if example.split != TEST]
 
@@ -55,14 +55,14 @@ def survey(folder: Path, layout: str = "auto") -> Found:
     own = {names for names in parts[next(iter(parts))].values() if names}
     if len({names[0] for names in own}) < 2 and (rows := labels_of_files(_tables(listing), list(folders))):
         reading, hint = "images with a table of labels", ""
-        examples = [Example(x, rows[x], "", split) for split, part in parts.items() for x in part if x in rows]
+        examples = [LabelledImage(x, rows[x], "", split) for split, part in parts.items() for x in part if x in rows]
     elif not own:
         raise UserError(f"{folder} has no images inside class folders, and no CSV that labels them by name. {_ARRANGE}")
     else:
         layout, hint = _choose(own) if layout == "auto" else (layout, "")
         depth, reading = layout.count("/"), f"{layout}/image"
         examples = [
-            Example(path, names[depth], names[0] if depth else wrapper, split)
+            LabelledImage(path, names[depth], names[0] if depth else wrapper, split)
             for split, part in parts.items()
             for path, names in part.items()
             if len(names) > depth
@@ -168,7 +168,7 @@ def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).strip().casefold()
 
 
-def _one_spelling(examples: Sequence[Example]) -> tuple[list[Example], list[str]]:
+def _one_spelling(examples: Sequence[LabelledImage]) -> tuple[list[LabelledImage], list[str]]:
     """`train/Dog` and `valid/dog` are one class. Side by side, `A` and `a` may well be two."""
     spellings: dict[str, dict[str, set[tuple[str, str]]]] = defaultdict(lambda: defaultdict(set))
     for label, *place in dict.fromkeys((x.label, x.domain, x.split) for x in examples):
@@ -185,21 +185,21 @@ def _one_spelling(examples: Sequence[Example]) -> tuple[list[Example], list[str]
     return [replace(x, label=renamed[x.label]) if x.label in renamed else x for x in examples], warnings
 
 
-def _trained_classes(examples: Sequence[Example], listing: Listing) -> list[Example]:
+def _trained_classes(examples: Sequence[LabelledImage], listing: Listing) -> list[LabelledImage]:
     """Kaggle's `test/unknown` is no class."""
     classes = {x.label for x in examples if x.split in ("", TRAIN)}
     listing.passed_over["image(s) of no training class"] = [x.path for x in examples if x.label not in classes]
     return [x for x in examples if x.label in classes]
 
 
-def _empty_classes(listing: Listing, examples: Sequence[Example]) -> list[str]:
+def _empty_classes(listing: Listing, examples: Sequence[LabelledImage]) -> list[str]:
     classes = {_folded(x.label) for x in examples}
     homes = {x.parent for x in {example.path.parent for example in examples} if _folded(x.name) in classes}
     empty = sorted(x for x in listing.empty if x.parent in homes and _folded(x.name) not in classes)
     return [f"{folder} has no images, so {folder.name!r} is not a class." for folder in empty]
 
 
-def _counts(examples: Sequence[Example]) -> str:
+def _counts(examples: Sequence[LabelledImage]) -> str:
     def counted(title: str, names: Iterable[str]) -> str:
         counts = Counter(filter(None, names))
         return f"; {len(counts)} {title} {some((f'{x} ({n})' for x, n in counts.items()), 50)}" if counts else ""
