@@ -1,1 +1,1 @@
-"""What a few labels gain at real sites: from nothing in `bench sites`, and over a model in `bench streams --budgets`."""
+"""What a few labels gain at real sites: from nothing, and over a given model."""

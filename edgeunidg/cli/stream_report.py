@@ -64,14 +64,15 @@ def _run(summary: Summary, why: str) -> None:
 
 
 def _regions(scores: Mapping[str | None, Score]) -> None:
-    header = ["Region", "Commonest label", *["Correct", "Frozen"] * any(score.scored for score in scores.values())]
-    rows = [
-        [str(name), "".join(f"{label} ({count})" for label, count in score.labels.most_common(1))]
-        + [f"{score.accuracy(score.correct):.1%}" if score.scored else ""]
-        + [f"{score.accuracy(score.frozen_correct):.1%}" if score.compared else ""]
-        for name, score in scores.items()
-    ]
-    console.table(header, [row[: len(header)] for row in rows], text_columns=2)
+    rows, total = [], Score.total(scores.values())
+    for name, score in scores.items():
+        commonest = "".join(f"{label} ({count})" for label, count in score.labels.most_common(1))
+        correct = f"{score.accuracy(score.correct):.1%}" if score.scored else ""
+        frozen = f"{score.accuracy(score.frozen_correct):.1%}" if score.compared else ""
+        rows.append([str(name), commonest, correct, frozen])
+    width = 4 if total.compared else 3 if total.scored else 2
+    header = ["Region", "Commonest label", "Correct", "Frozen"]
+    console.table(header[:width], [row[:width] for row in rows], text_columns=2)
 
 
 def _accuracy(score: Score, unit: str) -> None:

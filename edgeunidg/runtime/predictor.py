@@ -27,9 +27,9 @@ _SOURCE = "predictor"
 
 
 class Predictor:
-    """Labels the images that it is given, adapts to them, and learns from labels. docs/library.md describes the options.
+    """Labels the images that it is given, adapts to them, and learns from labels.
 
-    Closing it saves its state. Threads may share one, and then take turns.
+    docs/library.md describes the options. Closing it saves its state. Threads may share one, and then take turns.
     """
 
     def __init__(

@@ -126,7 +126,7 @@ def fit_classifier(examples: Labelled, pool: Encoded | None, classes: int, block
         z = space(pool.features)
         chosen, guesses = _surest(z @ weights + bias)
         sizes = np.bincount(guesses, minlength=classes)
-        noise = np.concatenate([noise, _BANK_NOISE * (sizes[guesses] / max(1, sizes.mean())).clip(min=1)])
+        noise = np.concatenate([noise, _BANK_NOISE * (sizes[guesses] / max(1, sizes.mean())).clip(min=0.25)])
         weights, bias = _with_bias(np.vstack([rows, z[chosen]]), np.vstack([targets, codes[guesses]]), noise)
     return Head(space, weights, bias, examples)
 

@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass, field
 
 from edgeunidg.errors import UserError, suggest
-from edgeunidg.models.pretrained import DEFAULT_MODEL
+from edgeunidg.models.backbones import DEFAULT_MODEL
 from edgeunidg.pictures.augment import Augmentation
 from edgeunidg.training.penalties import TRAINERS
 
