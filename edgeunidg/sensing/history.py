@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edgeunidg.adaptation.smoothing import Smoother, softmax
-from edgeunidg.pictures.signature import VISIBLE, Signature, has_changed, is_blank, same_as
+from edgeunidg.pictures.signature import VISIBLE, Signature, coarse, has_changed, same_as
 from edgeunidg.sensing.familiarity import Familiarity
 from edgeunidg.sensing.statuses import StatusChanges
 from edgeunidg.types import Floats, Pixels
@@ -52,8 +52,8 @@ class History:
         """A label is `unsure` below the `least` confidence."""
         self.adapted, self.frozen = Probabilities(smooth=smooth), Probabilities(smooth=smooth)
         self.least, self.familiarity, self.changes = least or _CONFIDENT, Familiarity(), StatusChanges(unsure=least > 0)
-        self._changed: Signature | None = None
-        self._previous: Signature | None = None
+        self._changed: Floats | None = None
+        self._previous: Floats | None = None
         self._motion, self._seen = 0.0, 0
         self._shown: tuple[Pixels, Signature] | None = None
         self._repeats = 0
@@ -62,21 +62,21 @@ class History:
         """The picture before, if this one differs from it only by noise. That spares the encoders."""
         if self._shown and self._repeats < _MOST_REPEATS:
             before = self._shown[1]
-            if not has_changed(before, signature) and len(same_as(signature, before[None])):
+            if len(same_as(signature, before[None])) and not has_changed(coarse(before), coarse(signature)):
                 self._repeats += 1
                 return self._shown
         self._shown, self._repeats = (image.copy(), signature.copy()), 0  # a caller may use its array again
         return image, signature
 
     def look(self, signature: Signature) -> Look:
-        cut = False
+        cells, cut = coarse(signature), False
         if self._previous is not None:
             self._seen += 1
-            motion = float(abs(signature - self._previous).mean())
+            motion = float(abs(cells - self._previous).mean())
             cut = self._seen > _SETTLING and motion > max(_CUT * self._motion, 2 * VISIBLE)
             self._motion += max(0.01, 1 / self._seen) * (motion - self._motion)
-        changed = self._changed is None or bool(has_changed(self._changed, signature))
+        changed = self._changed is None or bool(has_changed(self._changed, cells))
         if changed:
-            self._changed = signature
-        self._previous = signature
-        return Look(is_blank(signature), cut, changed)
+            self._changed = cells
+        self._previous = cells
+        return Look(bool(cells.std(0).max() <= VISIBLE), cut, changed)

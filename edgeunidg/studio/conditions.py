@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edgeunidg.pictures.signature import signature
+from edgeunidg.pictures.signature import coarse, signature
 from edgeunidg.teaching.classes import spelt
 from edgeunidg.types import Example, Prediction
 
@@ -22,7 +22,7 @@ class Conditions:
         self._overruled: deque[bool] = deque(maxlen=_COMPARED)
 
     def note(self, prediction: Prediction) -> None:
-        small = signature(prediction.frame.image)
+        small = coarse(signature(prediction.frame.image))
         brightness = small.mean() + 5  # the others are shares of it, so that dusk is not also called haze
         measures = brightness, small.mean(1).std() / brightness + 0.03, np.ptp(small, axis=1).mean() / brightness + 0.05
         self._lately.append(measures)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from edgeunidg.pictures.signature import SIDE, VISIBLE, Signature, same_as
+from edgeunidg.pictures.signature import COARSE, VISIBLE, Signature, coarse, same_as
 from edgeunidg.teaching import ridge
 from edgeunidg.types import Floats
 
@@ -116,11 +116,14 @@ def fit_classifier(examples: Labelled, pool: Encoded | None, classes: int, block
     counts = np.bincount(labels, minlength=classes)
     balance = (counts[labels] / counts.mean()).astype(np.float32)  # so that each class counts the same
     space = Space(blocks, (1 / balance / len(labels)) @ features)
-    rows = space(np.vstack([features, *views]) if views.size else features)
-    noise = balance * _discounts(examples)
-    noise = np.concatenate([_NOISE * noise, _VIEW_NOISE * noise.repeat(views.shape[1])])
+    rows, discounts = space(features), balance * _discounts(examples)
     codes = np.eye(classes, dtype=np.float32) - 1 / classes
-    targets = codes[np.concatenate([labels, labels.repeat(views.shape[1])])]
+    targets, noise = codes[labels], _NOISE * discounts
+    if views.size:
+        z, owners = space(np.vstack([*views])), np.arange(len(labels)).repeat(views.shape[1])
+        kept = _keep_their_class(z, rows, labels[owners], labels)
+        rows, targets = np.vstack([rows, z[kept]]), np.vstack([targets, targets[owners[kept]]])
+        noise = np.concatenate([noise, _VIEW_NOISE * discounts[owners[kept]]])
     weights, bias = _with_bias(rows, targets, noise)
     if pool is not None and len(rows) + len(pool.features) <= EXACT_ROWS:
         z = space(pool.features)
@@ -150,6 +153,11 @@ def fit_correction(examples: Labelled, pool: Encoded | None, centre: Floats | fl
         rows, errors = np.vstack([rows, z[far]]), np.vstack([errors, np.zeros_like(anchors)])
         noise = np.concatenate([noise, _ANCHOR_NOISE * _distrust(examples)[anchors.argmax(1)]])
     return Head(space, _solve(rows, errors, noise), None, examples)
+
+
+def _keep_their_class(views: Floats, examples: Floats, owners: Labels, labels: Labels) -> NDArray[np.bool_]:
+    """A view that is most like an example of another class has lost what tells the two apart, such as its colour."""
+    return labels[(views @ examples.T).argmax(1)] == owners
 
 
 def _discounts(examples: Labelled) -> Floats:
@@ -199,9 +207,9 @@ def _solve(rows: Floats, targets: Floats, noise: Floats) -> Floats:
 
 
 def _patterns(signatures: Signature) -> Floats:
-    grey = signatures.sum(2, dtype=np.float32)
+    grey = coarse(signatures) @ np.ones(3, np.float32)
     grey -= grey.mean(1, keepdims=True)
-    return grey / _lengths(grey).clip(min=3 * VISIBLE * SIDE)  # a blank picture has none
+    return grey / _lengths(grey).clip(min=3 * VISIBLE * COARSE)  # a blank picture has none
 
 
 def _lengths(rows: Floats) -> Floats:

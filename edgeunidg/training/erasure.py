@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from edgeunidg.data.split import folds
 from edgeunidg.models.classifier import Classifier
 from edgeunidg.pictures.augment import Augmentation
-from edgeunidg.pictures.resize import thumbnail
+from edgeunidg.pictures.signature import coarse, signature
 from edgeunidg.teaching import ridge
 from edgeunidg.training.features import encode
 from edgeunidg.types import Floats, Pixels
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 _PICTURES, _FEWEST, _MOST = 240, 8, 30  # in all, and of one class
 _VIEWS, _MOST_VIEWS = 480, 6  # of each kind in all, and of one picture
-_SIDE, _LEVELS = 16, 6  # of the thumbnail, and of each channel in the histogram
+_LEVELS = 6  # of each channel in the histogram
 _NOISE = 0.3
 _SLACK = 0.7  # pictures of a pair, times the logarithm of the number of classes: among many pairs, some are unlucky
 
@@ -75,7 +75,7 @@ def harmless(
 def _describe(model: Classifier, pictures: Sequence[Pixels]) -> list[Floats]:
     """An encoder may have learnt to ignore place, handedness or colour, so two plainer descriptions stand by it."""
     features = np.nan_to_num(encode(model, pictures).cpu().numpy())
-    thumbnails = np.stack([thumbnail(picture, _SIDE).ravel() for picture in pictures])
+    thumbnails = np.stack([coarse(signature(picture)).ravel() for picture in pictures])
     bins = ((picture // (256 // _LEVELS + 1)) @ _LEVELS ** np.arange(3) for picture in pictures)
     histograms = np.log1p([np.bincount(x.ravel(), minlength=_LEVELS**3) for x in bins])
     return [x.astype(np.float32) for x in (features, thumbnails, histograms)]

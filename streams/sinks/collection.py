@@ -12,8 +12,8 @@ from edgeunidg.data.folders import find_images
 from edgeunidg.errors import UnreadableImage
 from edgeunidg.files import write_whole
 from edgeunidg.pictures.decoding import read_image
-from edgeunidg.pictures.signature import Signature, differences, signature
-from edgeunidg.types import Pixels
+from edgeunidg.pictures.signature import coarse, differences, signature
+from edgeunidg.types import Floats, Pixels
 
 _FEWEST, _EVERY_S = 10, 1.0  # a still scene must give enough to train on
 
@@ -24,15 +24,15 @@ class Collection:
     def __init__(self, folder: Path, difference: float) -> None:
         self._folder, self._difference = folder, difference
         self._run = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}"
-        self._seen: list[Signature] = []
+        self._seen: list[Floats] = []
         self.saved = 0
         self._saved_at: float | None = None
         for path in find_images(folder) if folder.is_dir() else ():
             with suppress(UnreadableImage):
-                self._seen.append(signature(read_image(path)))
+                self._seen.append(coarse(signature(read_image(path))))
 
     def offer(self, image: Pixels, time: float) -> None:
-        small, self._saved_at = signature(image), time if self._saved_at is None else self._saved_at
+        small, self._saved_at = coarse(signature(image)), time if self._saved_at is None else self._saved_at
         wanted = len(self._seen) < _FEWEST and time - self._saved_at >= _EVERY_S
         if not wanted and (differences(small, self._seen) < self._difference).any():
             return

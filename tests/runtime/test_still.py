@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import edgeunidg
 from edgeunidg.backends.repeats import SkipRepeats
+from edgeunidg.pictures.signature import signature
 from edgeunidg.sensing.history import History
 
 SCENE = pictures(1, 224)[0].numpy() // 2 + 50
@@ -36,7 +37,7 @@ def test_skipping_repeats_changes_no_feature(batches):
 
 def test_noise_is_held_for_seven_frames_at_most():
     history, frames = History(smooth=False), noisy(SCENE, 20)
-    shown = [history.steady(frame) for frame in frames]
+    shown = [history.steady(frame, signature(frame))[0] for frame in frames]
     assert all(np.array_equal(image, frames[index // 8 * 8]) for index, image in enumerate(shown))
 
 
@@ -44,8 +45,8 @@ def test_noise_is_held_for_seven_frames_at_most():
 def test_a_small_thing_anywhere_is_a_change(top, left):
     history, (before, after) = History(smooth=False), noisy(SCENE, 2)
     after[top : top + 6, left : left + 6] += 50
-    history.steady(before)
-    assert history.steady(after) is after
+    history.steady(before, signature(before))
+    assert history.steady(after, signature(after))[0] is after
 
 
 def test_it_can_be_turned_off(scene):

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from edgeunidg.adaptation.live.ring import HEADROOM, push
 from edgeunidg.adaptation.stateful import Stateful
-from edgeunidg.pictures.signature import SIDE, VISIBLE, has_changed
+from edgeunidg.pictures.signature import COARSE, VISIBLE, has_changed
 
 _RECENT = 32
 _SIMILAR = 0.9
@@ -26,7 +26,7 @@ class Novelty(Stateful):
         """At most `headroom` frames may come between two calls of `forget`."""
         super().__init__()
         filled = partial(self._filled, value=0, device=centre.device, persistent=False)
-        rows, size = _RECENT + headroom, 3 * SIDE**2
+        rows, size = _RECENT + headroom, 3 * COARSE**2
         self._centre, self._patience, self._slots = centre, patience, torch.arange(rows, device=centre.device)
         self._recent, self._patterns = filled("recent", (rows, len(centre))), filled("patterns", (rows, size))
         self._cursor, self._mark, self._waited = (
@@ -40,7 +40,7 @@ class Novelty(Stateful):
 
     def admit(self, images: Tensor, frozen: Tensor, allowed: Tensor) -> tuple[Tensor, Tensor]:
         """Which of these consecutive frames to learn from, and which are new, given their frozen features."""
-        small = F.adaptive_avg_pool2d(images.permute(0, 3, 1, 2).float(), SIDE).flatten(2)
+        small = F.adaptive_avg_pool2d(images.permute(0, 3, 1, 2).float(), COARSE).flatten(2)
         visible = small.std(2).amax(1) > VISIBLE
         pattern = F.normalize((small - small.mean(2, keepdim=True)).flatten(1))
         small = small.flatten(1)
