@@ -9,12 +9,13 @@ from contextlib import closing, nullcontext
 import pytest
 import rig
 import torch
-from helpers import ROOT, make_scene, read_video
+from helpers import ROOT, make_scene, read_video, timm_folder
 from hypothesis import settings
 from playwright.sync_api import sync_playwright
 from pretend_gpu import pretend_gpu
 
 import edgeunidg
+from edgeunidg.backends.general import GeneralEncoder
 from edgeunidg.cli.app import main
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # the tests are already side by side, and their models are tiny
@@ -78,6 +79,24 @@ def exported(scene, tmp_path_factory):
     """The scene's model, as `export` writes it."""
     edgeunidg.export(scene.model, folder := tmp_path_factory.mktemp("exported"))
     return folder
+
+
+@pytest.fixture(scope="session")
+def backbone(tmp_path_factory):
+    """A tiny one with random weights, for classes without a model."""
+    torch.manual_seed(0)
+    timm_folder(folder := tmp_path_factory.mktemp("backbone"))
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def hub(private_cache):
+    try:
+        GeneralEncoder(None)
+    except edgeunidg.UserError as error:
+        if not str(error).startswith("Cannot fetch"):
+            raise
+        pytest.skip("the hub's MobileNetV3 cannot be fetched")
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import timm
 import torch
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFilter
 from safetensors.torch import save_file
 
 import edgeunidg
@@ -56,6 +56,14 @@ def pictures(count, size=32, seed=0):
     """Distinct patches of colour, as a uint8 batch."""
     patches = torch.rand(count, 3, 4, 4, generator=torch.Generator().manual_seed(seed))
     return (255 * torch.nn.functional.interpolate(patches, size)).permute(0, 2, 3, 1).to(torch.uint8).contiguous()
+
+
+def lamp(rng, colour=(250, 250, 200), light=(0.7, 1.05), left=9, wobble=2):
+    picture = Image.new("RGB", (32, 32), (110, 110, 105))
+    x, y = rng.integers(-wobble, wobble + 1, 2) + np.array([left, 9])
+    ImageDraw.Draw(picture).ellipse((x, y, x + 14, y + 14), colour)
+    pixels = np.asarray(picture.filter(ImageFilter.GaussianBlur(1))) * rng.uniform(*light)
+    return (pixels + rng.normal(0, 3, pixels.shape)).clip(0, 255).astype(np.uint8)
 
 
 def tiny_model(backbone="test_resnet", classes=4, statistics=True):

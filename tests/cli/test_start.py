@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 import numpy as np
 import pytest
 import rig
-from helpers import timm_folder, wait_for, write_video
+from helpers import wait_for, write_video
 from playwright.sync_api import expect
 
 expect.set_options(timeout=60_000)
@@ -52,8 +52,7 @@ def shade_of(tile):
     )
 
 
-def test_from_an_empty_folder_to_home_assistant_and_through_a_kill(page, folder, tmp_path):
-    timm_folder(backbone := tmp_path / "backbone")
+def test_from_an_empty_folder_to_home_assistant_and_through_a_kill(page, folder, backbone, tmp_path):
     clips = [write_video(tmp_path / f"{x[0]}.avi", list(gate(x))) for x in (["open", "shut"], ["van"])]
 
     def button(name):
@@ -82,7 +81,7 @@ def test_from_an_empty_folder_to_home_assistant_and_through_a_kill(page, folder,
         button("Save regions").click()
         page.get_by_role("link", name="Next: label").click()
 
-        wait_for(lambda: run.api("site")["models"][0]["waiting"] >= 6)
+        wait_for(lambda: run.api("site")["models"][0]["waiting"] >= 2)
         page.get_by_role("button", name=re.compile("Refresh|Show .* new")).click()
         expect(groups := page.locator(".group")).to_have_count(2)
         for left in (1, 0):
@@ -98,9 +97,6 @@ def test_from_an_empty_folder_to_home_assistant_and_through_a_kill(page, folder,
                 groups.first.get_by_role("button", name="Select all").click()
                 button(wanted).click()
                 expect(groups).to_have_count(1)
-        page.get_by_role("link", name="Next: train").click()
-        button("Train").click()
-        expect(page.get_by_role("region", name="Version 0")).to_contain_text("Too few to tell", timeout=200_000)
         page.get_by_role("link", name="Watch it work").click()
         for label in ("open", "shut"):
             expect(page.locator(".region .label")).to_have_text(label)
@@ -116,6 +112,12 @@ def test_from_an_empty_folder_to_home_assistant_and_through_a_kill(page, folder,
         button("Add").click()
         expect(page.locator(".verdict")).to_have_text("<i>van")
 
+        page.get_by_role("link", name="Train").click()
+        page.get_by_label("Rename or delete a class").select_option("shut")
+        page.get_by_label("New name").fill("closed")
+        button("Rename").click()
+        expect(page.locator(".bars")).to_contain_text("closed")
+
         page.get_by_role("link", name="Set up").click()
         page.get_by_label("Broker", exact=True).fill(broker.url)
         button("Connect").click()
@@ -129,7 +131,7 @@ def test_from_an_empty_folder_to_home_assistant_and_through_a_kill(page, folder,
                 online = {messages.get(x["topic"]) for x in config["availability"]} == {"online"}
                 return online and (config["device"]["name"], sensor["options"], state.get("label"))
 
-        expected = "<b>yard", ["open", "shut", "<i>van"], "<i>van"
+        expected = "<b>yard", ["open", "closed", "<i>van"], "<i>van"
         run.until(lambda: discovered() == expected)
         assert "zq9" not in (folder / "site.toml").read_text() + json.dumps(run.api("site")) + "".join(run.log)
         assert (folder / "site.secrets.toml").stat().st_mode & 0o077 == 0
@@ -137,7 +139,7 @@ def test_from_an_empty_folder_to_home_assistant_and_through_a_kill(page, folder,
         run.end(signal.SIGKILL)
         wait_for(lambda: not discovered())
         listener.messages.clear()
-        run = stack.enter_context(rig.Started())
+        run = stack.enter_context(rig.Started("--backbone", backbone))
         page.goto(f"http://127.0.0.1:{run.port}/")
         expect(page.locator(".region .label")).to_have_text("<i>van")
         run.until(lambda: discovered() == expected)

@@ -1,4 +1,4 @@
-"""What users stored with the release at 5d0099f opens whole, and gives the labels that it gave there."""
+"""What users stored with the releases at 5d0099f and 1cb9496 opens whole, and gives the labels that it gave there."""
 
 import json
 import shutil
@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
+from helpers import labelled
 from PIL import Image
 from safetensors.numpy import load_file
 
@@ -88,6 +89,26 @@ def test_the_state_of_a_later_method(images, model, tmp_path, method):
     frozen = edgeunidg.stream(images, model, freeze=True, smooth=False, **options)
     check(list(frozen), json.loads((stored / "expected.json").read_text())[method])
     list(edgeunidg.stream(images, model, **options))
-    saves = sorted(options["state"].iterdir())
+    saves = sorted(options["state"].glob("state-*"))
     old, new = ({k: (x.shape, x.dtype) for k, x in load_file(path).items()} for path in saves)
     assert new == old
+
+
+def test_a_site_that_the_page_made(cli, images, backbone, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(V1.with_name("site-v1"), tmp_path / "site"))
+    Path("models/yard").mkdir(parents=True)
+    shutil.copy(V1 / "model.safetensors", "models/yard/digit.safetensors")
+    Path("site.toml").write_text(Path("site.toml").read_text().replace("rtsp://admin@127.0.0.1:9/live", str(images)))
+    stored = {path: path.read_bytes() for path in Path().glob("state/**/examples/*/*")}
+    output = cli("stream", "--config", "site.toml", "--backbone", backbone, "--no-smooth", "--out", "-")
+    labels = {(x["region"], x["frame"]): x["label"] for x in labelled(output.out)}
+    assert "Resuming from" in output.err and "15 examples, and version 1" in output.err
+    assert (labels["gate", 0], labels["gate", 100]) == ("open", "shut")
+    assert stored == {path: path.read_bytes() for path in Path().glob("state/**/examples/*/*")}
+
+    expected = json.loads(Path("expected.json").read_text())
+    assert [labels["digit", row] for row in range(0, 60, 5)] == [x["label"] for x in expected["digit"]]
+    state = shutil.copytree(V1.with_name("site-v1") / "state/cameras/yard/gate", tmp_path / "gate")
+    with edgeunidg.Predictor(classes=["open", "shut"], backbone=backbone, state=state, ask=True) as predictor:
+        assert [{"id": x.id, "label": x.label, **vars(x.origin)} for x in predictor.examples()] == expected["gate"]
+        assert sorted(question.origin.time for question in predictor.questions()) == [40, 70]

@@ -33,10 +33,12 @@ COMMANDS = {
         --mqtt --mqtt-topic --mqtt-password --config --skip-still --no-skip-still
         --ask --no-ask --remote-teaching --no-remote-teaching --examples-room=500.0 --retrain-after --retrain-data
         --mqtt-discovery --no-mqtt-discovery --mqtt-discovery-prefix=homeassistant --teacher --teacher-budget=0.1
-        --follow --wait-for-camera""",
+        --follow --wait-for-camera --classes --backbone""",
     "start": "--config=site.toml --backbone --serve --token --mqtt",
     "teach": "--label --state --who --examples-room=500.0",
     "withdraw": "--state",
+    **dict.fromkeys(("class add", "class rename", "class delete"), "--state"),
+    "bench sites": "--regions --draws=3 --frigate --cost --backbone --out=runs/sites --seed=0",
     "retrain": "--model --state --data --device=auto --seed=0",
     "state revert": "DIR --to",
     "export": "--model --out --state",
@@ -132,6 +134,7 @@ def test_a_predictor_s_keywords_and_attributes(scene):
     with edgeunidg.Predictor(model=scene.model_file, **expected) as predictor:
         assert has(predictor, "classes device reference close version")
         assert has(predictor, "teach withdraw examples questions accuracy retrain revert")
+        assert has(predictor, "add_class rename_class delete_class")
         image = scene.model.blank(1)[0].numpy()
         assert predictor.predict(image=image).label == predictor.predict_batch(images=[image])[0].label
 

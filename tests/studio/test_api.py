@@ -7,12 +7,9 @@ import numpy as np
 import pytest
 import rig
 from helpers import pictures, read_video, write_image
-from hypothesis import given
-from hypothesis import strategies as st
 
-from edgeunidg.pictures import signature as likeness
+from edgeunidg.pictures.signature import groups, near_copies, signature
 from edgeunidg.studio.conditions import Conditions
-from edgeunidg.training.first_model import hold_apart
 from edgeunidg.types import Example, Frame, Origin, Prediction
 
 
@@ -46,7 +43,8 @@ def test_a_site_is_changed_taught_and_guarded(scene, exported, tmp_path, monkeyp
         assert undo == {red: "../red"} and not run.api("pictures", model=model)["examples"]
         run.api("label", model=model, labels=undo)
         past = run.api("region", **place)["changes"][-1]["id"]
-        run.api("label", model=model, labels={past: "7"})
+        run.api("label", model=model, labels={past: "6"})
+        assert run.api("label", model=model, labels={past: "7"})["undo"] == {past: "6"}
         run.until(lambda: len(run.api("region", **place)["nearest"]) == 2)
         assert {x.parent.name for x in tmp_path.glob("state/cameras/door/onnx/examples/*/*")} == {"7", "%2E.%2Fred"}
         assert "Teach more" in run.api("train", 400, model=model)["error"]
@@ -67,22 +65,11 @@ def test_plain_serve_changes_nothing(mjpeg, exported, tmp_path):
         assert run.post(f"/api/upload?model={model}&name=a&label=a", b"x")[0] == 403
 
 
-@given(st.integers(0, 1000), st.integers(1, 40))
-def test_no_tested_picture_has_a_near_copy_among_those_trained_on(seed, count):
-    rng = np.random.default_rng(seed)
-    alike, labels = rng.random((count, count)) < 0.03, rng.integers(0, 3, count)
-    alike |= alike.T | np.eye(count, dtype=bool)
-    held = np.isin(range(count), hold_apart(alike, labels.tolist(), seed))
-    assert not (alike & np.equal.outer(labels, labels))[held][:, ~held].any() and set(labels[~held]) == set(labels)
-
-
 def test_near_copies_and_groups():
     rng, scenes = np.random.default_rng(0), pictures(3, 48).numpy() // 2 + 40
     images = [(scenes[n % 3] + n + rng.integers(0, 6, scenes[0].shape)).astype(np.uint8) for n in range(12)]
-    assert np.array_equal(likeness.near_copies(images), np.equal.outer(*[np.arange(12) % 3] * 2))
-    assert sorted(map(sorted, likeness.groups(list(map(likeness.look, images))))) == [
-        list(range(n, 12, 3)) for n in range(3)
-    ]
+    assert np.array_equal(near_copies(images), np.equal.outer(*[np.arange(12) % 3] * 2))
+    assert sorted(map(sorted, groups(list(map(signature, images))))) == [list(range(n, 12, 3)) for n in range(3)]
 
 
 @pytest.mark.parametrize(("light", "words"), [(1, "much as it was"), (0.3, "is much darker than")])

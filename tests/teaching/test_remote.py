@@ -73,8 +73,10 @@ def test_a_site_is_taught_over_http_and_mqtt(covered, exported, tmp_path):
                 assert 'edgeunidg_audits{camera="camera"} 1.0' in run.get("/metrics")[1].decode()
                 listener.publish("a/withdraw", reply["id"])
                 run.until(lambda: len(json.loads(run.get("/examples")[1])["examples"]) == 2)
-                assert post(run, "/retrain", {}) == (200, {"started": True})
-                assert "Teach more" in run.said("retraining failed")
+                assert "Teach more" in post(run, "/retrain", {})[1]["error"]
+                assert post(run, "/rename-class", {"label": 5, "to": "five"})[1]["classes"][5] == "five"
+                listener.publish("a/camera/all/add-class", "belt")
+                assert run.until(lambda: replies("all")[1:])[0]["classes"][-1] == "belt"
     assert len(list(tmp_path.glob("state/cameras/camera/*/examples/*/*.png"))) == 2  # after a kill
 
 

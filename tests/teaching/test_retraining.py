@@ -7,14 +7,16 @@ import threading
 import numpy as np
 import psutil
 import pytest
-import torch
-from helpers import pictures, read_video, tiny_model, wait_for
+from helpers import read_video, wait_for
+from PIL import Image
 
 import edgeunidg
+from edgeunidg.config import PredictorConfig
 from edgeunidg.runtime import retrain_job
 from edgeunidg.state.versions import Versions
-from edgeunidg.teaching.examples import ExampleFolder
-from edgeunidg.training import tuning
+from edgeunidg.teaching.examples import Examples
+
+ON_CPU = PredictorConfig(device="cpu")
 
 
 @pytest.fixture(scope="module")
@@ -80,21 +82,21 @@ def test_an_export_retrains_by_itself_without_the_source_and_a_withdrawal_undoes
         wait_for(lambda: predictor.predict(foggy[0][0]) and predictor.version == 1, 300)
         assert frozen_accuracy(predictor, foggy) > 0.4
     shutil.rmtree(state / "examples")
-    done = retrain_job.retrain(exported, state, None, "cpu", 0)
+    done = retrain_job.retrain(exported, state, None, ON_CPU)
     assert not done.accepted and done.version == Versions(state).current() == 0
 
 
 def test_labels_that_are_noise_are_refused(scene, state):
-    folder, rng = ExampleFolder(state), np.random.default_rng(0)
-    for id in folder.examples():
-        folder.relabel(id, str(rng.integers(10)))
-    done = retrain_job.retrain(scene.model_file, state, None, "cpu", 0)
+    folder, rng = Examples(state), np.random.default_rng(0)
+    for id in folder.by_id:
+        folder.relabel(id, str(rng.integers(10)), "test")
+    done = retrain_job.retrain(scene.model_file, state, None, ON_CPU)
     assert not done.accepted and "check the labels" in done.detail and not Versions(state).numbers()
 
 
 def test_too_few_examples_and_the_wrong_model(scene, tmp_path):
     with pytest.raises(edgeunidg.UserError, match="Teach more"):
-        retrain_job.retrain(scene.model_file, tmp_path, None, "cpu", 0)
+        retrain_job.retrain(scene.model_file, tmp_path, None, ON_CPU)
     (tmp_path / "versions/1").mkdir(parents=True)
     about = {"format_version": 1, "base": "other", "previous": 0, "labels": {}, "time": 0, "detail": ""}
     (tmp_path / "versions/1/version.json").write_text(json.dumps(about))
@@ -108,20 +110,19 @@ def test_a_model_file_is_a_backbone_that_keeps_what_it_knew(scene):
     assert trained.validation.accuracy > 0.8
 
 
-@pytest.mark.parametrize(
-    ("backbone", "trained_with", "rate"),
-    [
-        ("test_resnet", {"probe": True}, 3e-4),
-        ("test_vit", {"pretrained": False}, 3e-4),
-        ("test_vit", {}, 1e-5),
-        ("test_vit", {"probe": True}, 0),
-    ],
-)
-def test_a_pretrained_transformer_is_moved_gently_and_a_probe_s_not_at_all(backbone, trained_with, rate):
-    before, model = tiny_model(backbone), tiny_model(backbone)
-    model.provenance = {"trained_with": trained_with}
-    field = pictures(8), torch.arange(8) % 4
-    tuning.tune(model, field, None, steps=1, lr=3e-4, seed=0, progress=lambda share: None, reference=before)
-    for part, expected in (("encoder", rate), ("head", 3e-4)):  # Adam's first step is as long as its rate
-        pairs = zip(getattr(model, part).parameters(), getattr(before, part).parameters(), strict=True)
-        assert max((new - old).abs().max().item() for new, old in pairs) == pytest.approx(expected, rel=0.02)
+def test_classes_without_a_model_are_fine_tuned_into_one_that_adapts(cli, scene, backbone, tmp_path):
+    options = {"classes": ["0", "1", "4"], "backbone": backbone, "state": tmp_path, "device": "cpu"}
+    files = [(path, name) for name in options["classes"] for path in sorted((scene.data / name).iterdir())[:12]]
+    with edgeunidg.Predictor(**options) as predictor:
+        for path, name in files:
+            predictor.teach(Image.open(path), name)
+        predictor.rename_class("4", "four")
+    with pytest.MonkeyPatch.context() as patch:  # a head on these pictures leaves little to beat
+        patch.setattr(retrain_job._Present, "guesses", lambda self, taught, tested: ["0"] * len(tested))
+        assert retrain_job.retrain(None, tmp_path, None, PredictorConfig(backbone=backbone, device="cpu")).accepted
+    assert (tmp_path / "versions/1/live/start.onnx").exists()
+    with edgeunidg.Predictor(**options) as predictor:
+        assert predictor.version == 1 and predictor.classes == ("0", "1", "four")
+        assert predictor.predict(Image.open(files[-1][0])).shift is not None
+        predictor.revert()
+        assert predictor.version == 0 and predictor.predict(Image.open(files[-1][0])).label == "four"

@@ -1,4 +1,4 @@
-"""Examples, the memory and the questions, through `Predictor`."""
+"""Examples and the questions, through `Predictor`."""
 
 import json
 import shutil
@@ -12,12 +12,11 @@ from PIL import Image
 from scipy.stats import binomtest
 
 import edgeunidg
+from edgeunidg.data.layout import read_folder
 from edgeunidg.teaching.audits import accuracy
-from edgeunidg.teaching.examples import ExampleFolder
-from edgeunidg.teaching.memory import Memory, directions
+from edgeunidg.teaching.examples import Examples
 from edgeunidg.teaching.pictures import Picture
-from edgeunidg.teaching.question_folder import QuestionFolder
-from edgeunidg.training.layout import read_folder
+from edgeunidg.teaching.question_folder import read_questions
 
 
 def test_a_label_counts_from_the_next_frame_and_can_be_changed_and_withdrawn(model, frames):
@@ -63,11 +62,11 @@ def test_without_a_state_nothing_is_left_behind(scene, frames):
 
 @given(st.text(min_size=1, max_size=20).map(str.strip).filter(lambda text: text and text.isprintable()))
 def test_any_label_is_one_folder_and_comes_back_as_it_was(tmp_path_factory, label):
-    folder = ExampleFolder(tmp_path_factory.mktemp("state"))
     for seed, text in enumerate([label, f"../{label}", f".{label}%41", "__MACOSX"]):
         picture = Picture(pictures(1, 4, seed)[0].numpy(), edgeunidg.Origin(0))
+        folder = Examples(state := tmp_path_factory.mktemp("state"))
         assert folder.add(picture, text, "test").path.parent.parent == folder.path
-        assert folder.examples()[picture.id].label == text
+        assert Examples(state).by_id[picture.id].label == text
 
 
 @pytest.mark.parametrize("label", ["", "  ", "a\nb", "x" * 300, None, True, 1.5, ["a"]])
@@ -139,23 +138,13 @@ def test_the_interval_is_wilson_s(count, share):
     assert (found.low, found.high) == pytest.approx(expected.proportion_ci(method="wilson"), abs=1e-4)
 
 
-@given(st.integers(0, 1000), st.integers(1, 40))
-def test_the_memory_gives_probabilities_and_each_example_its_label(seed, count):
-    rng = np.random.default_rng(seed)
-    z, labels = directions(rng.normal(size=(count + 5, 16)).astype(np.float32)), rng.integers(0, 4, count)
-    then, now = rng.dirichlet([0.1] * 3, (2, count + 5)).astype(np.float32)
-    corrected = Memory(z[:count], then[:count], labels, 4).correct(z, now)
-    assert corrected.min() >= 0 and np.allclose(corrected.sum(1), 1, atol=1e-4)
-    assert corrected[:count].argmax(1).tolist() == labels.tolist()
-
-
 def test_a_released_state_with_examples_and_a_version(tmp_path):
     """It was taught and retrained from the released model, by the first release that could."""
     state = shutil.copytree(FIXTURES / "taught-v1", tmp_path / "state")
     expected = json.loads((state / "expected.json").read_text())
     options = {"state": state, "ask": True, "smooth": False, "gradients": "none"}
     with edgeunidg.Predictor(FIXTURES / "v1/model.safetensors", **options) as predictor:
-        assert predictor.version == 1 and QuestionFolder(state).read()[0].origin.audit
+        assert predictor.version == 1 and read_questions(state)[0].origin.audit
         for x, stored in zip(predictor.examples(), expected, strict=True):
             assert {"id": x.id, "label": x.label, **vars(x.origin)}.items() >= stored.items()
         assert all(predictor.predict(Image.open(x.path)).label == x.label for x in predictor.examples())

@@ -10,9 +10,10 @@ from helpers import wait_for
 
 import edgeunidg
 from edgeunidg.config import PredictorConfig
-from edgeunidg.runtime import field_teacher, retrain_job
-from edgeunidg.runtime.field_teacher import FieldTeacher
-from edgeunidg.runtime.loading import make_loader
+from edgeunidg.runtime import retrain_job
+from edgeunidg.runtime.loaders.choice import make_loader
+from edgeunidg.runtime.teacher import Teacher
+from edgeunidg.teaching.commands import Answer
 from edgeunidg.teaching.pictures import Picture
 from edgeunidg.teaching.vetting import vet
 
@@ -37,8 +38,8 @@ class Site:
     def __init__(self, student, teacher, state, **options):
         self.predictor, self.events = edgeunidg.Predictor(student, state=state, ask=True, smooth=False), []
         config = PredictorConfig(teacher=teacher, **options)
-        teaching, loader = self.predictor._runner.teacher, make_loader(student, config)
-        self.teacher = FieldTeacher(teaching, loader, config, lambda *event: self.events.append(event))
+        teaching, loader = self.predictor._learner, make_loader(student, config)
+        self.teacher = Teacher(teaching, loader, config, lambda *event: self.events.append(event))
 
     def watch(self, frames):
         for frame in frames:
@@ -57,7 +58,7 @@ def test_its_answers_are_marked_are_no_audits_and_yield_to_a_person_s(scene, fra
 
         other = next(name for name in predictor.classes if name not in (first.label, second.label))
         assert not predictor.teach(first, other).by_model
-        predictor._runner.teacher.answer(picture := Picture.read(predictor.examples()[-1].path), first.label, "model")
+        predictor._learner.do(Answer(picture := Picture.read(predictor.examples()[-1].path), first.label, "model"))
         assert predictor.predict(picture.image).label == other
 
         similar = Picture.read(second.path).image ^ 1
@@ -95,7 +96,7 @@ def test_people_s_labels_outweigh_the_source_only_when_they_are_clear():
 
 
 def test_it_leaves_room_for_people(scene, frames, tmp_path, monkeypatch):
-    monkeypatch.setattr(field_teacher, "MOST_ANSWERS", 3)
+    monkeypatch.setattr("edgeunidg.runtime.teacher.MOST_ANSWERS", 3)
     site = Site(scene.model, scene.model_file, tmp_path)
     with site.predictor:
         assert len(site.watch(frames[:300:10])) == 3 and "leaves the rest" in site.events[-1][1]
@@ -130,9 +131,9 @@ def test_plenty_of_answers_mend_a_student_in_one_fit(scene, frames, tmp_path):
     with edgeunidg.Predictor(scene.model, state=tmp_path) as predictor:
         for index in range(len(frames) - 360, len(frames), 2):  # in thick fog
             picture = Picture(frames[index], edgeunidg.Origin(0, audit=True))
-            predictor._runner.teacher.answer(picture, scene.truth[index], "perfect")
+            predictor._learner.do(Answer(picture, scene.truth[index], "perfect"))
         assert predictor.accuracy() is None
     shares = []
-    done = retrain_job.retrain(scene.model_file, tmp_path, None, "cpu", 0, shares.append)
+    done = retrain_job.retrain(scene.model_file, tmp_path, None, PredictorConfig(device="cpu"), progress=shares.append)
     assert done.accepted and done.tested == 60 and done.after > done.before
     assert np.allclose(shares, np.arange(1, 121) / 120)

@@ -1,0 +1,96 @@
+"""Adding, renaming, merging and deleting classes, and how a label finds its class."""
+
+import shutil
+
+import numpy as np
+import pytest
+from helpers import FIXTURES
+
+import edgeunidg
+from edgeunidg.teaching.classes import likely_meant, read_given
+from edgeunidg.teaching.examples import Examples
+
+
+def chances(predictor, image):
+    return dict(predictor.predict(image).top_k)
+
+
+def test_a_model_s_classes_are_renamed_merged_and_deleted_for_good(scene, frames, tmp_path):
+    options = {"state": tmp_path, "method": "none", "smooth": False, "compare": True}
+    with edgeunidg.Predictor(scene.model, **options) as predictor:
+        (first, most), (second, next_most), (third, _), *_ = predictor.predict(frames[-1]).top_k
+        predictor.rename_class(first, "digit")
+        assert (predictor.predict(frames[-1]).label, predictor.predict(frames[-1]).frozen_label) == ("digit", "digit")
+        predictor.rename_class(second, "DIGIT")
+        assert chances(predictor, frames[-1])["digit"] == pytest.approx(most + next_most, abs=1e-4)
+        assert predictor.teach(frames[0], second).label == "digit"  # a sensor may go on sending the old name
+        predictor.delete_class("digit")
+        assert not predictor.examples() and len(predictor.classes) == 8
+    with edgeunidg.Predictor(scene.model, **options) as predictor:
+        assert predictor.predict(frames[-1]).label == third
+        predictor.add_class("digit")
+        assert chances(predictor, frames[-1])["digit"] == pytest.approx(most + next_most, abs=1e-4)
+
+
+def test_two_classes_swap_their_names(backbone, frames):
+    with edgeunidg.Predictor(classes=["open", "shut"], backbone=backbone) as predictor:
+        predictor.teach(frames[0], "open"), predictor.teach(frames[15], "shut")
+        for before, after in [("open", "spare"), ("shut", "open"), ("spare", "shut")]:
+            predictor.rename_class(before, after)
+        assert predictor.predict(frames[0]).label == "shut" and sorted(predictor.classes) == ["open", "shut"]
+        assert predictor.teach(frames[25], "open").label == "open"
+
+
+def test_a_slip_is_refused_and_a_new_class_is_announced(backbone, frames):
+    events = []
+    with edgeunidg.Predictor(classes=["gate open", "closed"], backbone=backbone, on_event=events.append) as predictor:
+        for row, label in enumerate(["Gate  Open", "gate_open", "gateopen", "\u00a0CLOSED "]):
+            predictor.teach(frames[10 * row], label)
+        with pytest.raises(edgeunidg.UserError, match="Did you mean 'closed'"):
+            predictor.teach(frames[50], "clsoed")
+        with pytest.raises(edgeunidg.UserError, match="no class 'van'"):
+            predictor.delete_class("van")
+        assert predictor.classes == ("gate open", "closed") and len(predictor.examples()) == 4
+        predictor.teach(frames[50], "van")
+        predictor.add_class("closer")
+        assert predictor.teach(frames[60], "closer").label == "closer"
+    assert [x.detail for x in events if x.kind == "class"] == ["'van' is a new class", "'closer' is a new class"]
+
+
+@pytest.mark.parametrize(
+    ("label", "meant"),
+    [
+        *[("opne", "open"), ("ope", "open"), ("oppen", "open"), ("ocupied", "occupied"), ("lokced", "locked")],
+        *[("unlocked", None), ("car", None), ("bay 12", None), ("zone b", None), ("shut", None), ("10", None)],
+    ],
+)
+def test_what_is_taken_for_a_slip(label, meant):
+    assert likely_meant(label, ["open", "occupied", "locked", "cat", "bay 11", "zone a", "1"]) == meant
+
+
+def test_the_command_line_knows_the_classes_while_nothing_runs(cli, backbone, frames, tmp_path, caplog):
+    with edgeunidg.Predictor(classes=["open", "closed"], backbone=backbone, state=tmp_path) as predictor:
+        file = predictor.teach(frames[0], "open").path
+    assert "Did you mean 'closed'" in cli("teach", file, "--label", "close", "--state", tmp_path, status=2).err
+    assert "van is a new class" in cli("teach", file, "--label", "van", "--state", tmp_path).err
+    cli("class", "rename", "closed", "shut", "--state", tmp_path)
+    cli("class", "add", "lorry", "--state", tmp_path)
+    cli("class", "delete", "open", "--state", tmp_path)
+    (tmp_path / "examples/van").rename(tmp_path / "examples/lory")
+    with edgeunidg.Predictor(classes=["open", "closed"], backbone=backbone, state=tmp_path) as predictor:
+        assert predictor.classes == ("shut", "lorry", "lory")
+    assert "If it means 'lorry', rename it" in caplog.text
+
+
+def test_a_version_keeps_up_with_later_changes(tmp_path):
+    state = shutil.copytree(FIXTURES / "taught-v1", tmp_path / "state")
+    with edgeunidg.Predictor(FIXTURES / "v1/model.safetensors", state=state, gradients="none") as predictor:
+        predictor.rename_class("open/shut", "gate")
+        assert predictor.version == 1 and "gate" in predictor.classes and "open/shut" not in predictor.classes
+        assert "gate" in chances(predictor, np.zeros((24, 24, 3), np.uint8))
+
+
+def test_the_stored_changes_and_classes():
+    examples = Examples(FIXTURES / "classes-v1")
+    examples.take_classes(read_given(FIXTURES / "classes-v1"))
+    assert examples.classes == ("open", "shut", "lorry")
