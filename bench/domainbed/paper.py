@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from edgeunidg.bench.domainbed.catalogue import loosely
-from edgeunidg.bench.domainbed.sources import GIVEN, Source
+from edgeunidg.bench.domainbed.sources import GIVEN, SourceModel
 
 ABLATION = (
     "The paper, for ResNet-50 over four datasets: frozen 67.6, margin alone 70.9, bank alone 70.8, both 71.9 (Table 4)."
@@ -33,7 +33,7 @@ def _rows() -> dict[tuple[str, ...], dict[str, str]]:
         return {(r["dataset"], r["backbone"], r["trainer"], r["method"]): r for r in csv.DictReader(file)}
 
 
-def published(source: Source, method: str) -> Published | None:
+def published(source: SourceModel, method: str) -> Published | None:
     """For the same dataset, architecture, trainer and method. A given model is set beside ERM."""
     known = source.dataset.known
     trainer = "erm" if source.trainer == GIVEN else source.trainer

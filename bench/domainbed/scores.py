@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 from edgeunidg.bench.domainbed.paper import Published, published
-from edgeunidg.bench.domainbed.sources import GIVEN, Source
+from edgeunidg.bench.domainbed.sources import GIVEN, SourceModel
 from edgeunidg.bench.domainbed.sweep import Cell, Row
 from edgeunidg.bench.tables import grouped
 
@@ -36,7 +36,7 @@ class Line:
 class Group:
     """Everything that was run on one dataset with one kind of source model."""
 
-    source: Source
+    source: SourceModel
     targets: list[str]
     lines: list[Line]
 

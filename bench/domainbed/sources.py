@@ -27,7 +27,7 @@ Place = tuple[Dataset, str, int]
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceModel:
     dataset: Dataset
     target: str
     seed: int
@@ -42,7 +42,7 @@ class Source:
 
 def trained(
     places: Sequence[Place], recipes: Sequence[Recipe], device: str, store: Store, folder: Path
-) -> Iterator[Source]:
+) -> Iterator[SourceModel]:
     architectures = {recipe.backbone: short_name(resolve_architecture(recipe.backbone)) for recipe in recipes}
     jobs = []
     for recipe in recipes:
@@ -58,10 +58,10 @@ def trained(
         result = store[job]
         model, held_out = job.outputs(result) if result else (None, None)
         architecture = architectures[recipe.backbone]
-        yield Source(dataset, target, seed, recipe.backbone, architecture, trainer_name(recipe), model, held_out)
+        yield SourceModel(dataset, target, seed, recipe.backbone, architecture, trainer_name(recipe), model, held_out)
 
 
-def given(places: Sequence[Place], model: str, held_out: str | None, folder: Path) -> Iterator[Source]:
+def given(places: Sequence[Place], model: str, held_out: str | None, folder: Path) -> Iterator[SourceModel]:
     """`{dataset}`, `{domain}` and `{seed}` in the two paths stand for each place's."""
     models: dict[Path, tuple[str, Input, dict[str, object]]] = {}
     lists: dict[tuple[Path, str], Input] = {}
@@ -85,7 +85,7 @@ def given(places: Sequence[Place], model: str, held_out: str | None, folder: Pat
             if (where, dataset.name) not in lists:
                 lists[where, dataset.name] = _keep_list(where, dataset, folder)
             unseen = lists[where, dataset.name]
-        yield Source(dataset, target, seed, architecture, architecture, GIVEN, file, unseen)
+        yield SourceModel(dataset, target, seed, architecture, architecture, GIVEN, file, unseen)
 
 
 def _fill(pattern: str, dataset: Dataset, target: str, seed: int) -> Path:

@@ -8,7 +8,7 @@ from edgeunidg.adaptation.adapter import Learning
 from edgeunidg.adaptation.losses import READINGS
 from edgeunidg.adaptation.registry import find_method
 from edgeunidg.bench.domainbed.jobs import Adapt, Input, Result, Settings
-from edgeunidg.bench.domainbed.sources import Source
+from edgeunidg.bench.domainbed.sources import SourceModel
 from edgeunidg.bench.domainbed.store import Store
 from edgeunidg.errors import UserError, suggest
 
@@ -31,7 +31,7 @@ class Row:
 
 @dataclass(frozen=True)
 class Cell:
-    source: Source
+    source: SourceModel
     row: Row
     settings: Settings
     """As chosen."""
@@ -77,7 +77,7 @@ def _changed(method: str, settings: Settings) -> Settings:
 
 
 def run(
-    sources: Sequence[Source],
+    sources: Sequence[SourceModel],
     wanted: Sequence[Row],
     store: Store,
     device: str,
@@ -87,7 +87,7 @@ def run(
 ) -> list[Cell]:
     first_seed = sources[0].seed
 
-    def job(source: Source, row: Row, settings: Settings) -> Adapt:
+    def job(source: SourceModel, row: Row, settings: Settings) -> Adapt:
         assert source.model is not None
         data = Input(source.dataset.folder, source.dataset.fingerprint)
         plain = Adapt(
@@ -95,7 +95,7 @@ def run(
         )
         return replace(plain, probe=afterwards and source.seed == first_seed and not settings)
 
-    def candidates(source: Source, row: Row) -> Iterator[Adapt]:
+    def candidates(source: SourceModel, row: Row) -> Iterator[Adapt]:
         for settings in [row.settings] if row.selection == "fixed" else grid(row.method):
             made = job(source, row, settings)
             yield replace(made, on_source=True, probe=False) if row.selection == "source" else made

@@ -114,7 +114,7 @@ def _open_session(model: Classifier, kind: str, engine: EagerEngine, batch_size:
 
 
 def open_tensorrt(graph: bytes, model: Classifier, device: torch.device, batch_size: int, half: bool) -> Session:
-    return tensorrt.Engine(graph, model.resize, batch_size, half, _gpu(device)).open(
+    return tensorrt.EngineCache(graph, model.resize, batch_size, half, _gpu(device)).open(
         cache_folder(),
         lambda options: Session(graph, device, batch_size, tensorrt=options),
         lambda session: compare(session, model, "features", {1, batch_size}, tensorrt.TOLERANCE),

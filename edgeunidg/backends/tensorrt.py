@@ -38,7 +38,7 @@ def version() -> str | None:
 
 
 @dataclass(frozen=True)
-class Engine:
+class EngineCache:
     """All that decides one, beside the versions of TensorRT and ONNX Runtime."""
 
     graph: bytes

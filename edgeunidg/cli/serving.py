@@ -1,15 +1,10 @@
 """The page's server, with what it shows of the site that is running."""
 
-from collections.abc import Callable, Mapping, Sequence
-
 from edgeunidg.cli import console
-from edgeunidg.cli.sinks import Sinks
 from edgeunidg.config import SiteConfig
-from edgeunidg.runtime.feed import Feed
-from edgeunidg.runtime.site import GroupPlan
+from edgeunidg.runtime.site import Plans, Site
 from edgeunidg.streams.sinks.metrics import Metrics
 from edgeunidg.streams.sinks.monitor import CameraStatus, Monitor
-from edgeunidg.streams.sinks.sink import Sink
 from edgeunidg.streams.web.routes import make_app
 from edgeunidg.streams.web.server import Server
 from edgeunidg.studio.api import Running, Studio
@@ -24,22 +19,16 @@ class Serving:
         self._editable, self._told, self.studio = editor is not None, False, Studio(editor)
         self._server = Server(site.serve or "", site.token, framed=not (editor or site.remote_teaching))
 
-    def show(
-        self,
-        site: SiteConfig,
-        plans: Mapping[str | None, Sequence[GroupPlan]],
-        feeds: Sequence[Feed] = (),
-        sinks: Sinks | None = None,
-        lost: Callable[[], Mapping[str, int]] = dict,
-        troubles: Mapping[str | None, str] | None = None,
-    ) -> list[Sink]:
-        """Serve these cameras, of which those with a feed are running. Returns the sinks that keep the page fresh."""
+    def show(self, site: SiteConfig, plans: Plans, running: Site | None = None) -> None:
+        """Serve these cameras. Those that are `running` keep the page fresh."""
+        feeds, troubles = (running.feeds, running.troubles) if running else ([], {})
+        sinks, lost = (running.sinks, running.pipeline.lost) if running else (None, dict)
         summaries, cameras = {feed.name: feed.tally.summary for feed in feeds}, {}
         for name, config in site.all_cameras().items():
             if name in plans:
                 age = config.max_frame_age or max(10.0, 3 / (config.max_fps or 1))
                 cameras[name] = CameraStatus(age, summaries.get(name))
-                cameras[name].trouble = (troubles or {}).get(name, "")
+                cameras[name].trouble = troubles.get(name, "")
         runners = {(feed.name, region.name): region.runner for feed in feeds for region in feed.regions}
         models = [
             ModelView(name, plan, runners.get((name, next(iter(plan.regions)))), teachable=self._editable)
@@ -54,7 +43,9 @@ class Serving:
         if not self._told:
             self._told = True
             console.say(f"Serving on {self._server.url}")
-        return [monitor, metrics, studio.timeline]
+        if running:
+            for sink in (monitor, metrics, studio.timeline):
+                running.pipeline.add(sink)
 
     def close(self) -> None:
         self._server.close()

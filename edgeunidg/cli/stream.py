@@ -1,15 +1,21 @@
 """`edgeunidg stream`"""
 
 import sys
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from edgeunidg.cli import console
 from edgeunidg.cli.flags import with_every_setting
 from edgeunidg.cli.stopping import stop_requests
+from edgeunidg.config import CameraConfig
+
+if TYPE_CHECKING:
+    from edgeunidg.runtime.feed import Feed
+    from edgeunidg.streams.sinks.scoring import Scorer
 
 
 @with_every_setting
@@ -24,67 +30,56 @@ def run(
 ) -> None:
     """Classify cameras, videos or images, adapting on the way."""
     from edgeunidg.cli import settings
-    from edgeunidg.cli.sinks import Sinks
     from edgeunidg.cli.stream_report import report
-    from edgeunidg.runtime.pipeline import Pipeline
-    from edgeunidg.streams.labels import read_site_labels
-    from edgeunidg.streams.sinks.scoring import Scorer
-    from edgeunidg.streams.sources.opening import open_source
+    from edgeunidg.runtime.groups import plan_groups
+    from edgeunidg.runtime.site import Site
 
-    site = settings.load({name: value for name, value in flags.items() if value is not None}, config)
-    cameras = site.all_cameras()
-    with ExitStack() as stack, ExitStack() as handed_over:
-        sources = {
-            name: handed_over.enter_context(closing(open_source(camera.source, camera, patient=len(cameras) > 1)))
-            for name, camera in cameras.items()
-        }
-        regions = {(name, key): x for name, camera in cameras.items() for key, x in camera.all_regions().items()}
-        sinks, serving = Sinks(site, sources, regions, config, handed_over), None
-        if site.serve:
+    given = settings.load({name: value for name, value in flags.items() if value is not None}, config)
+    cameras = given.all_cameras()
+    plans = plan_groups(cameras, given.state)
+    with ExitStack() as stack:
+        serving = None
+        if given.serve:
             from edgeunidg.cli.serving import Serving
 
-            serving = stack.enter_context(closing(Serving(site)))
-
-        from edgeunidg.runtime.site import plan_groups
-        from edgeunidg.runtime.wiring import open_feed
-
-        plans, opened = plan_groups(cameras, site.state), dict[object, object]()
-        groups = {name: [plan.load(opened) for plan in own] for name, own in plans.items()}
-        feeds = [
-            handed_over.enter_context(
-                closing(open_feed(name, sources[name], camera, groups[name], compare=camera.labels is not None))
-            )
-            for name, camera in cameras.items()
-        ]
-        classes = {feed.name: {x.name: x.runner.classes() for x in feed.regions} for feed in feeds}
-        truth = read_site_labels(cameras, sources, classes)
-        for feed in feeds:
-            for group, runner in zip(groups[feed.name], feed.runners, strict=True):
-                where = f"{feed.name}, {len(group.regions)} region(s): " * bool(feed.name)
-                backend = runner.backend
-                console.say(
-                    f"{where}Running {group.config.method} on {backend.device}. Reference: {backend.reference}."
-                )
-        learners = {(feed.name, region.name): region.runner.learner for feed in feeds for region in feed.regions}
-        scorer = Scorer(truth, lambda p: learners[p.camera, p.region].was_taught(p.frame.image))
-        pipeline = Pipeline(feeds)
-        sinks.connect(feeds)
-        shown = serving.show(site, plans, feeds, sinks, pipeline.lost) if serving else []
-        for sink in (scorer, *shown, *sinks.all):
-            pipeline.add(sink)
-        lengths = [feed.length for feed in feeds]
-        records_on_screen = str(site.out) == "-" and sys.stdout.isatty()
-        update = stack.enter_context(console.progress(sum(lengths) * all(lengths), live=not records_on_screen))
+            serving = stack.enter_context(closing(Serving(given)))
+        with Site.open(given, plans, config) as site:
+            site.pipeline.add(scorer := _scorer(site.feeds, cameras))
+            _say_what_runs(site.feeds)
+            if serving:
+                serving.show(given, plans, site)
+            lengths = [feed.length for feed in site.feeds]
+            records_on_screen = str(given.out) == "-" and sys.stdout.isatty()
+            total = sum(lengths) if all(lengths) else 0
+            update = stack.enter_context(console.progress(total, live=not records_on_screen))
+            stack.enter_context(stop_requests(site.pipeline.stop))
 
         def tick() -> None:
-            if sinks.window and not sinks.window.show():
-                pipeline.stop()
+            if site.sinks.window and not site.sinks.window.show():
+                site.pipeline.stop()
             if p := scorer.latest:
-                label = f"{p.region}: " * bool(p.region) + (f"{p.label} {p.confidence:.0%}" if p.label else p.status)
-                fps, frames = sum(feed.tally.fps for feed in feeds), sum(feed.tally.frames for feed in feeds)
-                update(frames, f"{label} | {fps:.0f} fps | {p.latency_ms:.0f} ms")
+                label = f"{p.label} {p.confidence:.0%}" if p.label else p.status
+                where = f"{p.region}: " if p.region else ""
+                fps, frames = sum(x.tally.fps for x in site.feeds), sum(x.tally.frames for x in site.feeds)
+                update(frames, f"{where}{label} | {fps:.0f} fps | {p.latency_ms:.0f} ms")
 
-        stack.enter_context(stop_requests(pipeline.stop))
-        handed_over.pop_all()
-        pipeline.run(tick)
-    report(feeds, cameras, scorer.scores)
+        site.pipeline.run(tick)
+    report(site.feeds, cameras, scorer.scores)
+
+
+def _scorer(feeds: Sequence["Feed"], cameras: Mapping[str | None, CameraConfig]) -> "Scorer":
+    from edgeunidg.streams.labels import read_site_labels
+    from edgeunidg.streams.sinks.scoring import Scorer
+
+    classes = {feed.name: {region.name: region.runner.classes() for region in feed.regions} for feed in feeds}
+    truth = read_site_labels(cameras, {feed.name: feed.source for feed in feeds}, classes)
+    learners = {(feed.name, region.name): region.runner.learner for feed in feeds for region in feed.regions}
+    return Scorer(truth, lambda p: learners[p.camera, p.region].was_taught(p.frame.image))
+
+
+def _say_what_runs(feeds: Sequence["Feed"]) -> None:
+    for feed in feeds:
+        for runner in feed.runners:
+            count = sum(region.runner is runner for region in feed.regions)
+            where, backend = f"{feed.name}, {count} region(s): " if feed.name else "", runner.backend
+            console.say(f"{where}Running {runner.config.method} on {backend.device}. Reference: {backend.reference}.")

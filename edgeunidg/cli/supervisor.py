@@ -2,31 +2,24 @@
 
 import logging
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from edgeunidg.cli import settings
 from edgeunidg.cli.serving import Serving
-from edgeunidg.cli.sinks import Sinks
-from edgeunidg.config import CameraConfig, SiteConfig
+from edgeunidg.config import SiteConfig
 from edgeunidg.errors import UserError
-from edgeunidg.runtime.feed import Feed
+from edgeunidg.runtime.groups import plan_groups
 from edgeunidg.runtime.pipeline import Pipeline
-from edgeunidg.runtime.site import GroupPlan, plan_groups
+from edgeunidg.runtime.site import Plans, Site
 from edgeunidg.runtime.site_file import secrets_of
-from edgeunidg.runtime.wiring import open_feed
-from edgeunidg.streams.sources.opening import open_source
-from edgeunidg.streams.sources.replay import Replay
-from edgeunidg.streams.sources.video import Video
 from edgeunidg.studio.editing import DEFAULTS, Editor
 
 log = logging.getLogger(__name__)
 
 _POLL_S = 0.2
-_Plans = dict[str | None, list[GroupPlan]]
 
 
 class Supervisor:
@@ -54,24 +47,11 @@ class Supervisor:
     def close(self) -> None:
         self._serving.close()
 
-    def _run(self, site: SiteConfig, plans: _Plans) -> None:
+    def _run(self, site: SiteConfig, plans: Plans) -> None:
         self._serving.show(site, plans)
-        feeds, troubles, opened = [], {}, dict[object, object]()
-        with ExitStack() as stack:
-            for name, own in plans.items():
-                try:
-                    feeds.append(stack.enter_context(closing(_open(name, site.all_cameras()[name], own, opened))))
-                except UserError as error:
-                    log.warning("%s cannot start. %s", name or "The camera", error)
-                    troubles[name] = str(error)
-            regions = {(name, key): x for name, own in plans.items() for s in own for key, x in s.regions.items()}
-            sinks = Sinks(site, {feed.name: feed.source for feed in feeds}, regions, self._path, stack)
-            sinks.connect(feeds)
-            pipeline = Pipeline(feeds)
-            for sink in (*self._serving.show(site, plans, feeds, sinks, pipeline.lost, troubles), *sinks.all):
-                pipeline.add(sink)
-            stack.pop_all()
-        pipeline.run(partial(self._watch, pipeline))
+        with Site.open(site, plans, self._path, watched=True) as running:
+            self._serving.show(site, plans, running)
+        running.pipeline.run(partial(self._watch, running.pipeline))
 
     def _watch(self, pipeline: Pipeline) -> None:
         if self._is_over():
@@ -98,7 +78,7 @@ class Supervisor:
         site = settings.load(self._flags, self._path if self._path.exists() else None, may_be_empty=True)
         return site.under(SiteConfig.of(DEFAULTS | {"serve": "8080"}))
 
-    def _plan(self) -> tuple[SiteConfig, _Plans]:
+    def _plan(self) -> tuple[SiteConfig, Plans]:
         """A camera with no regions, model or classes only shows its picture."""
         site = self._load()
         plans = plan_groups({name: x for name, x in site.all_cameras().items() if x.source}, site.state)
@@ -110,12 +90,3 @@ class Supervisor:
     def _complain(self, error: UserError) -> None:
         log.warning("%s", error)
         self._serving.studio.trouble = str(error)
-
-
-def _open(name: str | None, camera: CameraConfig, plans: Sequence[GroupPlan], opened: dict[object, object]) -> Feed:
-    with ExitStack() as stack:
-        source = stack.enter_context(closing(open_source(camera.source, camera, patient=True)))
-        groups = [plan.load(opened) for plan in plans]
-        feed = open_feed(name, Replay(source) if isinstance(source, Video) else source, camera, groups, compare=True)
-        stack.pop_all()
-    return feed

@@ -1,98 +1,75 @@
-"""Which of a site's regions share a predictor, and where each keeps its state."""
+"""A site's cameras, models and sinks, put together from its settings."""
 
 import logging
-from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
-from edgeunidg.config import CameraConfig, PredictorConfig, RegionConfig
+from edgeunidg.config import SiteConfig
 from edgeunidg.errors import UserError
-from edgeunidg.runtime.loaders.choice import make_loader
-from edgeunidg.runtime.wiring import Group
-from edgeunidg.state.site import folders_in, predictor_folder
-from edgeunidg.teaching.examples import FOLDER
+from edgeunidg.runtime.feed import Feed
+from edgeunidg.runtime.groups import GroupPlan
+from edgeunidg.runtime.pipeline import Pipeline
+from edgeunidg.runtime.sinks import Sinks
+from edgeunidg.runtime.wiring import open_feed
+from edgeunidg.streams.sources.opening import open_source
+from edgeunidg.streams.sources.replay import Replay
+from edgeunidg.streams.sources.source import Source
+from edgeunidg.streams.sources.video import Video
 
 log = logging.getLogger(__name__)
 
-_Regions = dict[str | None, RegionConfig]
+Plans = Mapping[str | None, Sequence[GroupPlan]]
 
 
-class GroupPlan(NamedTuple):
-    """The regions of a camera that share a model, or classes without one. `config` names their own state folder."""
+@dataclass(frozen=True)
+class Site:
+    feeds: list[Feed]
+    sinks: Sinks
+    pipeline: Pipeline
+    troubles: dict[str | None, str]
+    """Why each camera that has no feed could not start."""
 
-    name: str
-    config: RegionConfig
-    regions: _Regions
-    from_nothing: bool
+    @staticmethod
+    @contextmanager
+    def open(config: SiteConfig, plans: Plans, file: Path | None, *, watched: bool = False) -> Iterator["Site"]:
+        """Add any further sinks within the block. If that ends well, `pipeline.run` takes everything over.
 
-    def load(self, opened: dict[object, object]) -> Group:
-        """Groups that are given the same `opened` read each model once."""
-        if not self.from_nothing:
-            return Group(make_loader(self.config.model, self.config, opened), self.config, self.regions)
-        if self.config.model:
-            log.info("There is no %s, so %s learns from its examples alone.", self.config.model, self.name)
-        config = self.config.model_copy(update={"classes": self.config.classes})
-        return Group(make_loader(None, config, opened), config, self.regions)
+        A site that is `watched` on the page goes on without a camera that cannot start, and plays a video in a loop.
+        """
+        cameras, troubles = config.all_cameras(), dict[str | None, str]()
 
+        @contextmanager
+        def starting(name: str | None) -> Iterator[None]:
+            try:
+                yield
+            except UserError as error:
+                if not watched:
+                    raise
+                log.warning("%s cannot start. %s", name or "The camera", error)
+                troubles[name] = str(error)
 
-def plan_groups(cameras: Mapping[str | None, CameraConfig], root: Path | None) -> dict[str | None, list[GroupPlan]]:
-    """Each camera's. `root` is the site's own state folder."""
-    plans: dict[str | None, list[GroupPlan]] = {}
-    for name, camera in cameras.items():
-        groups: dict[object, _Regions] = defaultdict(dict)
-        for key, region in camera.all_regions().items():
-            groups[region.model.resolve() if region.model else frozenset(region.classes), region.method][key] = region
-        configs = [_agreed(name, regions) for regions in groups.values()]
-        plans[name] = []
-        for config, regions in zip(configs, groups.values(), strict=True):
-            title = _title(config, configs)
-            if not config.model and {*config.classes} != {*camera.classes}:
-                title = _after_a_region(list(map(str, regions)), root, str(name))
-            if name and root and config.state == root:
-                method = "" if config.method == PredictorConfig().method else f"-{config.method}"
-                config = config.model_copy(update={"state": predictor_folder(root, name, title + method)})
-            from_nothing = _is_yet_to_come(config.model, name) if config.model else config.names_classes
-            plans[name].append(GroupPlan(title, config, regions, from_nothing))
-    _check_folders([plan.config.state for own in plans.values() for plan in own if plan.config.state], root)
-    return plans
-
-
-def _is_yet_to_come(model: Path, camera: str | None) -> bool:
-    """The page names a model for each new group of regions. Any other missing file is a mistake."""
-    return model.parent == Path("models", camera or "") and bool(camera) and not model.exists()
-
-
-def _after_a_region(regions: list[str], root: Path | None, camera: str) -> str:
-    """The first, unless another has given its name to a folder already."""
-    return next((name for name in regions if root and predictor_folder(root, camera, name).is_dir()), regions[0])
-
-
-def _agreed(camera: str | None, regions: _Regions) -> RegionConfig:
-    (first, config), *others = regions.items()
-    for name, other in others:
-        for key in PredictorConfig.model_fields.keys() - {"smooth", "classes"}:
-            if getattr(other, key) != getattr(config, key):
-                raise UserError(
-                    f"The regions {first} and {name} of {camera} share a model, and so a predictor, but differ in "
-                    f"{key.replace('_', '-')!r}. Set that for the camera."
-                )
-    classes = tuple(dict.fromkeys(name for region in regions.values() for name in region.classes))
-    return config if classes == config.classes else config.model_copy(update={"classes": classes})
-
-
-def _title(config: RegionConfig, others: list[RegionConfig]) -> str:
-    """The model file's name, with its folder's if the camera has another of that name."""
-    path = (config.model or Path("default")).absolute()
-    twin = any(x.model and x.model.stem == path.stem and x.model.resolve() != path.resolve() for x in others)
-    return f"{path.parent.name}-{path.stem}" if twin else path.stem
-
-
-def _check_folders(used: list[Path], root: Path | None) -> None:
-    resolved = [path.resolve() for path in used]
-    for path in used:
-        if resolved.count(path.resolve()) > 1:
-            raise UserError(f"Two predictors would save to {path}. Set `state` once, at the top of the site file.")
-    for folder in folders_in(root) if root and root.is_dir() else ():
-        if folder.path.resolve() not in resolved and (folder.saves() or (folder.path / FOLDER).is_dir()):
-            log.warning("No camera or model of this run uses the state in %s. It is left as it is.", folder.path)
+        with ExitStack() as stack:
+            sources: dict[str | None, Source] = {}
+            for name in plans:
+                with starting(name):
+                    source = open_source(cameras[name].source, cameras[name], patient=watched or len(cameras) > 1)
+                    stack.enter_context(closing(source))
+                    sources[name] = Replay(source) if watched and isinstance(source, Video) else source
+            regions = {(name, key): x for name, own in plans.items() for plan in own for key, x in plan.regions.items()}
+            sinks = Sinks(config, sources, regions, file, stack)  # before any model loads, to show a mistake at once
+            feeds, opened = [], dict[object, object]()
+            for name, source in sources.items():
+                with starting(name):
+                    groups, camera = [plan.load(opened) for plan in plans[name]], cameras[name]
+                    feed = open_feed(name, source, camera, groups, compare=watched or camera.labels is not None)
+                    feeds.append(stack.enter_context(closing(feed)))
+                if name in troubles:
+                    source.close()
+            sinks.connect(feeds)
+            site = Site(feeds, sinks, Pipeline(feeds), troubles)
+            yield site
+            for sink in sinks.all:
+                site.pipeline.add(sink)
+            stack.pop_all()

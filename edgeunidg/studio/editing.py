@@ -14,7 +14,7 @@ from edgeunidg.config import CameraConfig, Config, CropBox, RegionConfig, SiteCo
 from edgeunidg.errors import UserError
 from edgeunidg.exporters.live_format import FOLDER
 from edgeunidg.files import replacing, write_whole
-from edgeunidg.runtime.site import plan_groups
+from edgeunidg.runtime.groups import plan_groups
 from edgeunidg.runtime.site_file import parse_site, secrets_of
 from edgeunidg.state.site import predictor_folder
 from edgeunidg.streams.passwords import HIDDEN

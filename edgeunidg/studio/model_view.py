@@ -12,8 +12,8 @@ from safetensors import SafetensorError, safe_open
 from edgeunidg.errors import Forbidden, UserError
 from edgeunidg.exporters.live_format import FOLDER
 from edgeunidg.files import short_hash
+from edgeunidg.runtime.groups import GroupPlan
 from edgeunidg.runtime.runner import ModelRunner
-from edgeunidg.runtime.site import GroupPlan
 from edgeunidg.state.versions import MODEL
 from edgeunidg.types import Example
 

@@ -15,7 +15,7 @@ import numpy as np
 from edgeunidg.config import PredictorConfig
 from edgeunidg.errors import UserError
 from edgeunidg.teaching import inbox
-from edgeunidg.teaching.classes import GivenClasses, likely_meant, read_given, write_given
+from edgeunidg.teaching.classes import GivenClasses, likely_meant, name_after, read_given, write_given
 from edgeunidg.teaching.commands import Command, Done, apply
 from edgeunidg.teaching.encodings import Encodings
 from edgeunidg.teaching.examples import Examples
@@ -143,12 +143,14 @@ class Learner:
             raise UserError("This model has stopped running. Try again once it is back.") from error
 
     def _do(self, commands: Sequence[Command]) -> Done:
-        known = self.snapshot.classes
+        before = self.snapshot
         try:
             self._examples.refresh()
             return apply(commands, self._examples)
         finally:
             self._publish()
+            changes = self.snapshot.changes[len(before.changes) :]
+            known = {name_after(name, changes) for name in before.classes}
             for name in self.snapshot.classes:
                 if name not in known:
                     self._report("class", f"{name!r} is a new class")

@@ -228,7 +228,7 @@ def test_a_running_stream_saves_freezes_outlasts_a_full_disk_and_a_kill(cli, mjp
 def test_what_is_not_finite_is_not_saved(scene, state, caplog):
     before, stream = steps(state), edgeunidg.stream(scene.video, scene.model, state=state, max_frames=1)
     for _ in stream:
-        stream._feed.runners[0].backend.adapter._learner._optimiser.weights[0] = float("nan")
+        stream._feed.runners[0].backend.adapter._updater._optimiser.weights[0] = float("nan")
     assert "not finite" in caplog.text and len(StateFolder(state).saves()) == 1 and steps(state) == before
 
 

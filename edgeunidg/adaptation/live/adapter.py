@@ -11,12 +11,12 @@ from torch import Tensor
 from edgeunidg.adaptation.adapter import Adapter
 from edgeunidg.adaptation.engine import CPU, Frozen, pair
 from edgeunidg.adaptation.live import guard
-from edgeunidg.adaptation.live.learner import Learner
 from edgeunidg.adaptation.live.parts import Parts
 from edgeunidg.adaptation.live.prototypes import Scores
 from edgeunidg.adaptation.live.pseudo_labels import PseudoLabels
 from edgeunidg.adaptation.live.queue import FrameQueue, Minibatch
 from edgeunidg.adaptation.live.schedule import Schedule
+from edgeunidg.adaptation.live.updater import Updater
 from edgeunidg.adaptation.replica import TorchReplica, copy_all
 from edgeunidg.adaptation.shift import Shift, source_prototypes
 from edgeunidg.config import MAX_BATCH_SIZE
@@ -43,9 +43,9 @@ class _Outcome(NamedTuple):
 
 
 class UniDGLive(Adapter):
-    """`step` predicts each frame and queues the new ones. `learn` hands them to a `Learner`, a minibatch at a time.
+    """`step` predicts each frame and queues the new ones. `learn` hands them to a `Updater`, a minibatch at a time.
 
-    Prediction has its own copy of all that the learner changes, so the two can run side by side.
+    Prediction has its own copy of all that the updater changes, so the two can run side by side.
     """
 
     per_frame = learns_apart = True
@@ -61,8 +61,8 @@ class UniDGLive(Adapter):
             )
         self._encoder = self._replica or TorchReplica(model, engine, self.batch_size)
         self._head, self._frozen_head = engine.place(model.head), engine.place(model.head)
-        self._learner = self._part("learner", Learner(model, engine, self._lr, learning.gradients, parts))
-        self._scores = Scores(*map(torch.clone, self._learner.prototypes.scores))
+        self._updater = self._part("learner", Updater(model, engine, self._lr, learning.gradients, parts))
+        self._scores = Scores(*map(torch.clone, self._updater.prototypes.scores))
         self._shift = self._part("shift", Shift(model, device))
         self._evidence = self._part("evidence", parts.evidence(source_prototypes(model), not model.batch_norms()))
         self._recentring = None if model.batch_norms() else parts.recentring(source_prototypes(model))
@@ -77,7 +77,7 @@ class UniDGLive(Adapter):
         self._stream: Any = (
             torch.cuda.Stream(device) if self._schedule.in_background and device.type == "cuda" else None
         )
-        self._run_step, self._run_learn = pair(self._step, self._reference), self._learner.step
+        self._run_step, self._run_learn = pair(self._step, self._reference), self._updater.step
 
     def step(self, images: Tensor, offered: Tensor | None = None) -> Tensor:
         if not self._adapts:
@@ -94,7 +94,7 @@ class UniDGLive(Adapter):
             self._faulty.zero_()
             if not self._at_source:  # the source model itself may overflow in fp16
                 self._start(None)
-        # A learner that has fallen behind goes on with the newest frames.
+        # An updater that has fallen behind goes on with the newest frames.
         while self._schedule.due and (minibatch := self._queue.take(newest=self._schedule.in_background)):
             self._start(minibatch)
 
@@ -141,7 +141,7 @@ class UniDGLive(Adapter):
         if self._adapts:
             # Not as a branch of the graph: the reference has run already, to decide what is offered.
             self._run_step = self._engine.capture_pair(self._step, partial(self._reference), images)
-            self._run_learn = self._engine.capture(self._learner.step, *self._queue.last_taken())
+            self._run_learn = self._engine.capture(self._updater.step, *self._queue.last_taken())
 
     @torch.no_grad()
     def _step(self, images: Tensor, reference: Frozen) -> Tensor:
@@ -153,7 +153,7 @@ class UniDGLive(Adapter):
 
     def _encode(self, images: Tensor) -> Tensor | None:
         """None where the encoder never changes, and so is the reference."""
-        return None if self._learner.holds_encoder else self._encoder(images)
+        return None if self._updater.holds_encoder else self._encoder(images)
 
     def _judge(self, images: Tensor, frozen: Tensor, z: Tensor, offered: Tensor) -> Verdict:
         frozen_logits = self._frozen_head(frozen)
@@ -191,7 +191,7 @@ class UniDGLive(Adapter):
         """Without a minibatch, only roll back. This may be in another thread, so it touches nothing that predicts."""
         trouble = guard.trouble(*self._run_learn(*minibatch).tolist()) if minibatch else NOT_FINITE
         if trouble:
-            self._learner.roll_back()
+            self._updater.roll_back()
         return _Outcome(len(minibatch.images) if minibatch else 0, trouble, self._encoder.prepare(self._model))
 
     def _collect(self, *, wait: bool = False) -> None:
@@ -208,5 +208,5 @@ class UniDGLive(Adapter):
 
     def _publish(self, swap: Callable[[], None]) -> None:
         swap()
-        learnt = [*self._model.head.parameters(), *self._learner.prototypes.scores]
+        learnt = [*self._model.head.parameters(), *self._updater.prototypes.scores]
         copy_all([*self._head.parameters(), *self._scores], learnt)

@@ -45,26 +45,26 @@ class Passes(UniDGLive):
         return {"features": self._reference(images)}
 
     def encode(self, images: Tensor) -> Named:
-        if self._learner.correction:
-            self._learner.correction.share_out()
+        if self._updater.correction:
+            self._updater.correction.share_out()
         return {"adapted": self._model.features(images)}
 
     def judge(self, images: Tensor, features: Tensor, adapted: Tensor, offered: Tensor) -> Named:
         """One frame."""
         self._novelty.forget()
-        self._scores = self._learner.prototypes.scores
+        self._scores = self._updater.prototypes.scores
         verdict = self._judge(images, features, adapted, offered if self._adapts else offered & ~offered)
         logits = verdict.logits if self._adapts else self._frozen_head(features)
         return verdict._asdict() | self._labels(logits, features)
 
     def hold(self, features: Tensor, adapted: Tensor) -> Named:
         """One frame, with nothing learnt from it."""
-        self._scores = self._learner.prototypes.scores
+        self._scores = self._updater.prototypes.scores
         return self._labels(self._alone(features, adapted) if self._adapts else self._frozen_head(features), features)
 
     def study(self, images: Tensor, adapted: Tensor, beliefs: Tensor, new: Tensor) -> Named:
         """One step, on a whole minibatch."""
-        self._learner.step(images, adapted, adapted, beliefs, new)  # only gradients need the frozen features
+        self._updater.step(images, adapted, adapted, beliefs, new)  # only gradients need the frozen features
         self._count_step(self.learn_batch)
         return {}
 

@@ -1,4 +1,4 @@
-"""What the learner is told that a frame shows."""
+"""What the updater is told that a frame shows."""
 
 from functools import partial
 

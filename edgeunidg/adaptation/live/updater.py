@@ -22,7 +22,7 @@ _MEASURED_PIXELS = 8 * 224 * 224  # in a step without gradients, unless that is 
 _MEASURED = 8
 
 
-class Learner(Stateful):
+class Updater(Stateful):
     """Changes `model`, which nothing else may use during a step."""
 
     def __init__(self, model: Classifier, engine: Engine, lr: float, gradients: str, parts: Parts) -> None:
