@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from edgeunidg.models.classifier import Classifier, SourceStatistics
 from edgeunidg.models.statistics import measure
 from edgeunidg.pictures.augment import Augmentation
-from edgeunidg.training.descent import Descent
+from edgeunidg.training.descent import Descent, in_training
 from edgeunidg.training.erasure import harmless, witnesses
 from edgeunidg.training.features import encode
 from edgeunidg.training.heads import fit_head
@@ -57,6 +57,8 @@ class FieldTraining:
         """`mapping` is 1 where a class of `start`, the row, becomes one of `classes`."""
         self._start, self._mapping, self._classes = start, mapping, tuple(classes)
         self._source, self._seed = source, seed
+        # BatchNorm statistics from so few pictures would make a model forget, but a backbone breaks down without them.
+        self._recipe = Recipe(batch_norm="frozen" if mapping.any() else "training", mixed_precision=False)
         known = site + source
         known = known.only(witnesses(known.labels))
         self._augmentation = harmless(_CHANGES, start, known.images, known.labels, classes)
@@ -68,14 +70,12 @@ class FieldTraining:
         model.head = self._inherited_head(examples) if self._mapping.any() else self._fresh_head(site)
         model.encoder.requires_grad_(not model.keeps_encoder)
 
-        holds_features = self._mapping.any() and not self._source and not model.keeps_encoder
+        holds_features = bool(self._mapping.any()) and not self._source and not model.keeps_encoder
         labels = torch.tensor((site + self._source).labels, device=start.scale.device)
         objective = FieldLoss(labels, start if holds_features else None)
-        # BatchNorm statistics from so few pictures would make it forget.
-        recipe = Recipe(batch_norm="frozen", mixed_precision=False)
         pace = Pace(min(_MOST_STEPS, max(_STEPS, len(examples))), _LR, _BATCH, balance=True)
         delicate = not model.batch_norms() and model.provenance.get("trained_with", {}).get("pretrained", True)
-        descent = Descent(model, objective, recipe, pace, encoder_lr=_TRANSFORMER_LR if delicate else None)
+        descent = Descent(model, objective, self._recipe, pace, encoder_lr=_TRANSFORMER_LR if delicate else None)
         descent.run(self._draws(site), lambda step, _: progress(step / pace.steps))
         return model
 
@@ -85,11 +85,12 @@ class FieldTraining:
     def _draws(self, site: Pictures) -> Draws:
         """The fewer classes the site's pictures show, the more of each batch comes from the source."""
         pictures = site + self._source
-        domains = [(evened(range(len(site)), pictures.labels), _BATCH)]
+        site_rows = evened(range(len(site)), pictures.labels)
+        domains = [(site_rows, _BATCH)]
         if self._source:
             count = max(2, round(_BATCH * _SITE_SHARE * len(set(site.labels)) / len(self._classes)))
             source_rows = evened(range(len(site), len(pictures)), pictures.labels)
-            domains = [(domains[0][0], count), (source_rows, _BATCH - count)]
+            domains = [(site_rows, count), (source_rows, _BATCH - count)]
         return Draws(pictures.images, domains, self._start.resize, self._augmentation, self._seed)
 
     def _sampled(self, site: Pictures) -> list[tuple[Tensor, Tensor]]:
@@ -99,7 +100,8 @@ class FieldTraining:
     def _fresh_head(self, site: Pictures) -> nn.Linear:
         """Fitted to some views of the pictures, and scaled to the others."""
         images, labels = map(torch.cat, zip(*self._sampled(site), strict=True))
-        features, cut = encode(self._start, list(images.numpy())), len(labels) * 2 // 3
+        features = encode(in_training(deepcopy(self._start), self._recipe), list(images.numpy()))
+        cut = len(labels) * 2 // 3
         training, validation = (features[:cut], labels[:cut]), (features[cut:], labels[cut:])
         return fit_head(training, validation, len(self._classes), balance=True)
 

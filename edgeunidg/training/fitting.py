@@ -87,7 +87,8 @@ def train(
             seen, held = ((encode.of(part, on_images), class_indices(part, classes)) for part in parts)
             model.head = fit_head(seen, held, len(classes), balance=pace.balance)
             model.provenance = {"trained_with": used, "step": 0}
-            validation, steps = evaluate(model, splits.validation, encode), 0
+            validation = evaluate(model, splits.validation, encode)
+            steps = 0
         else:
             encode = None
             key = progress_key(recipe, pace, splits, model, teacher)
@@ -110,7 +111,8 @@ def train(
             best = descent.run(draws, report, workers, Path(resume) if resume else None, key)
             used |= asdict(pace) | {"flip": bool(augmentation.flip), "augmentation": asdict(augmentation)}
             model.provenance |= {"trained_with": used, "step": best.step}
-            validation, steps = best.score, descent.step
+            validation = best.score
+            steps = descent.step
     model.provenance["validation"] = validation.accuracy
     add_statistics(model, splits.training, recipe.seed, encode)
     unseen = [x for x in target if x.label in classes and score_holdout], splits.test

@@ -39,7 +39,7 @@ def find_anchors(model: Classifier, mapping: Tensor, examples: Pictures, unlabel
     taught = len(examples)
     errors = np.zeros_like(believed)
     errors[:taught] = np.eye(believed.shape[1])[list(examples.labels)] - believed[:taught]
-    noise = np.repeat(np.float32([_EXAMPLE_NOISE, _UNLABELLED_NOISE]), [taught, len(unlabelled)])
+    noise = np.repeat(np.array([_EXAMPLE_NOISE, _UNLABELLED_NOISE], np.float32), [taught, len(unlabelled)])
     corrected = np.minimum(believed, believed + rows @ ridge.fit(rows, errors, noise))[taught:]
     corrected[:, list(examples.labels)] = 0
     return Pictures(unlabelled, corrected.argmax(1).tolist()).only(np.flatnonzero(corrected.max(1) > _SURE).tolist())

@@ -71,9 +71,9 @@ def retrain(
     mapping = torch.tensor([[float(old == new) for new in classes] for old in inherited], device=device)
 
     taught = _load([LabelledImage(x.path, x.label, "") for x in examples], classes, start)
-    trials = _trials(taught, [x.id in unseen for x in examples], mapping.any(0).tolist(), seed)
+    trials = _trials(taught, [x.id in unseen for x in examples], seed)
     if not trials:
-        return Outcome(None, 0, 0, 0, "No new example differs enough from the others to test on. Teach varied ones.")
+        return Outcome(None, 0, 0, 0, "No class has a new example that differs from its others. Teach varied ones.")
 
     untaught = set(range(len(classes))) - set(taught.labels)
     site = [start.resize(picture) for picture in unlabelled] if untaught else []
@@ -87,9 +87,10 @@ def retrain(
     training = FieldTraining(start, mapping, classes, taught + anchors, source, seed)
     once = sum(map(len, trials)) >= _PLENTY
     if once:
-        trials = [_few(trials)]
+        trials = [min(trials, key=lambda rows: abs(len(rows) - _TESTED))]
     fits = 1 if once else len(trials) + 1
-    before, after, guesses = Score(), Score(), {}
+    before, after = Score(), Score()
+    guesses: dict[str, str] = {}
     for done, held in enumerate(trials):
         model = training.fit(taught.without(held), anchors, _part(progress, done, fits))
         tested = [examples[row] for row in held]
@@ -137,28 +138,25 @@ def _source(
     if data is None:
         return []
     found = match_classes(read_folder(data), list(dict.fromkeys([*classes, *renamed])))
-    found = [LabelledImage(x.path, name, x.domain) for x in found if (name := renamed.get(x.label, x.label)) in classes]
+    found = [LabelledImage(x.path, name, x.domain) for x in found if (name := renamed.get(x.label, x.label))]
+    found = [x for x in found if x.label in classes]
     cells = len({(x.domain, x.label) for x in found})
     if not (chosen := readable(sample(found, math.ceil(_SOURCE_IMAGES / max(1, cells)), seed))):
         raise UserError(f"{data} has no readable image of the model's classes. Check it, or leave it out.")
     return chosen
 
 
-def _trials(taught: Pictures, unseen: Sequence[bool], inherited: Sequence[bool], seed: int) -> list[list[int]]:
+def _trials(taught: Pictures, unseen: Sequence[bool], seed: int) -> list[list[int]]:
     """The rows that each trial leaves out. Near copies of a class go together, and not at all if one has been seen."""
     labels = taught.labels
     groups = chains(near_copies(taught.images) & np.equal.outer(labels, labels))
     seen = {group for group, fresh in zip(groups, unseen, strict=True) if not fresh}
     variety = Counter(label for label, _ in set(zip(labels, groups, strict=True)))
-    # A new class cannot be tested without another picture to learn it from.
-    rows = [row for row, x in enumerate(labels) if groups[row] not in seen and (inherited[x] or variety[x] > 1)]
+    # A trial without a class's only picture says nothing of the version, which has it, and would outweigh many others.
+    rows = [row for row, x in enumerate(labels) if groups[row] not in seen and variety[x] > 1]
     count = len(rows) // _TESTED if len(rows) >= _PLENTY else FOLDS
     dealt = folds([labels[row] for row in rows], [groups[row] for row in rows], seed, count)
-    return [[rows[index] for index in fold] for fold in dealt if 0 < len(fold) < len(labels)]
-
-
-def _few(trials: Sequence[list[int]]) -> list[int]:
-    return min(trials, key=lambda rows: abs(len(rows) - _TESTED))
+    return [[rows[index] for index in fold] for fold in dealt if fold]
 
 
 def _part(progress: Callable[[float], None], done: int, parts: int) -> Callable[[float], None]:

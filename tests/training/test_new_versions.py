@@ -88,14 +88,15 @@ def test_a_version_that_is_no_better_or_is_guessing_is_refused(scene, digits, te
 
 
 def test_the_mean_over_classes_decides(scene, digits, teach, brief):
-    """The present version is wrong on three pictures of a common class, and the new one on the only one of its own."""
-    pairs = [(x, "0") for x in digits["0"][:12]] + [(digits["2"][0], "1")]
+    """The present version is wrong on three pictures of a common class, and the new one on both of a rare one."""
+    pairs = [(x, "0") for x in digits["0"][:12]] + [(digits["2"][0], "1"), (digits["2"][2], "1")]
     renamed = dict.fromkeys("3456789")
 
     def present(taught, tested):
         return ["" if x.id in ("0", "1", "2") else x.label for x in tested]
 
     outcome = retrain(scene.model, teach([*pairs, (digits["2"][1], "2")]), renamed=renamed, present=present)
+    assert outcome.tested == 14  # not the only picture of a class
     assert outcome.after > outcome.before and outcome.model is None and "worse" in outcome.detail
 
 
