@@ -49,8 +49,8 @@ class Augmentation:
         amounts = {field.name: getattr(self, field.name) for field in fields(self)}
         return {x: Augmentation(**{x: most}) for x, most in amounts.items() if most}
 
-    def without(self, kind: str) -> "Augmentation":
-        return replace(self, **{kind: 0.0})
+    def without(self, *kinds: str) -> "Augmentation":
+        return replace(self, **dict.fromkeys(kinds, 0.0))
 
     def _cropped(self, image: Pixels, rng: random.Random) -> Pixels:
         height, width = image.shape[:2]

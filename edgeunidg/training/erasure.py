@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from edgeunidg.data.split import folds
 from edgeunidg.models.classifier import Classifier
 from edgeunidg.pictures.augment import Augmentation
-from edgeunidg.pictures.signature import coarse, signature
+from edgeunidg.pictures.signature import VISIBLE, coarse, signature
 from edgeunidg.teaching import ridge
 from edgeunidg.training.features import encode
 from edgeunidg.types import Floats, Pixels
@@ -24,6 +24,7 @@ _PICTURES, _FEWEST, _MOST = 240, 8, 30  # in all, and of one class
 _VIEWS, _MOST_VIEWS = 480, 6  # of each kind in all, and of one picture
 _LEVELS = 6  # of each channel in the histogram
 _NOISE = 0.3
+_OF_PLACE = {"crop", "flip", "shift", "turn"}
 _SLACK = 0.7  # pictures of a pair, times the logarithm of the number of classes: among many pairs, some are unlucky
 
 Labels = NDArray[np.int64]
@@ -59,26 +60,28 @@ def harmless(
     counts = np.bincount(truth)
     allowed = _risk([_leads(x, x, truth) for x in plain], truth) ** 0.5
     allowed += _SLACK * np.log(len(counts)) / np.add.outer(counts, counts).clip(min=1)
-    while kinds := wanted.kinds():
-        excess = np.min([_either_way(_by_class(x < 0, truth)) for x in leads(wanted)], axis=0) - allowed
-        pair = np.unravel_index(excess.argmax(), excess.shape)
-        if excess[pair] <= 0:
-            break
-        worst = max(kinds, key=lambda kind: _risk(leads(kinds[kind]), truth)[pair])
-        log.info(
-            "Augmentation leaves out %s: it makes %r and %r hard to tell apart.", worst, *(classes[x] for x in pair)
-        )
-        wanted = wanted.without(worst)
+    # No description sees through changes of place and of light at once, as a network will, so they are tried apart.
+    for tried in (wanted.without(*_OF_PLACE), wanted.without(*wanted.kinds().keys() - _OF_PLACE)):
+        while kinds := tried.kinds():
+            excess = np.min([_either_way(_by_class(x < 0, truth)) for x in leads(tried)], axis=0) - allowed
+            pair = np.unravel_index(excess.argmax(), excess.shape)
+            if excess[pair] <= 0:
+                break
+            worst = max(kinds, key=lambda kind: _risk(leads(kinds[kind]), truth)[pair])
+            names = (classes[label] for label in pair)
+            log.info("Augmentation leaves out %s: it makes %r and %r hard to tell apart.", worst, *names)
+            tried, wanted = tried.without(worst), wanted.without(worst)
     return wanted
 
 
 def _describe(model: Classifier, pictures: Sequence[Pixels]) -> list[Floats]:
-    """An encoder may have learnt to ignore place, handedness or colour, so two plainer descriptions stand by it."""
+    """An encoder may ignore place, handedness or colour, or be untrained, so plainer descriptions stand by it."""
     features = np.nan_to_num(encode(model, pictures).cpu().numpy())
     thumbnails = np.stack([coarse(signature(picture)).ravel() for picture in pictures])
+    patterns = (thumbnails - thumbnails.mean(1, keepdims=True)) / (thumbnails.std(1, keepdims=True) + VISIBLE)
     bins = ((picture // (256 // _LEVELS + 1)) @ _LEVELS ** np.arange(3) for picture in pictures)
     histograms = np.log1p([np.bincount(x.ravel(), minlength=_LEVELS**3) for x in bins])
-    return [x.astype(np.float32) for x in (features, thumbnails, histograms)]
+    return [x.astype(np.float32) for x in (features, thumbnails, patterns, histograms)]
 
 
 def _leads(plain: Floats, views: Floats, labels: Labels) -> Floats:

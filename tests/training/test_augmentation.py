@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw, ImageFilter
 from torchvision.transforms import functional as vision
 
 import edgeunidg
+from edgeunidg.bench import digits
 from edgeunidg.data.layout import read_folder
 from edgeunidg.pictures.augment import DOMAINBED, FIXED_CAMERA, Augmentation
 from edgeunidg.pictures.resize import Resize
@@ -86,6 +87,15 @@ def test_what_tells_the_classes_apart_is_never_changed(draw, states, erasing, in
 
 def test_light_and_colour_still_change_on_digits(scene):
     chosen = fitted_augmentation(edgeunidg.Recipe(), scene.model, read_folder(scene.data))
+    assert left_out(DOMAINBED, chosen) <= {"flip", "crop"}
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_hard_pair_does_not_cost_an_untrained_backbone_its_changes_of_light(seed):
+    rng = np.random.default_rng(seed)
+    drawn = [digit for digit in digits.split_digits(rng)[0] if digit[1] in "18"][:48]
+    images = [Resize(32, 32)(digits._photograph(ink, rng.uniform(-1, 1), 0, rng)) for ink, _ in drawn]
+    chosen = harmless(DOMAINBED, tiny_model(), images, [int(label == "8") for _, label in drawn], "18")
     assert left_out(DOMAINBED, chosen) <= {"flip", "crop"}
 
 
