@@ -15,6 +15,7 @@ from edgeunidg.bench.sites.recordings import Recording
 from edgeunidg.bench.tables import markdown
 from edgeunidg.files import check_writable, replacing, write_whole
 from edgeunidg.models.checkpoint import save_model
+from edgeunidg.pictures.augment import DOMAINBED
 from edgeunidg.runtime.predictor import Predictor
 from edgeunidg.runtime.streaming import Stream
 from edgeunidg.streams.sinks.video import AnnotatedVideo
@@ -45,7 +46,7 @@ def run(folder: Path, progress: Progress, *, steps: int, digits: int, device: st
         labels = scene.write_video(passing[:digits], temporary, rng)
     write_whole(labels_file, "frame,label\n" + "".join(f"{i},{label}\n" for i, label in enumerate(labels)))
 
-    recipe = Recipe(pretrained=False, size=64, steps=steps, lr=2e-3, flip=False, seed=seed)
+    recipe = Recipe(pretrained=False, size=64, steps=steps, lr=2e-3, augmentation=DOMAINBED, flip=False, seed=seed)
     with tempfile.TemporaryDirectory() as data, progress(steps) as update:
         scene.write_folder(training, Path(data), rng)
         trained = train(data, recipe, device=device, on_step=lambda step, _: update(step, "training MobileNetV3"))

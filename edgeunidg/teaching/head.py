@@ -23,6 +23,7 @@ _BANK_SHARE = 0.75
 _SHARPNESS = 8.0  # from scores to logits
 _ERROR_NOISE, _ANCHOR_NOISE = 0.1, 1.0  # over a model
 _NEAR = 0.4  # the squared distance from an example within which a picture is no anchor
+_FAINT = 0.2  # a smaller correction is left out: it would blur a sure label, which smoothing then outvotes
 _DISTRUST = 8.0
 _LEAST_PATTERN = 0.3  # a pattern that is nearer than this to the site's usual one is mostly noise
 _ANSWER_NOISE = 4.0  # times a person's, for a teacher model's example
@@ -91,7 +92,8 @@ class Head:
         """Probabilities. A picture that is the same as an example gets that example's label."""
         scores = dots(self.space(pictures.features, pictures.signatures), self.weights.T)
         if self.bias is None:
-            probabilities = (pictures.probabilities + scores).clip(min=1e-6)
+            own = pictures.probabilities
+            probabilities = np.maximum(own + scores * (abs(scores) > _FAINT), (1 - _CERTAIN) * own)
         else:
             probabilities = np.exp(_SHARPNESS * (scores + self.bias).clip(-2, 2))
         probabilities /= probabilities.sum(1, keepdims=True)

@@ -15,7 +15,7 @@ from helpers import command, labelled, read_video, timm_folder, write_image
 import edgeunidg
 from edgeunidg.adaptation.registry import METHODS
 from edgeunidg.exporters.session import Session
-from edgeunidg.runtime import torch_loader
+from edgeunidg.runtime.loaders import in_torch
 
 
 @pytest.fixture
@@ -86,8 +86,8 @@ def test_the_default_model_has_readable_imagenet_names(cli, scene, tmp_path, mon
     timm_folder(tmp_path, "mobilenetv3_small_100", classes=[""] * 1000, size=64)
     config = tmp_path / "config.json"
     config.write_text(re.sub(r'"label_names": \[.*?\], ', "", config.read_text()))
-    monkeypatch.setattr(torch_loader, "DEFAULT_MODEL", str(tmp_path))
-    classes = torch_loader.resolve_model(None).classes
+    monkeypatch.setattr(in_torch, "DEFAULT_MODEL", str(tmp_path))
+    classes = in_torch.resolve_model(None).classes
     assert (classes[0], classes[817], classes[517]) == ("tench", "sports car", "crane (n03126707)")
     assert len(set(classes)) == 1000
     output = cli("stream", "--source", scene.video, "--max-frames", 3, "--out", "-").out

@@ -73,7 +73,7 @@ def test_a_resumed_stream_goes_on_learning_with_other_batch_sizes(scene, state):
     summary = play(scene, state, batch_size=7, learn_batch=16)[0].summary()
     assert summary.resumed_steps == before > 0 and summary.steps > 0 and steps(state) == before + summary.steps
     play(scene, state, 1)
-    assert [path.name for path in sorted(state.iterdir())] == [f"state-0000000{n}.safetensors" for n in (2, 3)]
+    assert [path.name for path in sorted(state.glob("state-*"))] == [f"state-0000000{n}.safetensors" for n in (2, 3)]
 
 
 def test_freezing_keeps_the_gain_and_changes_nothing(cli, scene, state):
@@ -93,7 +93,7 @@ def test_freezing_keeps_the_gain_and_changes_nothing(cli, scene, state):
     assert {path: path.read_bytes() for path in state.iterdir()} == files
     cli("state", "reset", state)
     assert "no saved state" in cli("state", "show", state).err
-    assert [path.read_bytes() for path in state.iterdir()] == [files[path] for path in files if "state-" in path.name]
+    assert [x.read_bytes() for x in state.glob("*.safetensors*")] == [files[x] for x in files if "state-" in x.name]
     assert play(scene, state, 1)[0].summary().resumed_steps == 0
 
 
@@ -171,7 +171,7 @@ def test_a_kill_at_any_step_of_a_save_leaves_the_old_or_the_new(state):
             folder.lock()
             save = folder.newest()
             folder.drop_fallback()
-            assert sorted(folder.path.iterdir(), reverse=True) == folder.saves()
+            assert set(folder.path.iterdir()) == {*folder.saves(), folder.path / "classes.json"}
             content = encode(save.owner, save.tensors | {"adapter.steps": save.tensors["adapter.steps"] + [1]}, {})
             if not os.fork():
                 calls = itertools.count()

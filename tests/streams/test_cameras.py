@@ -94,7 +94,7 @@ def test_an_outage_is_an_event_and_the_password_is_nowhere(camera, scene, tmp_pa
         run.said("still down: the connection is refused")
         assert run.end() == 0 and run.records[-1]["event"] == "outage" and "label" not in run.records[-1]
     assert f"Adaptation steps: {len(run.predictions)}\n" in run.log
-    (saved,) = (tmp_path / "state").iterdir()
+    (saved,) = (tmp_path / "state").glob("state-*")
     assert seen and "zq9" not in str([run.records, run.log, seen, saved.read_bytes()[:20_000]])
 
 

@@ -158,7 +158,7 @@ def test_classes_are_renamed_merged_and_deleted_in_the_source_too(scene, digits,
     assert evaluate(model, merged).accuracy > 0.8
 
 
-def test_a_site_that_started_from_nothing_retrains_a_backbone(teach, tmp_path, brief):
+def test_a_site_that_started_from_nothing_retrains_a_backbone(teach, tmp_path):
     timm_folder(tmp_path / "timm")
     tints = {"red": (1, 0.2, 0.2), "blue": (0.2, 0.2, 1)}
     examples = teach(((x * tints[y]).astype(np.uint8), y) for x in pictures(9).numpy() for y in tints)
