@@ -25,6 +25,7 @@ _ERROR_NOISE, _ANCHOR_NOISE = 0.1, 1.0  # over a model
 _NEAR = 0.4  # the squared distance from an example within which a picture is no anchor
 _FAINT = 0.2  # a smaller correction is left out: it would blur a sure label, which smoothing then outvotes
 _DISTRUST = 8.0
+_FIRM = 0.07  # times the anchors' noise, where nothing else holds a class's ground against a new one
 _LEAST_PATTERN = 0.3  # a pattern that is nearer than this to the site's usual one is mostly noise
 _ANSWER_NOISE = 4.0  # times a person's, for a teacher model's example
 _CERTAIN = 0.99
@@ -174,10 +175,11 @@ def _distrust(examples: Labelled) -> Floats:
     probabilities, labels = examples.encoded.probabilities, examples.labels
     classes, guesses = probabilities.shape[1], probabilities.argmax(1)
     sureness = probabilities.max(1) ** 4
-    wrong = (guesses != labels) & (probabilities.max(0) > 0)[labels]
+    new = probabilities.max(0) == 0
+    wrong = (guesses != labels) & ~new[labels]
     share = np.bincount(guesses, sureness * wrong, classes) / (np.bincount(guesses, sureness, classes) + 2)
     counts = np.bincount(labels, minlength=classes)
-    return np.exp(_DISTRUST * share * (counts + 1) / (counts + 3))
+    return np.exp(_DISTRUST * share * (counts + 1) / (counts + 3)) * np.where((counts == 0) & new.any(), _FIRM, 1)
 
 
 def _surest(scores: Floats) -> tuple[Labels, Labels]:
