@@ -32,5 +32,5 @@ done
 find "$target"/lib/python*/site-packages -type d \( -name __pycache__ -o -path '*/numpy/*' -name tests \) -prune -exec rm -rf {} +
 # This compiles what a stream does use, for a service that cannot write here.
 env -u PYTHONDONTWRITEBYTECODE "$target/bin/python" -I -c \
-    'import av, cv2, onnxruntime, edgeunidg.cli.app, edgeunidg.cli.outputs, edgeunidg.cli.settings, edgeunidg.runtime.site'
+    'import av, cv2, onnxruntime, edgeunidg.cli.app, edgeunidg.runtime.sinks, edgeunidg.cli.settings, edgeunidg.runtime.site'
 echo "Installed. Run $target/bin/edgeunidg stream --model EXPORT --source SOURCE" >&2
