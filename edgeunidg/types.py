@@ -16,7 +16,9 @@ Place = tuple[str | None, str | None]
 """A camera and a region. Those of a single source have no names."""
 NOT_FINITE = "the adapted model gave values that are not finite"
 """The reason for a rollback."""
-STATUSES = ("ok", "unsure", "unfamiliar", "blank", "stuck", "not-finite", "untaught")
+STATUSES = ("ok", "unsure", "unfamiliar", "blank", "stuck", "damaged", "view-lost", "not-finite", "untaught")
+Fault = str | None
+"""The status of a picture that is not the scene, such as `stuck`. Such a picture is never learnt from."""
 BY_MODEL = "model:"
 """How `Origin.who` starts for a teacher model."""
 NO_PICTURE: Pixels = np.zeros((0, 0, 3), np.uint8)

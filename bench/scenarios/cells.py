@@ -136,7 +136,9 @@ def _play(script: Script, backend: Backend, names: tuple[str, str, str], on_fram
     loader = _Loader(script.model, backend)
     with closing(ModelRunner(loader, _CONFIG, {}, immediate=False, background=False, compare=True)) as runner:
         while batch := list(islice(script.shots, backend.batch_size)):
-            results += [result for (result,) in runner([[pixels] for pixels, _ in batch], [region])]
+            results += [
+                result for (result,) in runner([[pixels] for pixels, _ in batch], [region], [None] * len(batch))
+            ]
             labels += [-1 if label is None else label for _, label in batch]
             on_frames(len(labels))
         runner.learn()

@@ -14,11 +14,11 @@ from edgeunidg.runtime.runner import ModelRunner
 from edgeunidg.runtime.spool import Spool
 from edgeunidg.runtime.tally import Tally
 from edgeunidg.sensing.history import History
-from edgeunidg.sensing.statuses import Repeats
+from edgeunidg.sensing.stuck import Repeats
 from edgeunidg.streams.sources.crop import Crop
 from edgeunidg.streams.sources.pacing import paced
 from edgeunidg.streams.sources.source import Sample, Source, unchanged
-from edgeunidg.types import NO_PICTURE, Event, Frame, Pixels, Scene
+from edgeunidg.types import NO_PICTURE, Event, Fault, Frame, Pixels, Scene
 
 _BATCH_BYTES = 200_000_000  # of pictures at full size: 32 frames of 1080p
 _HUGE_BYTES = 30_000_000  # of one: more than 4K
@@ -43,7 +43,7 @@ class _Waiting:
     frame: Frame
     inputs: dict[Region, Pixels]
     arrived: float
-    stuck: bool
+    faults: dict[Region, Fault]
     spooled: Callable[[], Pixels] | None
 
 
@@ -130,6 +130,8 @@ class Feed:
     def _cut(self, sample: Sample) -> _Waiting:
         arrived, frame = sample.captured or time.perf_counter(), sample.frame
         stuck = self._repeats.is_stuck([frame.image], frame.time)
+        fault: Fault = "damaged" if sample.damaged else "stuck" if stuck else None
+        faults = dict.fromkeys(self.regions, fault)
         if self._whole:
             inputs = {self._whole: sample.pixels}
         elif only := self._only:
@@ -139,8 +141,8 @@ class Feed:
             # A crop that needs no resizing is a view, which would keep the whole frame alive.
             inputs = {r: r.runner.backend.resize(r.crop(frame.image)).copy() for r in self.regions}
         if self._is_large(frame.image) and not self._per_frame:
-            return _Waiting(replace(frame, image=NO_PICTURE), inputs, arrived, stuck, self._spool.put(frame.image))
-        return _Waiting(frame, inputs, arrived, stuck, None)
+            return _Waiting(replace(frame, image=NO_PICTURE), inputs, arrived, faults, self._spool.put(frame.image))
+        return _Waiting(frame, inputs, arrived, faults, None)
 
     def _predict(self, batch: list[_Waiting]) -> Iterator[Scene | Event]:
         """This empties the batch."""
@@ -150,7 +152,8 @@ class Feed:
         for runner, group in self._groups.items():
             for start in range(0, len(batch), step := self._steps[runner]):
                 frames = [[waiting.inputs[region] for region in group] for waiting in batch[start : start + step]]
-                for row in runner(frames, [region.history for region in group]):
+                faults = [waiting.faults[region] for waiting in batch[start : start + step] for region in group]
+                for row in runner(frames, [region.history for region in group], faults):
                     for region, result in zip(group, row, strict=True):
                         results[region].append(result)
         done = time.perf_counter()
@@ -165,7 +168,7 @@ class Feed:
         frame = replace(waiting.frame, image=waiting.spooled()) if waiting.spooled else waiting.frame
         self._last, latency = Frame(NO_PICTURE, frame.index, frame.time, frame.source), 1000 * (done - waiting.arrived)
         predictions = tuple(
-            r.runner.conclude(result, r.part_of(frame), latency, (self.name, r.name), stuck=waiting.stuck)
+            r.runner.conclude(result, r.part_of(frame), latency, (self.name, r.name))
             for r, result in zip(self.regions, results, strict=True)
         )
         scene = Scene(self.name, frame, predictions, {r.name: r.crop.shares for r in self.regions if r.name})

@@ -17,7 +17,7 @@ from edgeunidg.runtime.loaders.base import ModelLike
 from edgeunidg.runtime.loaders.choice import make_loader
 from edgeunidg.runtime.runner import ModelRunner
 from edgeunidg.sensing.history import History
-from edgeunidg.sensing.statuses import Repeats
+from edgeunidg.sensing.stuck import Repeats
 from edgeunidg.teaching.audits import accuracy, audited
 from edgeunidg.teaching.commands import AddClass, DeleteClass, RenameClass, Teach, Withdraw
 from edgeunidg.teaching.pictures import Picture, kept
@@ -78,11 +78,12 @@ class Predictor:
             self._index, self._time = self._index + 1, time.time()
             if len(self._regions) != len(inputs):  # the places no longer mean what they did
                 self._regions = [History(smooth=self._smooth) for _ in inputs]
-            results = self._runner([inputs], self._regions)[0] if inputs else []
-            latency, stuck = 1000 * (time.perf_counter() - started), self._repeats.is_stuck(pictures, self._time)
+            fault = "stuck" if self._repeats.is_stuck(pictures, self._time) else None
+            results = self._runner([inputs], self._regions, [fault] * len(inputs))[0] if inputs else []
+            latency = 1000 * (time.perf_counter() - started)
             frames = [Frame(picture, self._index, self._time, _SOURCE) for picture in pictures]
             predictions = [
-                self._runner.conclude(result, frame, latency, (None, None), stuck=stuck)
+                self._runner.conclude(result, frame, latency, (None, None))
                 for result, frame in zip(results, frames, strict=True)
             ]
             self._report(region.changes.event(p) for region, p in zip(self._regions, predictions, strict=True))

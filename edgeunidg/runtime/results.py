@@ -58,13 +58,14 @@ def results_of(
             status = "not-finite"
         elif status == "ok" and top_k[0][1] < region.least:
             status = "unsure"
+        usable = features.size and finite[row] and assessments[row].is_scene
         results.append(
             Result(
                 top_k,
                 None if frozen is None else snapshot.of_model[frozen[row]] or "",
                 None if outputs.shift is None else float(outputs.shift[row]),
                 status,
-                (images[row], pictures.rows(slice(row, row + 1)), own[row]) if features.size else None,
+                (images[row], pictures.rows(slice(row, row + 1)), own[row]) if usable else None,
             )
         )
     return results

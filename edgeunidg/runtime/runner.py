@@ -30,7 +30,7 @@ from edgeunidg.teaching.encodings import Encodings
 from edgeunidg.teaching.head import Head
 from edgeunidg.teaching.learner import Learner
 from edgeunidg.teaching.pictures import Picture
-from edgeunidg.types import Frame, Origin, Pixels, Place, Prediction
+from edgeunidg.types import Fault, Frame, Origin, Pixels, Place, Prediction
 
 
 class ModelRunner:
@@ -89,8 +89,10 @@ class ModelRunner:
         """It goes on counting when the version changes, or steps are undone."""
         return self.backend.progress().plus(self._offset)
 
-    def __call__(self, frames: Sequence[Sequence[Pixels]], regions: Sequence[History]) -> list[list[Result]]:
-        """Each of these consecutive frames has an image for each region, and gets a result for each."""
+    def __call__(
+        self, frames: Sequence[Sequence[Pixels]], regions: Sequence[History], faults: Sequence[Fault]
+    ) -> list[list[Result]]:
+        """Each of these consecutive frames has an image for each region. Each image has a fault, and gets a result."""
         snapshot, count = self.learner.snapshot, len(regions)
         images = [image for frame in frames for image in frame]
         owners = [regions[row % count] for row in range(len(images))]
@@ -102,7 +104,8 @@ class ModelRunner:
         for start in range(0, len(images), MAX_BATCH_SIZE):
             rows = slice(start, start + MAX_BATCH_SIZE)
             with self._encodings.lock:
-                outputs, assessed = self._step(images[rows], signatures[rows], owners[rows], snapshot.head, count)
+                seen = images[rows], signatures[rows], owners[rows], faults[rows]
+                outputs, assessed = self._step(*seen, snapshot.head, count)
             parts.append(outputs)
             assessments += assessed
             # In line, it learns where a default batch would end, so that a smaller batch gives the same labels.
@@ -112,21 +115,20 @@ class ModelRunner:
         columns = []
         for place, region in enumerate(regions):
             own = slice(place, None, count)
-            seen = images[own], signatures[own], assessments[own]
-            columns.append(results_of(region, outputs.rows(own), *seen, snapshot, self.version))
+            column = images[own], signatures[own], assessments[own]
+            columns.append(results_of(region, outputs.rows(own), *column, snapshot, self.version))
         return list(map(list, zip(*columns, strict=True)))
 
-    def conclude(self, result: Result, frame: Frame, latency_ms: float, place: Place, *, stuck: bool) -> Prediction:
+    def conclude(self, result: Result, frame: Frame, latency_ms: float, place: Place) -> Prediction:
         """Call it for each result, in order."""
-        status = "stuck" if stuck and result.status not in ("blank", "untaught") else result.status
         label, confidence = result.top_k[0] if result.top_k else ("", 0.0)
         prediction = Prediction(
-            frame, label, confidence, result.top_k, latency_ms, result.frozen_label, result.shift, *place, status
+            frame, label, confidence, result.top_k, latency_ms, result.frozen_label, result.shift, *place, result.status
         )
         picture = cache(partial(Picture.of, prediction, time()))
         if self.config.remote_teaching:
             self.learner.pool.remember(picture())
-        if result.seen and status not in ("blank", "stuck", "not-finite"):
+        if result.seen:
             image, encoded, probabilities = result.seen
             # A picture that nobody will be shown is kept only at the model's size.
             kept = picture if self.config.asks else lambda: Picture(image.copy(), Origin(time()))
@@ -170,14 +172,20 @@ class ModelRunner:
 
     @np.errstate(invalid="ignore")  # logits that are not finite get a status of their own
     def _step(
-        self, images: list[Pixels], signatures: Signature, owners: list[History], head: Head | None, regions: int
+        self,
+        images: list[Pixels],
+        signatures: Signature,
+        owners: list[History],
+        faults: Sequence[Fault],
+        head: Head | None,
+        regions: int,
     ) -> tuple[Outputs, list[Assessment]]:
         backend = self.backend
         if self.frozen or not backend.chooses:
             outputs = backend.predict(images) if self.frozen else backend.step(images)
-            assessments = assess(owners, signatures, outputs.features, self._strangeness, head)
+            assessments = assess(owners, signatures, faults, outputs.features, self._strangeness, head)
         else:
-            assessments = assess(owners, signatures, backend.encode(images), self._strangeness, head)
+            assessments = assess(owners, signatures, faults, backend.encode(images), self._strangeness, head)
             outputs = backend.step(images, self._probation.admit(assessments, regions))
         if backend.classes and not self.frozen:
             self._unlearnt += len(images)

@@ -7,7 +7,7 @@ from edgeunidg.pictures.signature import Signature
 from edgeunidg.sensing.familiarity import Strangeness
 from edgeunidg.sensing.history import History, Look
 from edgeunidg.teaching.head import Head
-from edgeunidg.types import Floats
+from edgeunidg.types import Fault, Floats
 
 _TAUGHT, _TAUGHT_BLANK = 0.7, 0.9  # the cosine to an example, from which such a picture is known
 
@@ -17,10 +17,15 @@ class Assessment(NamedTuple):
     strangeness: float
     look: Look
 
+    @property
+    def is_scene(self) -> bool:
+        return self.status in ("ok", "unfamiliar")
+
 
 def assess(
     regions: Sequence[History],
     signatures: Signature,
+    faults: Sequence[Fault],
     features: Floats | None,
     strangeness: Strangeness | None,
     head: Head | None,
@@ -36,6 +41,8 @@ def assess(
         look = region.look(signature)
         if look.blank and not is_taught(row, _TAUGHT_BLANK):
             status = "blank"
+        elif fault := faults[row]:
+            status = fault
         elif region.familiarity.is_strange(level) and not is_taught(row, _TAUGHT):
             status = "unfamiliar"
         else:

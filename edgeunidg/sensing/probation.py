@@ -36,8 +36,8 @@ class Probation:
         self._regions = regions
         self._flags, self._newest = deque(self._flags, regions), deque(self._newest, max(_NEWEST, regions))
         return [
-            status != "blank" and self._allows(strangeness, status == "unfamiliar") and (look.changed or regions == 1)
-            for status, strangeness, look in assessments
+            x.is_scene and self._allows(x.strangeness, x.status == "unfamiliar") and (x.look.changed or regions == 1)
+            for x in assessments
         ]
 
     def _allows(self, strangeness: float, unfamiliar: bool) -> bool:

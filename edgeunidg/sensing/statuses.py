@@ -1,13 +1,7 @@
-"""What shows only over time: that a camera is stuck, and that a status has changed."""
+"""Telling that a region's status has changed."""
 
-import zlib
-from collections.abc import Iterable
+from edgeunidg.types import Event, Prediction
 
-import numpy as np
-
-from edgeunidg.types import Event, Pixels, Prediction
-
-_STUCK_FRAMES, _FEWEST_FRAMES, _STUCK_S = 150, 10, 10.0
 _UNSURE_FRAMES = 5
 _MEANINGS = {
     "ok": "all is well again",
@@ -15,24 +9,11 @@ _MEANINGS = {
     "unfamiliar": "the picture is unlike those that the model was trained on",
     "blank": "the picture is blank, or the camera is covered",
     "stuck": "the camera gives the same frame again and again",
+    "damaged": "a part of the picture was lost on its way",
+    "view-lost": "the camera no longer shows the view that was set up",
     "untaught": "it needs an example of at least two classes",
     "not-finite": "the model's output has overflowed",
 }
-
-
-class Repeats:
-    """A sensor's noise changes every frame. But a codec can repeat a still scene for some seconds, so this waits."""
-
-    def __init__(self) -> None:
-        self._last: list[int] = []
-        self._count, self._since = 0, 0.0
-
-    def is_stuck(self, images: Iterable[Pixels], time: float) -> bool:
-        marks = [zlib.crc32(np.ascontiguousarray(image[:: -(-len(image) // 128)]).data) for image in images]
-        if marks != self._last:
-            self._last, self._count, self._since = marks, 0, time
-        self._count += 1
-        return self._count >= _STUCK_FRAMES or (self._count >= _FEWEST_FRAMES and time - self._since >= _STUCK_S)
 
 
 class StatusChanges:

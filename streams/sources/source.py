@@ -24,6 +24,8 @@ class Sample:
     """The frame at the model's size."""
     captured: float | None = None
     """`perf_counter` when a camera delivered it."""
+    damaged: bool = False
+    """Whether a part of the picture was lost on its way."""
 
 
 Item = Sample | Event | None
