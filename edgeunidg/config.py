@@ -135,6 +135,12 @@ class PredictorConfig(Config):
     )
     method: str = _option("unidg-live", "unidg-live, unidg, tent, none, or another of docs/methods.md.", "NAME")
     smooth: bool = _option(True, "Let consecutive frames support each other.")
+    max_error: Annotated[
+        float, _needs(lambda x: 0 < x <= 1, "The share of wrong labels is {}. Give one above 0 and up to 1, as 0.01.")
+    ] = _option(0.01, "The share of `ok` labels that may be wrong.", "SHARE")
+    hold: Annotated[float, _needs(lambda x: x >= 0, "The time to hold a state is {}. Give 0 seconds or more.")] = (
+        _option(10.0, "How long the last trusted state outlasts doubt.", "SECONDS")
+    )
     skip_still: bool = _option(True, "Let unidg-live reuse a picture that has changed only by noise.")
     batch_size: Annotated[
         int | None, _needs(lambda n: 1 <= n <= MAX_BATCH_SIZE, f"The batch size is {{}}. Give 1 to {MAX_BATCH_SIZE}.")

@@ -43,6 +43,7 @@ class Prediction:
     label: str
     """Empty while the status is `untaught`."""
     confidence: float
+    """The chance that the label is right."""
     top_k: tuple[tuple[str, float], ...]
     latency_ms: float
     frozen_label: str | None = None
@@ -54,6 +55,10 @@ class Prediction:
     """Both as the site file names them."""
     status: str = "ok"
     """`ok`, or why the label should not be trusted."""
+    state: str | None = None
+    """The last label that was `ok`. It is None, for unknown, once doubt has lasted."""
+    since: float | None = None
+    """When the state became what it is, on the frames' clock."""
 
     def record(self) -> dict[str, Any]:
         """The prediction as it is written to JSONL."""
@@ -66,6 +71,8 @@ class Prediction:
             "label": self.label,
             "confidence": round(self.confidence, 4),
             "status": self.status,
+            "state": self.state,
+            "since": None if self.since is None else round(self.since, 4),
             "top_k": [{"label": label, "confidence": round(p, 4)} for label, p in self.top_k],
             "latency_ms": round(self.latency_ms, 2),
             "shift": None if self.shift is None else round(self.shift, 4),
@@ -88,11 +95,19 @@ class Event:
     region: str | None = None
     status: str | None = None
     """A `status` event has these two: whose status has changed, and to what."""
+    state: str | None = None
+    """That of a `state` event's region from now on, or None for unknown."""
+
+    @staticmethod
+    def of_state(state: str | None, frame: Frame, place: Place) -> "Event":
+        detail = "the state is unknown" if state is None else f"the state is {state!r}"
+        return Event("state", detail, frame.index, frame.time, frame.source, *place, state=state)
 
     def record(self) -> dict[str, Any]:
         """The event as it is written to JSONL. It has no `label`."""
         where = {"frame": self.frame, "time": round(self.time, 4), "source": self.source, "camera": self.camera}
-        return {"event": self.kind, "detail": self.detail, **where, "region": self.region, "status": self.status}
+        record = {"event": self.kind, "detail": self.detail, **where, "region": self.region, "status": self.status}
+        return record | ({"state": self.state, "since": where["time"]} if self.kind == "state" else {})
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ _MESSAGES = {
     "rollback": (logging.WARNING, "{where}: rolled back after frame {frame}: {detail}."),
     "unlearnt": (logging.INFO, "{where}: the familiar pictures are back, and {detail}."),
     "status": (logging.DEBUG, "{where}: {detail}."),
+    "state": (logging.DEBUG, "{where}: {detail}."),
     "retrained": (logging.INFO, "{where}: retrained. {detail}"),
     "retrain-failed": (logging.WARNING, "{where}: retraining failed. {detail}"),
     "teacher": (logging.INFO, "{where}: the teacher {detail}."),

@@ -91,6 +91,11 @@ class Feed:
     def event(self, kind: str, detail: str) -> Event:
         return Event(kind, detail, self._last.index, self._last.time, self._last.source, self.name)
 
+    def lose(self, now: float) -> list[Event]:
+        """The camera is gone, so no region has a state."""
+        ended = (region for region in self.regions if region.history.hold.lose(now))
+        return [Event.of_state(None, replace(self._last, time=now), (self.name, region.name)) for region in ended]
+
     def close(self) -> None:
         with ExitStack() as stack:  # in reverse, so that the state is saved before the camera is let go
             for close in (self._spool.close, self.source.close, *(r.close for r in self.runners), self._items.close):
@@ -117,6 +122,7 @@ class Feed:
                 yield from self._predict(batch)
                 room = self._batch_frames
                 yield replace(item, camera=self.name)
+                yield from self.lose(item.time) if item.kind == "outage" else ()
             yield from self._events()
         yield from self._predict(batch)
         for runner in self.runners:
@@ -168,7 +174,7 @@ class Feed:
         frame = replace(waiting.frame, image=waiting.spooled()) if waiting.spooled else waiting.frame
         self._last, latency = Frame(NO_PICTURE, frame.index, frame.time, frame.source), 1000 * (done - waiting.arrived)
         predictions = tuple(
-            r.runner.conclude(result, r.part_of(frame), latency, (self.name, r.name))
+            r.history.hold(r.runner.conclude(result, r.part_of(frame), latency, (self.name, r.name)))
             for r, result in zip(self.regions, results, strict=True)
         )
         scene = Scene(self.name, frame, predictions, {r.name: r.crop.shares for r in self.regions if r.name})

@@ -71,7 +71,7 @@ def _after_a_region(regions: list[str], root: Path | None, camera: str) -> str:
 def _agreed(camera: str | None, regions: _Regions) -> RegionConfig:
     (first, config), *others = regions.items()
     for name, other in others:
-        for key in PredictorConfig.model_fields.keys() - {"smooth", "classes"}:
+        for key in PredictorConfig.model_fields.keys() - {"smooth", "max_error", "hold", "classes"}:
             if getattr(other, key) != getattr(config, key):
                 raise UserError(
                     f"The regions {first} and {name} of {camera} share a model, and so a predictor, but differ in "

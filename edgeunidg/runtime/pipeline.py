@@ -1,6 +1,7 @@
 """Cameras in, sinks out. Each camera has a thread of its own, and so has each sink that can be slow."""
 
 import threading
+import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
 
@@ -72,6 +73,8 @@ class Pipeline:
                     self._publish(item, wait=not feed.source.live)
                     del item
         except BaseException as error:
+            for event in feed.lose(time.time()) if feed.source.live else ():
+                self._publish(event, wait=False)
             if isinstance(error, UserError) and any(x.source.live for x in self._running if x is not feed):
                 self._errors.append(error)
                 self._report(feed.event("failed", str(error)))

@@ -48,7 +48,7 @@ class Predictor:
         self._learner = self._runner.learner
         backend = self._runner.backend
         self.device, self.reference = backend.device, backend.reference
-        self._smooth, self._on_event, self._lock = config.smooth, on_event, threading.RLock()
+        self._config, self._on_event, self._lock = config, on_event, threading.RLock()
         self._regions, self._repeats = list[History](), Repeats()
         self._index, self._time, self._closed = -1, 0.0, False
 
@@ -77,14 +77,14 @@ class Predictor:
             self._check_open()
             self._index, self._time = self._index + 1, time.time()
             if len(self._regions) != len(inputs):  # the places no longer mean what they did
-                self._regions = [History(smooth=self._smooth) for _ in inputs]
+                self._regions = [History(self._config) for _ in inputs]
             fault = "stuck" if self._repeats.is_stuck(pictures, self._time) else None
             results = self._runner([inputs], self._regions, [fault] * len(inputs))[0] if inputs else []
             latency = 1000 * (time.perf_counter() - started)
             frames = [Frame(picture, self._index, self._time, _SOURCE) for picture in pictures]
             predictions = [
-                self._runner.conclude(result, frame, latency, (None, None))
-                for result, frame in zip(results, frames, strict=True)
+                region.hold(self._runner.conclude(result, frame, latency, (None, None)))
+                for region, result, frame in zip(self._regions, results, frames, strict=True)
             ]
             self._report(region.changes.event(p) for region, p in zip(self._regions, predictions, strict=True))
         return predictions

@@ -44,8 +44,7 @@ def open_feed(
             )
             stack.enter_context(closing(runner))
             regions += [
-                Region(key, crops[key], runner, History(smooth=own.smooth, least=own.min_confidence))
-                for key, own in group.regions.items()
+                Region(key, crops[key], runner, History(own, own.min_confidence)) for key, own in group.regions.items()
             ]
             if loader.needs_batch and source.fps is not None:
                 log.warning(

@@ -6,8 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from edgeunidg.adaptation.smoothing import Smoother, softmax
+from edgeunidg.config import PredictorConfig
 from edgeunidg.pictures.signature import VISIBLE, Signature, coarse, has_changed, same_as
 from edgeunidg.sensing.familiarity import Familiarity
+from edgeunidg.sensing.hold import Hold
 from edgeunidg.sensing.statuses import StatusChanges
 from edgeunidg.types import Floats, Pixels
 
@@ -48,9 +50,10 @@ def _filled(name: str, shape: tuple[int, ...], value: float) -> Floats:
 
 
 class History:
-    def __init__(self, *, smooth: bool, least: float = 0.0) -> None:
+    def __init__(self, config: PredictorConfig, least: float = 0.0) -> None:
         """A label is `unsure` below the `least` confidence."""
-        self.adapted, self.frozen = Probabilities(smooth=smooth), Probabilities(smooth=smooth)
+        self.adapted, self.frozen = Probabilities(smooth=config.smooth), Probabilities(smooth=config.smooth)
+        self.hold = Hold(config.hold)
         self.least, self.familiarity, self.changes = least or _CONFIDENT, Familiarity(), StatusChanges(unsure=least > 0)
         self._changed: Floats | None = None
         self._previous: Floats | None = None

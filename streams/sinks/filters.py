@@ -12,10 +12,11 @@ class Filter:
     def __init__(self, regions: Mapping[Place, RegionConfig], *, changes_only: bool = False) -> None:
         self._regions, self._changes_only = regions, changes_only
         self._labels: dict[Place, str] = {}
+        self._states: dict[Place, str | None] = {}
 
     def __call__(self, item: Scene | Event) -> list[Prediction | Event]:
         if isinstance(item, Scene):
-            return [prediction for prediction in item.predictions if self._passes(prediction)]
+            return [told for prediction in item.predictions if (told := self._told(prediction))]
         if item.kind == "outage":
             self.forget(item.camera)
         return [item]
@@ -23,6 +24,15 @@ class Filter:
     def forget(self, camera: str | None) -> None:
         """Let that camera's next labels pass."""
         self._labels = {place: label for place, label in self._labels.items() if place[0] != camera}
+        self._states = {place: state for place, state in self._states.items() if place[0] != camera}
+
+    def _told(self, prediction: Prediction) -> Prediction | Event | None:
+        """A change of state is never left out. If its prediction is, an event tells it."""
+        place = prediction.camera, prediction.region
+        changed, self._states[place] = self._states.get(place) != prediction.state, prediction.state
+        if self._passes(prediction):
+            return prediction
+        return Event.of_state(prediction.state, prediction.frame, place) if changed else None
 
     def _passes(self, prediction: Prediction) -> bool:
         place = prediction.camera, prediction.region

@@ -18,6 +18,7 @@ from edgeunidg.files import short_hash
 from edgeunidg.pictures.resize import jpeg
 from edgeunidg.streams.remote import Remote
 from edgeunidg.streams.sinks.broker import Broker
+from edgeunidg.streams.sinks.mqtt import state_text
 from edgeunidg.streams.sinks.sink import Sink
 from edgeunidg.types import STATUSES, Event, Place, Prediction, Scene
 
@@ -29,7 +30,7 @@ Components = dict[str, dict[str, Any]]
 
 
 class _Told(NamedTuple):
-    state: tuple[str, str] | None = None
+    state: tuple[str | None, str] | None = None
     time: float = 0.0
 
 
@@ -77,11 +78,11 @@ class HomeAssistant(Sink):
         self._broker.close()
 
     def _tell(self, p: Prediction) -> None:
-        place, now, state = (p.camera, p.region), time.monotonic(), (p.label, p.status)
+        place, now, state = (p.camera, p.region), time.monotonic(), (p.state, p.status)
         told, shown = self._states.get(place, _Told()), self._pictures.get(place, _Told())
         if told.state != state or now - told.time > _CONFIDENCE_S:
             self._states[place] = _Told(state, now)
-            label = _option(p.label) if p.status == "ok" else None
+            label = p.state and state_text(p.state)
             content = {"label": label, "confidence": round(100 * p.confidence), "status": p.status}
             self._broker.retain({f"{self._at(place)}/state": json.dumps(content)})
         if not shown.state or now - shown.time > (_SAME_PICTURE_S if shown.state == state else _PICTURE_S):
@@ -159,7 +160,7 @@ class HomeAssistant(Sink):
 
     def _teach(self, remote: Remote, place: Place, message: MQTTMessage) -> None:
         chosen = message.payload.decode(errors="replace")
-        label = next((name for name in self._names(place) if _option(name) == chosen), None)
+        label = next((name for name in self._names(place) if state_text(name) == chosen), None)
         try:
             if message.retain or label is None:
                 raise UserError("It is retained, or names no class.")
@@ -175,7 +176,7 @@ class HomeAssistant(Sink):
         return list(self._classes[place]())
 
     def _options(self, place: Place) -> list[str]:
-        return list(map(_option, self._names(place)))
+        return list(map(state_text, self._names(place)))
 
     def _at(self, place: Place) -> str:
         return f"{self._topic}/{short_hash(place)}"
@@ -188,11 +189,6 @@ class HomeAssistant(Sink):
 
     def _config_topic(self, camera: str | None) -> str:
         return f"{self._prefix}/device/{self._device(camera)}/config"
-
-
-def _option(label: str) -> str:
-    """Home Assistant would take these for having no state."""
-    return f"{label} (class)" if label.lower() in ("none", "unknown", "unavailable") else label
 
 
 def _title(region: str | None, kind: str) -> str:

@@ -4,7 +4,8 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 from edgeunidg.pictures.resize import jpeg
@@ -29,6 +30,13 @@ class CameraStatus:
     def note(self, scene: Scene) -> None:
         self._times.append(time.monotonic())
         self.latest, self.trouble = scene, ""
+
+    def note_state(self, event: Event) -> None:
+        """One that has changed without a frame."""
+        if scene := self.latest:
+            changed = partial(replace, state=event.state, since=event.time)
+            predictions = tuple(changed(p) if p.region == event.region else p for p in scene.predictions)
+            self.latest = replace(scene, predictions=predictions)
 
     def age(self) -> float:
         return time.monotonic() - (self._times[-1] if self._times else self._started)
@@ -93,6 +101,8 @@ class Monitor(Sink):
     def write(self, item: Scene | Event) -> None:
         if isinstance(item, Scene):
             self.cameras[item.camera].note(item)
+        elif item.kind == "state":
+            self.cameras[item.camera].note_state(item)
         else:
             if item.kind in ("outage", "failed"):
                 self.cameras[item.camera].trouble = item.detail

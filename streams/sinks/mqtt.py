@@ -1,4 +1,4 @@
-"""Labels, statuses and availability, for an MQTT broker."""
+"""States, labels, statuses and availability, for an MQTT broker."""
 
 import json
 import logging
@@ -23,6 +23,13 @@ from edgeunidg.types import Event, Place, Prediction, Scene
 log = logging.getLogger(__name__)
 
 
+def state_text(state: str | None) -> str:
+    """A class must not be taken for having no state, by a subscriber or by Home Assistant."""
+    if state is None:
+        return "unknown"
+    return f"{state} (class)" if state.lower() in ("none", "unknown", "unavailable") else state
+
+
 class Publisher(Sink):
     """Class names go in payloads, and never in topics."""
 
@@ -43,6 +50,7 @@ class Publisher(Sink):
         self._open.callback(self.broker.close)
         self.broker.subscribe(f"{self._topic}/availability", self._contradict)
         self._tell_availability()
+        self._forget_states()
 
     def listen(self, remote: Remote) -> None:
         commands = CommandTopics(remote, self._places)
@@ -57,7 +65,11 @@ class Publisher(Sink):
 
     def write(self, item: Scene | Event) -> None:
         if isinstance(item, Scene):  # whatever the filters, and before the label, so that none seems sound that is not
-            self._retain({below((p.camera, p.region)) + "status": p.status for p in item.predictions})
+            for p in item.predictions:
+                self._retain({below((p.camera, p.region)) + "status": p.status})
+                self._tell_state((p.camera, p.region), p.state, p.since)
+        elif item.kind == "state":
+            self._tell_state((item.camera, item.region), item.state, item.time)
         for change in self._changes(item):
             if isinstance(change, Prediction):
                 place = f"{self._topic}/{below((change.camera, change.region))}"
@@ -72,6 +84,7 @@ class Publisher(Sink):
     def close(self) -> None:
         self._online = dict.fromkeys(self._online, False)
         self._tell_availability()
+        self._forget_states()
         self._open.close()
 
     def _default_topic(self, broker: str, site: str) -> str:
@@ -86,6 +99,16 @@ class Publisher(Sink):
                 )
                 return f"{topic}-{site}"
         return topic
+
+    def _tell_state(self, place: Place, state: str | None, since: float | None) -> None:
+        """`since` goes first, so that it is there for whoever acts on the state."""
+        when = "" if since is None else str(round(since, 4))
+        self._retain({below(place) + "since": when, below(place) + "state": state_text(state)})
+
+    def _forget_states(self) -> None:
+        """What a run has left on the broker says nothing of the scene once that run has ended."""
+        for place in self._places:
+            self._tell_state(place, None, None)
 
     def _tell_availability(self) -> None:
         """Each named camera's, and last that of the whole, which is online while any camera is."""

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import edgeunidg
 from edgeunidg.backends.repeats import SkipRepeats
+from edgeunidg.config import PredictorConfig
 from edgeunidg.pictures.signature import signature
 from edgeunidg.sensing.history import History
 
@@ -36,14 +37,14 @@ def test_skipping_repeats_changes_no_feature(batches):
 
 
 def test_noise_is_held_for_seven_frames_at_most():
-    history, frames = History(smooth=False), noisy(SCENE, 20)
+    history, frames = History(PredictorConfig(smooth=False)), noisy(SCENE, 20)
     shown = [history.steady(frame, signature(frame))[0] for frame in frames]
     assert all(np.array_equal(image, frames[index // 8 * 8]) for index, image in enumerate(shown))
 
 
 @given(st.integers(0, 218), st.integers(0, 218))
 def test_a_small_thing_anywhere_is_a_change(top, left):
-    history, (before, after) = History(smooth=False), noisy(SCENE, 2)
+    history, (before, after) = History(PredictorConfig(smooth=False)), noisy(SCENE, 2)
     after[top : top + 6, left : left + 6] += 50
     history.steady(before, signature(before))
     assert history.steady(after, signature(after))[0] is after

@@ -6,18 +6,23 @@ export const titleOf = camera => camera.name ?? "Camera";
 export const modelTitle = model => [model.camera, model.name].filter(Boolean).join(" / ");
 
 export function when(seconds) {
+  if (seconds < 1e8) return `${Math.round(seconds)} s`; // into a file
   const date = new Date(1000 * seconds), today = date.toDateString() === new Date().toDateString();
   return today ? date.toLocaleTimeString() : date.toLocaleString([], {dateStyle: "short", timeStyle: "short"});
 }
 
 export const STATUSES = {
-  "unsure": ["Unsure", "The model cannot decide. Tell it what this is."],
+  "unsure": ["Unsure", "It is not sure enough of this picture. Tell it what this is."],
   "unfamiliar": ["Unfamiliar", "It has seen nothing like this. Check that the camera has not moved, or tell it what this is."],
   "blank": ["Blank", "The picture is one flat colour. The lens may be covered."],
   "stuck": ["Stuck", "The camera gives the very same frame again and again."],
+  "damaged": ["Damaged", "A part of the picture was lost on its way. Check the camera's connection."],
+  "view-lost": ["View lost", "The camera no longer shows the view that was set up. Turn it back, or accept the new view."],
   "untaught": ["Untaught", "Label a picture of at least two classes."],
   "not-finite": ["Fault", "The model's output has overflowed."],
 };
+
+export const stateIn = ({state}) => state ?? "Unknown";
 
 export function accuracyIn({accuracy}) {
   if (!accuracy) return "Not measured yet. Answer the spot checks under Label to find out.";

@@ -6,13 +6,14 @@ import {Correct} from "../parts/correct.js";
 import {Live, State} from "../parts/live.js";
 import {Empty, Loading, Notice, useAction} from "../parts/states.js";
 import {link} from "../route.js";
-import {accuracyIn, percent, STATUSES, titleOf, when} from "../words.js";
+import {accuracyIn, percent, stateIn, STATUSES, titleOf, when} from "../words.js";
 
 function Now({model, prediction, correct}) {
   if (!prediction) return html`<${Loading}>Waiting for the first label<//>`;
-  const {label, status, top_k: best} = prediction;
+  const {state, since, status, top_k: best} = prediction;
   return html`
-    <p class="verdict" style=${colourOf(model, label)}><span class="label">${label}</span><${Status} status=${status}/></p>
+    <p class="verdict" style=${colourOf(model, state)}><span class="label">${stateIn(prediction)}</span><${Status} status=${status}/></p>
+    <p class="muted">Since ${when(since)}</p>
     ${status in STATUSES && html`<${Notice} kind="warning">${STATUSES[status][1]}<//>`}
     <ul class="bars">${best.map(({label, confidence}) => html`<${Bar} key=${label} model=${model} label=${label} share=${confidence}/>`)}</ul>
     ${model.teachable && html`<button class="primary" onClick=${correct}>Wrong, this is…</button>`}`;

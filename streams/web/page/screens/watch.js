@@ -4,14 +4,14 @@ import {Chip, colourOf, Status} from "../parts/classes.js";
 import {boxStyle, Live, State} from "../parts/live.js";
 import {Empty} from "../parts/states.js";
 import {link} from "../route.js";
-import {percent, titleOf, when} from "../words.js";
+import {percent, stateIn, titleOf, when} from "../words.js";
 
 const MANY = 8; // regions, from which their names would hide the picture
 
 function Counts({regions}) {
-  const labelled = regions.filter(({prediction}) => prediction?.label), labels = [...new Set(labelled.map(x => x.prediction.label))].sort();
+  const labelled = regions.filter(({prediction}) => prediction?.label), labels = [...new Set(labelled.map(x => stateIn(x.prediction)))].sort();
   return html`<p class="counts">${labels.map(label => {
-    const own = labelled.filter(({prediction}) => prediction.label === label);
+    const own = labelled.filter(({prediction}) => stateIn(prediction) === label);
     return html`<span><b>${own.length}</b> <${Chip} model=${own[0].model} label=${label}/></span>`;
   })}</p>`;
 }
@@ -19,7 +19,7 @@ function Counts({regions}) {
 function Reading({region: {model, prediction}}) {
   if (!prediction?.label) return html`<span class="muted">${model.trained ? "Starting" : "Not taught yet"}</span>`;
   return html`
-    <span class="label">${prediction.label}</span>
+    <span class="label">${stateIn(prediction)}</span>
     ${prediction.status === "ok" ? html`<span class="muted">${percent(prediction.confidence)}</span>` : html`<${Status} status=${prediction.status}/>`}`;
 }
 
@@ -32,7 +32,7 @@ function Camera({camera, site}) {
     class: [kind, prediction && prediction.status !== "ok" && "doubtful", name === pointed && "pointed"].filter(Boolean).join(" "),
     onPointerEnter: () => point(name), onPointerLeave: () => point(), onFocus: () => point(name), onBlur: () => point(),
   });
-  const colour = ({model, prediction}) => colourOf(model, prediction?.label);
+  const colour = ({model, prediction}) => colourOf(model, prediction?.state);
   return html`
     <section class="card ${many ? "many" : ""}" aria-label=${titleOf(camera)}>
       <div class="heading">
@@ -42,7 +42,7 @@ function Camera({camera, site}) {
       <div class="split">
         <${Live} camera=${camera}>${regions.map(region => region.box && html`
           <a ...${shared(region, "box")} style=${{...boxStyle(region.box), ...colour(region)}} tabindex="-1" aria-hidden="true">
-            <span>${[region.name, region.prediction?.label].filter(Boolean).join(": ")}</span>
+            <span>${[region.name, region.prediction?.label && stateIn(region.prediction)].filter(Boolean).join(": ")}</span>
           </a>`)}
         <//>
         <div class="side">
