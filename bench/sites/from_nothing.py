@@ -3,7 +3,7 @@
 import json
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import fmean
@@ -21,7 +21,7 @@ from edgeunidg.files import write_whole
 from edgeunidg.runtime.predictor import Predictor
 from edgeunidg.teaching.commands import Teach
 from edgeunidg.teaching.pictures import Picture
-from edgeunidg.types import Origin, Pixels
+from edgeunidg.types import Origin, Pixels, Prediction
 
 FORMAT_VERSION = 1
 _A_CLASS, _A_DIGIT = 10, 4  # first labels; the second with ten classes or more
@@ -33,6 +33,8 @@ _ROWS = {
     "asked": f"{_ASKED} more, asked for",
     "frigate_asked": f"Frigate's recipe, the same {_ASKED} more",
 }
+_TRUST_ROWS = {"ok": "Labels that are `ok`, %", "ok_right": "Right among those, %", "ece": "Calibration error, points"}
+_BINS = 10  # of confidence
 Labelled = tuple[Pixels, str]
 
 
@@ -47,6 +49,10 @@ class Score:
     asked: float
     frigate_first: float | None
     frigate_asked: float | None
+    ok: float
+    ok_right: float | None
+    ece: float
+    """These three are over pictures, after the asked labels."""
 
 
 class Site:
@@ -71,25 +77,27 @@ class Site:
         rng, truth, half = random.Random(seed), [label for _, label in self._later], len(self._later) // 2
         members = grouped(self._early, lambda picture: picture[1]).values()
         first = [picture for own in members for picture in rng.sample(own, min(len(own), self._a_class))]
-        guesses, _ = self._play(first, 0, seed)
-        after_asking, answers = self._play(first, _ASKED, seed)
+        guesses, _, _ = self._play(first, 0, seed)
+        after_asking, later, answers = self._play(first, _ASKED, seed)
         theirs: list[float | None] = [None, None]
         if self._frigate:
             theirs[0] = class_mean(self._frigate.label(first, self._features, seed), truth)
             theirs[1] = class_mean(self._frigate.label(first + answers, self._features[half:], seed), truth[half:])
         ours = class_mean(guesses, truth), class_mean(after_asking[half:], truth[half:])
-        return Score(self._name, seed, len(first), *ours, *theirs)
+        return Score(self._name, seed, len(first), *ours, *theirs, *trust(later, truth[half:]))
 
-    def _play(self, first: Sequence[Labelled], budget: int, seed: int) -> tuple[list[str], list[Labelled]]:
-        """Returns the later pictures' labels, each from before any answer to it, and the answers."""
+    def _play(
+        self, first: Sequence[Labelled], budget: int, seed: int
+    ) -> tuple[list[str], list[Prediction], list[Labelled]]:
+        """The later pictures' labels, each from before any answer to it, the second half in full, and the answers."""
         options: dict[str, Any] = {"backbone": self._backbone, "smooth": False, "device": "cpu", "seed": seed}
         person, half = Person("asked", 0, self._classes, seed), len(self._later) // 2
         with Predictor(classes=self._classes, ask=budget > 0, **options) as predictor:
             person.attend(predictor, [[picture] for picture in _spread(self._early, _WATCHED)], 0)
             predictor._learner.do(*(Teach(Picture(image, Origin(0)), label, "simulation") for image, label in first))
             guesses = person.attend(predictor, [[picture] for picture in self._later[:half]], budget)
-            guesses += [predictor.predict(image).label for image, _ in self._later[half:]]
-        return guesses, person.given
+            later = [predictor.predict(image) for image, _ in self._later[half:]]
+        return guesses + [p.label for p in later], later, person.given
 
     def _first_part(self) -> int:
         """A fifth of the pictures, or up to a third if it takes more to find every class's first labels."""
@@ -101,6 +109,14 @@ class Site:
         return seen.total()
 
 
+def trust(predictions: Sequence[Prediction], truth: Sequence[str]) -> tuple[float, float | None, float]:
+    """In percent: the labels that are `ok`, the right ones among those, and the expected calibration error."""
+    right = np.array([p.label == label for p, label in zip(predictions, truth, strict=True)])
+    ok, confidence = np.array([p.status == "ok" for p in predictions]), np.array([p.confidence for p in predictions])
+    gaps = np.bincount((_BINS * confidence).astype(int).clip(max=_BINS - 1), confidence - right)
+    return 100 * fmean(ok), 100 * fmean(right[ok]) if ok.any() else None, 100 * float(abs(gaps).sum()) / len(right)
+
+
 def _spread(pictures: Sequence[Labelled], most: int) -> list[Labelled]:
     """Evenly, and in order."""
     rows = np.linspace(0, len(pictures) - 1, min(most, len(pictures))).round().astype(int)
@@ -109,12 +125,10 @@ def _spread(pictures: Sequence[Labelled], most: int) -> list[Labelled]:
 
 def write_report(scores: Sequence[Score], cost: Cost | None, setup: dict[str, Any], folder: Path) -> list[Table]:
     """Returns the tables of results."""
-    sites, rows = grouped(scores, lambda score: score.site), []
-    for measure, title in _ROWS.items():
-        if getattr(scores[0], measure) is not None:
-            means = [fmean(getattr(score, measure) for score in own) for own in sites.values()]
-            rows.append([title, *(f"{mean:.1f}" for mean in (*means, fmean(means)))])
-    tables = [Table("Accuracy from nothing", "The mean over classes, and over the draws.", ["", *sites, "Mean"], rows)]
+    tables = [
+        _table("Accuracy from nothing", "The mean over classes, and over the draws.", _ROWS, scores),
+        _table("What ok means", f"After the {_ASKED} more. The mean over the draws.", _TRUST_ROWS, scores),
+    ]
     if cost:
         tables.append(cost.table())
     setup = setup | describe_machine()
@@ -125,3 +139,17 @@ def write_report(scores: Sequence[Score], cost: Cost | None, setup: dict[str, An
     about = Table("Setup", "", ("Setting", "Value"), [(name, str(value)) for name, value in setup.items()])
     write_whole(folder / "sites.md", "\n".join(table.markdown() for table in (*tables, about)))
     return tables
+
+
+def _table(title: str, note: str, titles: Mapping[str, str], scores: Sequence[Score]) -> Table:
+    sites, rows = grouped(scores, lambda score: score.site), []
+    for measure, name in titles.items():
+        means = [_mean(getattr(score, measure) for score in own) for own in sites.values()]
+        if (overall := _mean(means)) is not None:
+            rows.append([name, *("" if mean is None else f"{mean:.1f}" for mean in (*means, overall))])
+    return Table(title, note, ["", *sites, "Mean"], rows)
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None

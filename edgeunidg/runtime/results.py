@@ -1,4 +1,4 @@
-"""From what the backend made of a region's pictures to their labels: the head, smoothing and the status."""
+"""From what the backend made of a region's pictures to their labels: the head, smoothing, confidence and the status."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,6 +8,7 @@ import numpy as np
 from edgeunidg.backends.base import Outputs
 from edgeunidg.pictures.signature import Signature
 from edgeunidg.sensing.assessment import Assessment
+from edgeunidg.sensing.confidence import Calibration
 from edgeunidg.sensing.history import History
 from edgeunidg.teaching.encodings import encoded
 from edgeunidg.teaching.head import Encoded
@@ -36,21 +37,23 @@ def results_of(
     signatures: Signature,
     assessments: Sequence[Assessment],
     snapshot: Snapshot,
+    calibration: Calibration,
     version: int,
 ) -> list[Result]:
     """For consecutive pictures of one region."""
     features = outputs.logits[:, :0] if outputs.features is None else outputs.features
     pictures, cuts = encoded(features, signatures, outputs.logits), [x.look.cut for x in assessments]
     own = pictures.probabilities if snapshot.changes_nothing else snapshot.probabilities(pictures)
-    smoothed = own
+    smoothed, chances = own, own.astype(float)
     if snapshot.known:
-        logits = outputs.logits if snapshot.changes_nothing else np.log(own.clip(min=1e-9))
+        logits = outputs.logits if snapshot.changes_nothing else np.log(own.clip(min=1e-30))
         smoothed = region.adapted(logits, cuts, snapshot.revision)
+        chances = calibration(own, smoothed, np.array([x.caution for x in assessments], np.float32))
     frozen = None if outputs.frozen is None else region.frozen(outputs.frozen, cuts, version).argmax(1)
     finite = np.isfinite(outputs.logits.max(1) if outputs.logits.size else features.sum(1))
     results = []
     for row, best in enumerate(np.argsort(-smoothed, axis=1, kind="stable")[:, :_TOP_K].tolist()):
-        top_k = tuple((snapshot.known[column], float(smoothed[row, column])) for column in best)
+        top_k = tuple((snapshot.known[column], float(chances[row, column])) for column in best)
         status = assessments[row].status
         if not top_k:
             status = "untaught"

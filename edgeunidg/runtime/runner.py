@@ -20,6 +20,7 @@ from edgeunidg.runtime.results import Result, results_of
 from edgeunidg.runtime.retrainer import Retrainer
 from edgeunidg.runtime.version_loader import Loaded, VersionLoader
 from edgeunidg.sensing.assessment import Assessment, assess
+from edgeunidg.sensing.confidence import Calibration
 from edgeunidg.sensing.familiarity import Strangeness
 from edgeunidg.sensing.history import History
 from edgeunidg.sensing.probation import Probation
@@ -112,11 +113,13 @@ class ModelRunner:
             if self._background or self._unlearnt + count > BATCH_SIZE:
                 self.learn()
         outputs = Outputs.joined(parts)
+        if self._calibration.head is not snapshot.head:
+            self._calibration = Calibration(snapshot.head, self._strangeness)
         columns = []
         for place, region in enumerate(regions):
             own = slice(place, None, count)
             column = images[own], signatures[own], assessments[own]
-            columns.append(results_of(region, outputs.rows(own), *column, snapshot, self.version))
+            columns.append(results_of(region, outputs.rows(own), *column, snapshot, self._calibration, self.version))
         return list(map(list, zip(*columns, strict=True)))
 
     def conclude(self, result: Result, frame: Frame, latency_ms: float, place: Place) -> Prediction:
@@ -206,6 +209,7 @@ class ModelRunner:
     def _use(self, encodings: Encodings) -> None:
         self._encodings, self.backend = encodings, encodings.backend
         self._strangeness = Strangeness(self.backend.source) if self.backend.source else None
+        self._calibration = Calibration(None, None)
 
     def _take(self, loaded: Loaded) -> None:
         old, new = self.backend, loaded.encodings.backend

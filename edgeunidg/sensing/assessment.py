@@ -3,18 +3,21 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from edgeunidg.pictures.signature import Signature
-from edgeunidg.sensing.familiarity import Strangeness
+from edgeunidg.sensing.familiarity import Strangeness, caution
 from edgeunidg.sensing.history import History, Look
 from edgeunidg.teaching.head import Head
 from edgeunidg.types import Fault, Floats
 
-_TAUGHT, _TAUGHT_BLANK = 0.7, 0.9  # the cosine to an example, from which such a picture is known
+_TAUGHT, _TAUGHT_BLANK = 0.5, 0.9  # the cosine to an example, from which such a picture is known
 
 
 class Assessment(NamedTuple):
     status: str
     strangeness: float
+    caution: float
     look: Look
 
     @property
@@ -31,21 +34,21 @@ def assess(
     head: Head | None,
 ) -> list[Assessment]:
     """Consecutive pictures, each with its region. The frozen `features` are there if a reference runs."""
-
-    def is_taught(row: int, least: float) -> bool:
-        return head is not None and features is not None and head.likeness(features[row]).max() >= least
-
-    levels = strangeness(features).tolist() if strangeness and features is not None else [0.0] * len(regions)
+    levels, likeness = np.zeros(len(regions), np.float32), np.full(len(regions), -np.inf, np.float32)
+    looks = [region.look(signature) for region, signature in zip(regions, signatures, strict=True)]
+    if features is not None and strangeness:
+        levels = strangeness(features)
+    if features is not None and head and (strangeness or any(look.blank for look in looks)):
+        likeness = head.likeness(features, signatures).max(1)
     assessments = []
-    for row, (region, signature, level) in enumerate(zip(regions, signatures, levels, strict=True)):
-        look = region.look(signature)
-        if look.blank and not is_taught(row, _TAUGHT_BLANK):
+    for row, (level, share) in enumerate(zip(levels.tolist(), caution(levels, likeness).tolist(), strict=True)):
+        if looks[row].blank and likeness[row] < _TAUGHT_BLANK:
             status = "blank"
         elif fault := faults[row]:
             status = fault
-        elif region.familiarity.is_strange(level) and not is_taught(row, _TAUGHT):
+        elif regions[row].familiarity.is_strange(level) and likeness[row] < _TAUGHT:
             status = "unfamiliar"
         else:
             status = "ok"
-        assessments.append(Assessment(status, level, look))
+        assessments.append(Assessment(status, level, share, looks[row]))
     return assessments

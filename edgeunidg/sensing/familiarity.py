@@ -8,6 +8,13 @@ from edgeunidg.types import Floats
 
 _RATE, _USUAL_RATE = 0.15, 0.005
 _LIMIT, _RISE, _HYSTERESIS = 0.95, 0.6, 0.15
+_AT_HOME = 0.35  # the strangeness up to which a model's own confidence holds
+_UNLIKE = 1.5  # the strangeness of a picture that has nothing in common with an example
+
+
+def caution(strangeness: Floats, likeness: Floats) -> Floats:
+    """From 0 to 1: how much of a model's log-odds holds. `likeness` is the cosine to the nearest example."""
+    return (_AT_HOME / np.minimum(strangeness, _UNLIKE * (1 - likeness)).clip(min=_AT_HOME)) ** 2
 
 
 class Strangeness:
@@ -42,7 +49,7 @@ class Familiarity:
     """One region's. A single odd frame is common, so this goes by the last few."""
 
     def __init__(self) -> None:
-        self._level, self._usual, self._seen, self._strange = 0.6, 0.35, 0, False
+        self._level, self._usual, self._seen, self._strange = 0.6, _AT_HOME, 0, False
 
     def is_strange(self, strangeness: float) -> bool:
         self._seen += 1

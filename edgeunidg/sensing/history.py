@@ -8,6 +8,7 @@ import numpy as np
 from edgeunidg.adaptation.smoothing import Smoother, softmax
 from edgeunidg.config import PredictorConfig
 from edgeunidg.pictures.signature import VISIBLE, Signature, coarse, has_changed, same_as
+from edgeunidg.sensing.confidence import least_confidence
 from edgeunidg.sensing.familiarity import Familiarity
 from edgeunidg.sensing.hold import Hold
 from edgeunidg.sensing.statuses import StatusChanges
@@ -51,10 +52,11 @@ def _filled(name: str, shape: tuple[int, ...], value: float) -> Floats:
 
 class History:
     def __init__(self, config: PredictorConfig, least: float = 0.0) -> None:
-        """A label is `unsure` below the `least` confidence."""
+        """A label is `unsure` below the `least` confidence too."""
         self.adapted, self.frozen = Probabilities(smooth=config.smooth), Probabilities(smooth=config.smooth)
         self.hold = Hold(config.hold)
-        self.least, self.familiarity, self.changes = least or _CONFIDENT, Familiarity(), StatusChanges(unsure=least > 0)
+        self.least = max(least, least_confidence(config.max_error))
+        self.familiarity, self.changes = Familiarity(), StatusChanges(unsure=least > 0)
         self._changed: Floats | None = None
         self._previous: Floats | None = None
         self._motion, self._seen = 0.0, 0

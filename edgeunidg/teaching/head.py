@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from edgeunidg.adaptation.smoothing import softmax
 from edgeunidg.pictures.signature import COARSE, VISIBLE, Signature, coarse, same_as
 from edgeunidg.teaching import ridge
 from edgeunidg.types import Floats
@@ -28,7 +29,9 @@ _DISTRUST = 8.0
 _FIRM = 0.07  # times the anchors' noise, where nothing else holds a class's ground against a new one
 _LEAST_PATTERN = 0.3  # a pattern that is nearer than this to the site's usual one is mostly noise
 _ANSWER_NOISE = 4.0  # times a person's, for a teacher model's example
-_CERTAIN = 0.99
+_KEPT = 0.01  # of a model's probability, whatever the correction
+_MISTAUGHT = 1e-12  # what is left to the other classes, for the very picture that was taught
+_TRIED = 300  # the newest examples, on which confidence is calibrated
 
 Labels = NDArray[np.int64]
 
@@ -81,36 +84,49 @@ class Space:
         return np.hstack([z, own / _lengths(own).clip(min=_LEAST_PATTERN)]) * np.float32(0.5**0.5)
 
 
+class LeftOut(NamedTuple):
+    """The newest examples, each as a head that was fitted without it sees it."""
+
+    features: Floats
+    labels: Labels
+    probabilities: Floats
+    likeness: Floats
+    """The cosine to the nearest other."""
+
+
 @dataclass(frozen=True, eq=False)
 class Head:
     space: Space
     weights: Floats
     bias: Floats | None
-    """None for a head that corrects a model."""
+    """None for a head that corrects a model. Otherwise both have two halves: with the bank, and without it."""
     examples: Labelled
+    left_out: LeftOut
+
+    @property
+    def corrects(self) -> bool:
+        return self.bias is None
 
     def __call__(self, pictures: Encoded) -> Floats:
         """Probabilities. A picture that is the same as an example gets that example's label."""
         scores = dots(self.space(pictures.features, pictures.signatures), self.weights.T)
         if self.bias is None:
-            own = pictures.probabilities
-            probabilities = np.maximum(own + scores * (abs(scores) > _FAINT), (1 - _CERTAIN) * own)
+            probabilities = _corrected(pictures.probabilities, scores)
         else:
-            probabilities = np.exp(_SHARPNESS * (scores + self.bias).clip(-2, 2))
-        probabilities /= probabilities.sum(1, keepdims=True)
+            probabilities = _classified(_no_surer_than(*np.hsplit(scores + self.bias, 2)))
         for row, signature in zip(probabilities, pictures.signatures, strict=True):
             if len(same := same_as(signature, self.examples.encoded.signatures)):
-                row *= 1 - _CERTAIN
-                row[self.examples.labels[same[-1]]] += _CERTAIN
+                row *= _MISTAUGHT
+                row[self.examples.labels[same[-1]]] = 1
         return probabilities
 
-    def likeness(self, features: Floats) -> Floats:
-        """The cosine of one picture's features to each example's."""
-        return dots(self.space(features[None]), self._directions)[0]
+    def likeness(self, features: Floats, signatures: Signature) -> Floats:
+        """The cosine of each picture to each example."""
+        return dots(self.space(features, signatures), self._directions)
 
     @cached_property
     def _directions(self) -> Floats:
-        return self.space(self.examples.encoded.features)
+        return self.space(self.examples.encoded.features, self.examples.encoded.signatures)
 
 
 def fit_classifier(examples: Labelled, pool: Encoded | None, classes: int, blocks: Sequence[int]) -> Head:
@@ -121,20 +137,22 @@ def fit_classifier(examples: Labelled, pool: Encoded | None, classes: int, block
     space = Space(blocks, (1 / balance / len(labels)) @ features)
     rows, discounts = space(features), balance * _discounts(examples)
     codes = np.eye(classes, dtype=np.float32) - 1 / classes
-    targets, noise = codes[labels], _NOISE * discounts
+    targets, noise, origins = codes[labels], _NOISE * discounts, np.arange(len(labels))
     if views.size:
         z, owners = space(np.vstack([*views])), np.arange(len(labels)).repeat(views.shape[1])
         kept = _keep_their_class(z, rows, labels[owners], labels)
         rows, targets = np.vstack([rows, z[kept]]), np.vstack([targets, targets[owners[kept]]])
         noise = np.concatenate([noise, _VIEW_NOISE * discounts[owners[kept]]])
-    weights, bias = _with_bias(rows, targets, noise)
+        origins = np.concatenate([origins, owners[kept]])
+    left_out = _leave_out(examples, rows, targets, noise, origins, bias=True)
+    weights, bias = unaided = _with_bias(rows, targets, noise)
     if pool is not None and len(rows) + len(pool.features) <= EXACT_ROWS:
         z = space(pool.features)
         chosen, guesses = _surest(z @ weights + bias)
         sizes = np.bincount(guesses, minlength=classes)
         noise = np.concatenate([noise, _BANK_NOISE * (sizes[guesses] / max(1, sizes.mean())).clip(min=0.25)])
         weights, bias = _with_bias(np.vstack([rows, z[chosen]]), np.vstack([targets, codes[guesses]]), noise)
-    return Head(space, weights, bias, examples)
+    return Head(space, np.hstack([weights, unaided[0]]), np.hstack([bias, unaided[1]]), examples, left_out)
 
 
 def fit_correction(examples: Labelled, pool: Encoded | None, centre: Floats | float) -> Head:
@@ -155,7 +173,39 @@ def fit_correction(examples: Labelled, pool: Encoded | None, centre: Floats | fl
         anchors = pool.probabilities[far]
         rows, errors = np.vstack([rows, z[far]]), np.vstack([errors, np.zeros_like(anchors)])
         noise = np.concatenate([noise, _ANCHOR_NOISE * _distrust(examples)[anchors.argmax(1)]])
-    return Head(space, _solve(rows, errors, noise), None, examples)
+    origins = np.concatenate([np.arange(len(own.features)), np.full(len(rows) - len(own.features), -1)])
+    left_out = _leave_out(examples, rows, errors, noise, origins, bias=False)
+    return Head(space, _solve(rows, errors, noise), None, examples, left_out)
+
+
+def _corrected(own: Floats, scores: Floats) -> Floats:
+    probabilities = np.maximum(own + scores * (abs(scores) > _FAINT), _KEPT * own)
+    return probabilities / probabilities.sum(1, keepdims=True)
+
+
+def _classified(scores: Floats) -> Floats:
+    return softmax(np, _SHARPNESS * scores.clip(-2, 2))
+
+
+def _no_surer_than(scores: Floats, unaided: Floats) -> Floats:
+    """The bank is the head's own guesses. It may choose the label, but gives no reason to be surer of it."""
+    best = np.eye(scores.shape[1], dtype=bool)[scores.argmax(1)]
+    lead, earned = (x[best] - np.where(best, -np.inf, x).max(1) for x in (scores, unaided))
+    return scores * (earned / lead.clip(min=1e-6)).clip(0.02, 1)[:, None]
+
+
+def _leave_out(
+    examples: Labelled, rows: Floats, targets: Floats, noise: Floats, owners: Labels, *, bias: bool
+) -> LeftOut:
+    """The first rows are the examples'. `owners` has the example that each row comes from, or -1 for an anchor."""
+    first = max(0, len(examples.labels) - _TRIED)
+    used, own = (owners >= first) | (owners < 0), examples.encoded.rows(slice(first, None))
+    rows, count = rows[used], len(own.features)
+    kernel = (rows @ rows.T).astype(float)
+    scores = ridge.left_out(kernel + bias, targets[used], noise[used], owners[used])[:count]
+    likeness = (kernel[:count, :count] - 2 * np.eye(count)).max(1).astype(np.float32)
+    probabilities = _classified(scores) if bias else _corrected(own.probabilities, scores)
+    return LeftOut(own.features, examples.labels[first:], probabilities, likeness)
 
 
 def _keep_their_class(views: Floats, examples: Floats, owners: Labels, labels: Labels) -> NDArray[np.bool_]:

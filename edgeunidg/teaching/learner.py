@@ -113,7 +113,7 @@ class Learner:
         snapshot, latest = self.snapshot, self._latest.get(region)
         if not (snapshot.head and latest):
             return []
-        cosines = snapshot.head.likeness(latest.features[0]).tolist()
+        cosines = snapshot.head.likeness(latest.features, latest.signatures)[0].tolist()
         return sorted(zip(snapshot.counted, cosines, strict=True), key=lambda pair: -pair[1])
 
     def find(self, id: str) -> Picture | str:
