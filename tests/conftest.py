@@ -129,6 +129,14 @@ def mjpeg(scene):
 
 
 @pytest.fixture
+def uncalibrated(monkeypatch):
+    """Confidences are the smoothed probabilities, which show more of what the model has done."""
+    monkeypatch.setattr(
+        "edgeunidg.sensing.confidence.Calibration.__call__", lambda _, own, smoothed, cautions: smoothed
+    )
+
+
+@pytest.fixture
 def cli(monkeypatch, capsys):
     """Runs the real entry point in this process, and checks its exit status."""
 

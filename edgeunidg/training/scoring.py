@@ -1,4 +1,4 @@
-"""A model's accuracy on labelled images."""
+"""A model's accuracy on labelled images, and its confidence in the light of that."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from edgeunidg.data.labelled import LabelledImage
 from edgeunidg.models.classifier import Classifier
+from edgeunidg.teaching.odds import fit_scale, log_odds
 from edgeunidg.training.loader import batches
 
 
@@ -45,3 +46,17 @@ def evaluate(
         guesses = model.head((encode or model.features)(images.to(model.scale.device))).argmax(1).cpu()
         score.add([model.classes[x] for x in labels.tolist()], [model.classes[x] for x in guesses.tolist()])
     return score
+
+
+@torch.no_grad()
+def calibrate(model: Classifier, validation: Sequence[LabelledImage]) -> float:
+    """Scale the logits so that they are no surer than these images bear out. Returns the factor."""
+    model.eval()
+    pairs = batches(validation, model.classes, model.resize)
+    parts = [(model(images.to(model.scale.device)).softmax(1).cpu(), labels) for images, labels in pairs]
+    probabilities, labels = (torch.cat(column).numpy() for column in zip(*parts, strict=True))
+    guesses = probabilities.argmax(1)
+    scale = min(1.0, fit_scale(log_odds(probabilities, guesses), guesses == labels))
+    for parameter in model.head.parameters():
+        parameter *= scale
+    return scale

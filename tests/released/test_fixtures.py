@@ -39,7 +39,7 @@ def check(predictions, expected):
 
 
 @pytest.mark.parametrize("name", EXPECTED)
-def test_the_model_and_each_method_s_state(images, model, tmp_path, name):
+def test_the_model_and_each_method_s_state(images, model, tmp_path, name, uncalibrated):
     state, case = shutil.copytree(V1 / "state" / name, tmp_path / "state"), EXPECTED[name]
 
     def play(**options):
@@ -69,7 +69,7 @@ def test_an_export_can_take_the_place_of_a_released_one(model, tmp_path, stored,
     np.testing.assert_allclose(*(each.run(None, {"images": FRAMES})[0] for each in (new, old)), atol=1e-3)
 
 
-def test_a_self_adapting_export(images, tmp_path):
+def test_a_self_adapting_export(images, tmp_path, uncalibrated):
     """It was made from the model above, by the first release that had the runner."""
     export = V1.with_name("live-v1")
     stream = edgeunidg.stream(images, export, device="cpu")

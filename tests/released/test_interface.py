@@ -188,7 +188,7 @@ def test_routes_metrics_and_topics_of_a_single_source(mjpeg, scene, tmp_path):
     for event in (status["events"][0], json.loads(listener.heard("a/b/event")[0])):
         assert event.keys() >= EVENT and event in records((tmp_path / "r.jsonl").read_text())
     assert {topic for topic, _ in listener.messages} == {
-        f"a/b/{x}" for x in ["label", "record", "availability", "event", "status"]
+        f"a/b/{x}" for x in ["label", "record", "availability", "event", "status", "state", "since"]
     }
     series = {(s.name, *s.labels) for family in text_string_to_metric_families(metrics) for s in family.samples}
     gauges = ["confidence", "shift", "fps", "frame_age_seconds", "healthy", "adaptation_steps", "dropped_frames"]

@@ -126,7 +126,7 @@ def test_threads_take_turns_and_events_arrive(scene, frames):
 def test_a_label_from_values_that_are_not_finite_says_so(scene, frames):
     with edgeunidg.Predictor(scene.model, method="tent-clf", lr=1e38) as predictor:
         statuses = [predictor.predict_batch(frames[:8])[0].status for _ in range(3)]
-    assert statuses[0] == "ok" and statuses[-1] == "not-finite"
+    assert statuses[0] in ("ok", "unsure") and statuses[-1] == "not-finite"
 
 
 def test_the_runtime_imports_no_torch():

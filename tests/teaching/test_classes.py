@@ -15,7 +15,7 @@ def chances(predictor, image):
     return dict(predictor.predict(image).top_k)
 
 
-def test_a_model_s_classes_are_renamed_merged_and_deleted_for_good(scene, frames, tmp_path):
+def test_a_model_s_classes_are_renamed_merged_and_deleted_for_good(scene, frames, tmp_path, uncalibrated):
     options = {"state": tmp_path, "method": "none", "smooth": False, "compare": True}
     with edgeunidg.Predictor(scene.model, **options) as predictor:
         (first, most), (second, next_most), (third, _), *_ = predictor.predict(frames[-1]).top_k

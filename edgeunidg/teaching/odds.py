@@ -1,0 +1,31 @@
+"""The odds on a label, and the one factor that makes them true of pictures that were left out."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgeunidg.types import Floats
+
+_SCALES = np.geomspace(0.1, 10, 93)
+_SPREAD = 0.7  # of the prior, in the scale's logarithm
+
+Odds = NDArray[np.float64]
+"""The logarithm of the odds on each picture's label."""
+
+
+def fit_scale(odds: Odds, right: NDArray[np.bool_], centre: float = 1.0) -> float:
+    """The likeliest factor. Labels that are few, or all easy, leave it near the prior's `centre`."""
+    losses = np.logaddexp(0, np.where(right, -1, 1) * scaled(odds, centre * _SCALES[:, None])).sum(1)
+    return centre * float(_SCALES[(losses + (np.log(_SCALES) / _SPREAD) ** 2 / 2).argmin()])
+
+
+def log_odds(probabilities: Floats, labels: NDArray[np.intp], *, runner_up: bool = False) -> Odds:
+    """Against all the other classes, or only the `runner_up`."""
+    rows, others = np.arange(len(labels)), probabilities.astype(float)
+    others[rows, labels] = 0
+    against = others.max(1) if runner_up else others.sum(1)
+    return np.log(probabilities[rows, labels].clip(min=1e-30) / against.clip(min=1e-30))
+
+
+def scaled(odds: Odds, scale: Odds | Floats) -> Odds:
+    """A label that is less likely than not stays as it is: a small scale would bring it nearer to even odds."""
+    return np.where(odds > 0, scale * odds, odds)

@@ -1,0 +1,76 @@
+"""Confidence is the chance of being right, and `ok` follows from it."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import read_video
+from hypothesis import given
+from hypothesis import strategies as st
+
+import edgeunidg
+from edgeunidg.adaptation.smoothing import softmax
+from edgeunidg.bench.sites.from_nothing import trust
+from edgeunidg.data.layout import read_folder
+from edgeunidg.sensing.confidence import Calibration
+from edgeunidg.teaching.head import Encoded, Labelled, fit_classifier
+from edgeunidg.teaching.odds import fit_scale
+from edgeunidg.training.scoring import calibrate
+
+
+@pytest.mark.parametrize("scale", [0.3, 1, 2])
+def test_the_scale_that_the_answers_bear_out_is_found(scale):
+    rng = np.random.default_rng(0)
+    odds = rng.uniform(0, 4, 5000)
+    assert fit_scale(odds, rng.random(5000) < 1 / (1 + np.exp(-scale * odds))) == pytest.approx(scale, rel=0.15)
+
+
+def test_answers_that_are_few_or_all_easy_leave_it_near_the_prior():
+    assert fit_scale(np.full(3, 2.0), np.ones(3, bool)) < 1.4
+    assert fit_scale(np.full(100, 8.0), np.ones(100, bool)) < 1.2
+
+
+@given(st.integers(0, 1000), st.integers(1, 12))
+def test_calibration_keeps_the_order_and_never_adds_confidence_to_a_model_s(seed, classes):
+    rng = np.random.default_rng(seed)
+    own, smoothed = (softmax(np, rng.normal(0, 8, (20, classes)).astype(np.float32)) for _ in range(2))
+    chances = Calibration(None, None)(own, smoothed, rng.random(20, np.float32))
+    assert np.allclose(chances.sum(1), 1) and (chances.argmax(1) == smoothed.argmax(1)).all()
+    assert (chances.max(1) <= smoothed.max(1) + 1e-6).all()
+    assert np.allclose(Calibration(None, None)(own, own, np.ones(20, np.float32)), own, atol=1e-6)
+
+
+@pytest.mark.parametrize("apart", [0, 1.5, 3, 6])
+def test_confidence_from_nothing_follows_how_well_the_classes_can_be_told_apart(apart):
+    rng = np.random.default_rng(0)
+
+    def drawn(count):
+        labels, features = np.arange(count) % 2, rng.normal(size=(count, 200)).astype(np.float32)
+        features[:, 0] += apart * labels
+        return Encoded(features, rng.integers(0, 255, (count, 1024, 3), np.int16), features[:, :0]), labels
+
+    (seen, labels), (later, truth) = drawn(120), drawn(600)
+    head = fit_classifier(Labelled(seen, labels, labels < 0, np.zeros((120, 0, 200), np.float32)), None, 2, [200])
+    own = head(later)
+    confidence, right = Calibration(head, None)(own, own, np.ones(600, np.float32)).max(1), own.argmax(1) == truth
+    assert confidence.mean() == pytest.approx(right.mean(), abs=0.1)
+    assert apart or confidence.max() < 0.9
+
+
+def test_ok_labels_are_right_as_fog_thickens_and_one_setting_lets_more_through(scene):
+    frames = read_video(scene.video)[::3]
+
+    def measured(**options):
+        return trust(list(edgeunidg.stream(frames, scene.model, gradients="none", **options)), scene.truth[::3])
+
+    (ok, right, _), (lax_ok, lax_right, _) = measured(), measured(max_error=0.05)
+    assert 15 < ok < lax_ok and right >= max(97, lax_right)
+
+
+def test_a_model_that_is_too_sure_on_its_validation_is_tempered(scene):
+    model, images = edgeunidg.load_model(scene.model_file), read_folder(scene.data)[::10]
+    assert calibrate(model, images) == 1
+    before = model.head.weight.clone()
+    others = [replace(x, label=images[0].label) if row % 3 == 0 else x for row, x in enumerate(images)]
+    scale = calibrate(model, others)
+    assert scale < 0.5 and model.head.weight.allclose(scale * before)
