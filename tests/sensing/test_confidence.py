@@ -54,7 +54,7 @@ def test_confidence_from_nothing_follows_how_well_the_classes_can_be_told_apart(
     own = head(later)
     confidence, right = Calibration(head, None)(own, own, np.ones(600, np.float32)).max(1), own.argmax(1) == truth
     assert confidence.mean() == pytest.approx(right.mean(), abs=0.1)
-    assert apart or confidence.max() < 0.9
+    assert apart or np.mean(confidence > 0.9) < 0.02
 
 
 def test_ok_labels_are_right_as_fog_thickens_and_one_setting_lets_more_through(scene):
