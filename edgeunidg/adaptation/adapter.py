@@ -74,7 +74,6 @@ class Adapter(Stateful, ABC):
         self._learnt = self._filled("learnt", (), 0, CPU, torch.int64)
         self._learning = learning or Learning()
         self._lr = self.default_lr if self._learning.lr is None else self._learning.lr
-        self._rollbacks: list[str] = []
         self._set_up()
 
     def _adopt(self, model: Classifier) -> Classifier:
@@ -132,8 +131,7 @@ class Adapter(Stateful, ABC):
 
     def take_rollbacks(self) -> list[str]:
         """The reason for each time that learning was undone since the last call."""
-        reasons, self._rollbacks = self._rollbacks, []
-        return reasons
+        return []
 
     def warm_up(self) -> None:
         """Pay the one-off costs, graph capture included, and leave the state as it was."""

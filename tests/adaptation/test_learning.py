@@ -37,10 +37,10 @@ def held():
 
     def slowly(*minibatch):
         adapter.minibatches.append(minibatch[0])
-        figures = learn(*minibatch)
+        features = learn(*minibatch)
         adapter.changed.set()
         assert adapter.go.wait(60)
-        return figures
+        return features
 
     adapter._run_learn = slowly
     yield adapter

@@ -93,12 +93,15 @@ def test_evidence_is_the_share_of_the_distance_closed():
 
 
 def test_the_guard_by_hand():
-    frozen, logits = torch.tensor([[1.0, 0.0]] * 2), torch.tensor([[0.9, 0.1], [0.45, 0.55]]).log()
-    figures = guard.compare(torch.tensor([[0.0, 3.0], [2.0, 0.0]]), -logits, frozen, logits)
-    assert figures.tolist() == pytest.approx([(2 + 0) / 2, (0.8 + 0.1) / 2])
-    assert guard.trouble(0.1, 0.4) is None
-    assert "drifted 0.20" in guard.trouble(0.2, 0.0) and "disagreed" in guard.trouble(0.0, 0.6)
-    assert guard.trouble(*guard.compare(frozen, logits * math.inf, frozen, logits).tolist()) == guard.NOT_FINITE
+    frozen, logits = np.array([[1.0, 0.0]] * 2), np.log([[0.9, 0.1], [0.45, 0.55]])
+
+    def trouble(features, own, reference=logits):
+        return guard.trouble(guard.Check(np.array(features), own, frozen, reference))
+
+    assert "drifted 1.00" in trouble([[0.0, 3.0], [2.0, 0.0]], logits)  # the mean of 2 and 0
+    assert trouble(3 * frozen, -logits) is None  # of 0.8 and 0.1
+    assert "disagreed with the reference by 0.80" in trouble(frozen, -logits, logits[[0, 0]])
+    assert trouble(frozen, logits * math.inf) == guard.NOT_FINITE
 
 
 @pytest.mark.parametrize("name", ["optimiser.weights", "correction.running", "prototypes.directions"])

@@ -87,7 +87,7 @@ def test_what_was_learnt_is_undone_if_it_overflows(scene, exported):
     with edgeunidg.Predictor(exported, on_event=events.append, compare=True, device="cpu") as predictor:
         list(map(predictor.predict, frames[:640]))
         backend, name = predictor._runner.backend, "adapter.learner.correction.running"
-        backend._publish({name: backend.state()[name] * np.nan})
+        backend.restore(backend.state() | {name: backend.state()[name] * np.nan})
         after = list(map(predictor.predict, frames[640:]))
     assert [event.kind for event in events].count("rollback") == 1 and "not-finite" not in {p.status for p in after}
     assert any(p.label != p.frozen_label for p in after[-200:])

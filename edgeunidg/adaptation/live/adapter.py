@@ -1,7 +1,8 @@
 """`unidg-live`: UniDG for a camera. docs/methods.md gives the reason for each part."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
@@ -10,21 +11,18 @@ from torch import Tensor
 
 from edgeunidg.adaptation.adapter import Adapter
 from edgeunidg.adaptation.engine import CPU, Frozen, pair
-from edgeunidg.adaptation.live import guard
+from edgeunidg.adaptation.live.driver import FULL_SHIFT, Driver, Swap
+from edgeunidg.adaptation.live.guard import Check, checked_rows
 from edgeunidg.adaptation.live.parts import Parts
 from edgeunidg.adaptation.live.prototypes import Scores
 from edgeunidg.adaptation.live.pseudo_labels import PseudoLabels
 from edgeunidg.adaptation.live.queue import FrameQueue, Minibatch
-from edgeunidg.adaptation.live.schedule import Schedule
 from edgeunidg.adaptation.live.updater import Updater
 from edgeunidg.adaptation.replica import TorchReplica, copy_all
 from edgeunidg.adaptation.shift import Shift, source_prototypes
 from edgeunidg.config import MAX_BATCH_SIZE
-from edgeunidg.types import NOT_FINITE
 
 log = logging.getLogger(__name__)
-
-_FULL_SHIFT = 0.1  # from here on, the bank is trusted in full
 
 
 class Verdict(NamedTuple):
@@ -36,14 +34,8 @@ class Verdict(NamedTuple):
     new: Tensor
 
 
-class _Outcome(NamedTuple):
-    frames: int
-    trouble: str | None
-    swap: Callable[[], None]
-
-
 class UniDGLive(Adapter):
-    """`step` predicts each frame and queues the new ones. `learn` hands them to a `Updater`, a minibatch at a time.
+    """`step` predicts each frame and queues the new ones. To its `Driver` it is an `Adaptable`.
 
     Prediction has its own copy of all that the updater changes, so the two can run side by side.
     """
@@ -73,16 +65,16 @@ class UniDGLive(Adapter):
         self._at_source = self._filled("at_source", (), 1, CPU, torch.bool)
         self._faulty = self._filled("faulty", (), 0, device, torch.bool, persistent=False)
         self._offered = torch.ones(MAX_BATCH_SIZE, dtype=torch.bool, device=device)  # an input of the captured step
-        self._schedule: Schedule[_Outcome] = Schedule(learning.budget)
-        self._stream: Any = (
-            torch.cuda.Stream(device) if self._schedule.in_background and device.type == "cuda" else None
-        )
+        self._driver = Driver(self, learning.budget)
+        self._unpublished = 0  # frames, of a step under way
+        beside = self._driver.schedule.in_background and device.type == "cuda"
+        self._stream: Any = torch.cuda.Stream(device) if beside else None
         self._run_step, self._run_learn = pair(self._step, self._reference), self._updater.step
 
     def step(self, images: Tensor, offered: Tensor | None = None) -> Tensor:
         if not self._adapts:
             return self._frozen_head(self._reference(images))
-        self._collect()
+        self._driver.collect()
         self._offered[: len(images)] = True if offered is None else offered
         # This cuts the overhead of many tiny operations, but would have a compiled encoder compiled again.
         with torch.inference_mode(not self._engine.compiled):
@@ -90,38 +82,35 @@ class UniDGLive(Adapter):
 
     def learn(self) -> None:
         self._novelty.forget()
-        if not self.busy and self._faulty:
-            self._faulty.zero_()
-            if not self._at_source:  # the source model itself may overflow in fp16
-                self._start(None)
-        # An updater that has fallen behind goes on with the newest frames.
-        while self._schedule.due and (minibatch := self._queue.take(newest=self._schedule.in_background)):
-            self._start(minibatch)
+        self._driver.learn()
 
     @torch.no_grad()
     def predict(self, images: Tensor) -> Tensor:
         frozen = self._reference(images)
         if not self._adapts:
             return self._frozen_head(frozen)
-        return self._alone(frozen, frozen if (own := self._encode(images)) is None else own)
+        own = self._encode(images)
+        return self._alone(frozen, frozen if own is None else own, self._scores, self._shift.latest)
 
     @property
     def busy(self) -> bool:
-        return self._schedule.busy
+        return self._driver.schedule.busy
 
     @property
     def learn_seconds(self) -> float:
-        return self._schedule.seconds
+        return self._driver.schedule.seconds
 
     def finish_learning(self) -> None:
-        self._collect(wait=True)
+        self._driver.collect(wait=True)
 
     def drop_waiting(self) -> None:
         self._queue.reset()
 
     def close(self) -> None:
-        self._schedule.close()
-        self._collect()
+        self._driver.close()
+
+    def take_rollbacks(self) -> list[str]:
+        return self._driver.take_rollbacks()
 
     def snapshot(self) -> dict[str, Tensor]:
         self.finish_learning()
@@ -136,6 +125,61 @@ class UniDGLive(Adapter):
         self.finish_learning()
         super().reset()
         self._publish(self._encoder.prepare(self._model))
+
+    @property
+    def pristine(self) -> bool:
+        return bool(self._at_source)
+
+    @pristine.setter
+    def pristine(self, value: bool) -> None:
+        self._at_source.fill_(value)
+
+    def known_shift(self) -> float | None:
+        return None if self._model.statistics is None else float(self._shift.latest)
+
+    def take_fault(self) -> bool:
+        if fault := bool(self._faulty):
+            self._faulty.zero_()
+            self._hand_over()
+        return fault
+
+    def take_batch(self, *, newest: bool) -> Minibatch | None:
+        if batch := self._queue.take(newest=newest):
+            self._hand_over()
+        return batch
+
+    def update(self, batch: Minibatch) -> Check | None:
+        self._unpublished = len(batch.images)
+        with self._learning_stream():
+            if (z := self._run_learn(*batch)) is None:
+                return None
+            return self._check(z, self._model.head(z), batch.frozen[checked_rows(len(batch.images))])
+
+    @torch.no_grad()
+    def rehearse(self, batch: Minibatch, shift: float) -> Check:
+        rows, updater = checked_rows(len(batch.images)), self._updater
+        with self._learning_stream():
+            frozen = batch.frozen[rows]
+            z = frozen if updater.holds_encoder else self._engine.encode(self._model, batch.images[rows])
+            logits = self._alone(frozen, z, updater.prototypes.scores, frozen.new_full((1,), shift))
+            return self._check(frozen, logits, frozen)
+
+    def prepare(self, *, undo: bool) -> Swap:
+        frames, self._unpublished = self._unpublished, 0
+        with self._learning_stream():
+            if undo:
+                self._updater.roll_back()
+            encoder = self._encoder.prepare(self._model)
+
+        def swap() -> None:
+            self._publish(encoder)
+            if frames:
+                self._count_step(frames)
+            if undo:
+                self._evidence.reset()
+                self._queue.roll_back()
+
+        return swap
 
     def _capture(self, images: Tensor) -> None:
         if self._adapts:
@@ -157,56 +201,43 @@ class UniDGLive(Adapter):
 
     def _judge(self, images: Tensor, frozen: Tensor, z: Tensor, offered: Tensor) -> Verdict:
         frozen_logits = self._frozen_head(frozen)
-        logits = self._blend(z, frozen_logits, partial(self._evidence, frozen), self._shift(frozen))
+        logits = self._blend(z, frozen_logits, partial(self._evidence, frozen), self._scores, self._shift(frozen))
         finite = logits.isfinite().all(1)
         logits = torch.where(finite[:, None], logits, frozen_logits)
         self._faulty.logical_or_((~finite & frozen_logits.isfinite().all(1)).any())
         admitted, new = self._novelty.admit(images, frozen, finite & offered)
         return Verdict(logits, admitted, self._pseudo_labels(logits, new), new.float())
 
-    def _alone(self, frozen: Tensor, z: Tensor) -> Tensor:
+    def _alone(self, frozen: Tensor, z: Tensor, bank: Scores, shift: Tensor) -> Tensor:
         frozen_logits = self._frozen_head(frozen)
-        logits = self._blend(z, frozen_logits, partial(self._evidence.alone, frozen), self._shift.latest)
+        logits = self._blend(z, frozen_logits, partial(self._evidence.alone, frozen), bank, shift)
         return torch.where(logits.isfinite().all(1, keepdim=True), logits, frozen_logits)
 
-    def _blend(self, z: Tensor, frozen_logits: Tensor, evidence: Callable[[Tensor], Tensor], shift: Tensor) -> Tensor:
-        corrected = self._recentring(z, self._scores) if self._recentring else z
+    def _blend(
+        self, z: Tensor, frozen_logits: Tensor, evidence: Callable[[Tensor], Tensor], bank: Scores, shift: Tensor
+    ) -> Tensor:
+        corrected = self._recentring(z, bank) if self._recentring else z
         logits = frozen_logits.lerp(self._head(corrected), weight := evidence(corrected))
-        return self._scores.blend(logits, z, weight * (shift[:, None] / _FULL_SHIFT).clamp(max=1))
+        return bank.blend(logits, z, weight * (shift[:, None] / FULL_SHIFT).clamp(max=1))
 
-    def _start(self, minibatch: Minibatch | None) -> None:
-        if self._stream is not None:  # the minibatch may still be on its way
+    def _check(self, z: Tensor, logits: Tensor, frozen: Tensor) -> Check:
+        return Check._make(x.detach().cpu().numpy() for x in (z, logits, frozen, self._frozen_head(frozen)))
+
+    def _hand_over(self) -> None:
+        """Have the learning stream wait for what prediction has begun: a minibatch may still be on its way."""
+        if self._stream is not None:
             self._stream.wait_stream(torch.cuda.current_stream(self._engine.device))
-        self._schedule.start(partial(self._learn if self._stream is None else self._learn_on_stream, minibatch))
-        if not self._schedule.in_background:
-            self._collect()
 
-    def _learn_on_stream(self, minibatch: Minibatch | None) -> _Outcome:
-        with torch.cuda.device(self._engine.device), torch.cuda.stream(self._stream):
-            outcome = self._learn(minibatch)
-        self._stream.synchronize()
-        return outcome
-
-    def _learn(self, minibatch: Minibatch | None) -> _Outcome:
-        """Without a minibatch, only roll back. This may be in another thread, so it touches nothing that predicts."""
-        trouble = guard.trouble(*self._run_learn(*minibatch).tolist()) if minibatch else NOT_FINITE
-        if trouble:
-            self._updater.roll_back()
-        return _Outcome(len(minibatch.images) if minibatch else 0, trouble, self._encoder.prepare(self._model))
-
-    def _collect(self, *, wait: bool = False) -> None:
-        if (outcome := self._schedule.collect(wait=wait)) is None:
+    @contextmanager
+    def _learning_stream(self) -> Iterator[None]:
+        if self._stream is None:
+            yield
             return
-        self._publish(outcome.swap)
-        if outcome.frames:
-            self._count_step(outcome.frames)
-        self._at_source.fill_(outcome.trouble is not None)
-        if outcome.trouble:
-            self._evidence.reset()
-            self._queue.roll_back()
-            self._rollbacks.append(outcome.trouble)
+        with torch.cuda.device(self._engine.device), torch.cuda.stream(self._stream):
+            yield
+        self._stream.synchronize()
 
-    def _publish(self, swap: Callable[[], None]) -> None:
+    def _publish(self, swap: Swap) -> None:
         swap()
         learnt = [*self._model.head.parameters(), *self._updater.prototypes.scores]
         copy_all([*self._head.parameters(), *self._scores], learnt)

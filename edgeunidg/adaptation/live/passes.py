@@ -59,8 +59,10 @@ class Passes(UniDGLive):
 
     def hold(self, features: Tensor, adapted: Tensor) -> Named:
         """One frame, with nothing learnt from it."""
-        self._scores = self._updater.prototypes.scores
-        return self._labels(self._alone(features, adapted) if self._adapts else self._frozen_head(features), features)
+        if not self._adapts:
+            return self._labels(self._frozen_head(features), features)
+        logits = self._alone(features, adapted, self._updater.prototypes.scores, self._shift.latest)
+        return self._labels(logits, features)
 
     def study(self, images: Tensor, adapted: Tensor, beliefs: Tensor, new: Tensor) -> Named:
         """One step, on a whole minibatch."""

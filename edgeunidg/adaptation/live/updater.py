@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from edgeunidg.adaptation.engine import Engine
-from edgeunidg.adaptation.live import guard
 from edgeunidg.adaptation.live.correction import WINDOW
+from edgeunidg.adaptation.live.guard import checked_rows
 from edgeunidg.adaptation.live.parts import Parts
 from edgeunidg.adaptation.live.queue import Minibatch
 from edgeunidg.adaptation.losses import entropy
@@ -17,7 +17,6 @@ from edgeunidg.adaptation.stateful import Stateful
 from edgeunidg.config import MAX_BATCH_SIZE
 from edgeunidg.models.classifier import Classifier
 
-_CHECKED = 8  # of a step's frames, by the guard
 _MEASURED_PIXELS = 8 * 224 * 224  # in a step without gradients, unless that is fewer than `_MEASURED` frames
 _MEASURED = 8
 
@@ -28,7 +27,6 @@ class Updater(Stateful):
     def __init__(self, model: Classifier, engine: Engine, lr: float, gradients: str, parts: Parts) -> None:
         super().__init__()
         self._model, self._engine, self._parts = model, engine, parts
-        self._frozen_head = engine.place(model.head)
         trained = parts.trained(model, gradients)
         self._optimiser = self._part("optimiser", Optimiser(trained, lr, engine)) if trained else None
         self.correction = self._part("correction", parts.correction(model)) if model.batch_norms() else None
@@ -38,12 +36,12 @@ class Updater(Stateful):
         self._measured = max(_MEASURED, _MEASURED_PIXELS // pixels) if gradients == "none" else MAX_BATCH_SIZE
         self.prototypes = self._part("prototypes", parts.prototypes(source_prototypes(model)))
 
-    def step(self, *columns: Tensor) -> Tensor:
-        """Learn from a `Minibatch`, and return the guard's figures."""
+    def step(self, *columns: Tensor) -> Tensor | None:
+        """Learn from a `Minibatch`. If weights change, returns their features of the frames that the guard checks."""
         images, frozen, adapted, beliefs, new = Minibatch(*columns)
         self.prototypes.update(adapted, beliefs)
         if self.holds_encoder:
-            return adapted.new_zeros(2)
+            return None
         weights = among = new.clamp(min=1 / WINDOW)  # all the repeats in a window count as one picture
         if self._measured < len(images):
             chosen = _sample(weights, self._measured)
@@ -53,25 +51,18 @@ class Updater(Stateful):
             with self.correction.updating(mix, weights, among) if self.correction else nullcontext():
                 z = self._engine.encode(self._model, images)
             if self._optimiser is None:
-                return z.new_zeros(2)
+                return None
             loss = entropy(self._model.head(z) + self._parts.prior(mix)) + self._parts.margin(z, frozen)
             self._optimiser.step((loss * weights).mean())
         self._optimiser.pull(self._parts.pull)
-        every = len(images) // _CHECKED
-        return self._check(images[::every], frozen[::every])
+        with torch.no_grad(), self.correction.suspended() if self.correction else nullcontext():
+            return self._engine.encode(self._model, images[checked_rows(len(images))])
 
     def roll_back(self) -> None:
         if self._optimiser:
             self._optimiser.back_off()
         for part in filter(None, (self.correction, self.prototypes)):
             part.reset()
-
-    @torch.no_grad()
-    def _check(self, images: Tensor, frozen: Tensor) -> Tensor:
-        """Judge the new weights alone. Corrected statistics rightly overrule the reference in bad weather."""
-        with self.correction.suspended() if self.correction else nullcontext():
-            z = self._engine.encode(self._model, images)
-        return guard.compare(z, self._model.head(z), frozen, self._frozen_head(frozen))
 
 
 def _sample(weights: Tensor, count: int) -> Tensor:

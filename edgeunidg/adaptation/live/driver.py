@@ -1,0 +1,98 @@
+"""When `unidg-live` takes a step, and whether it keeps the result. Torch and an export both run on this."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Generic, NamedTuple, Protocol, TypeVar
+
+from edgeunidg.adaptation.live import guard
+from edgeunidg.adaptation.live.schedule import Schedule
+from edgeunidg.types import NOT_FINITE
+
+FULL_SHIFT = 0.1
+"""From this shift on, the bank is trusted in full, and the reference is no judge of it."""
+
+Batch = TypeVar("Batch")
+Swap = Callable[[], None]
+
+
+class Adaptable(Protocol[Batch]):
+    """A model that queues the frames it would learn from. It holds the tensors, and decides nothing.
+
+    `update`, `rehearse` and `prepare` may be called in another thread, so they change nothing that predicts.
+    """
+
+    pristine: bool
+    """Whether it has nothing to roll back."""
+
+    def known_shift(self) -> float | None:
+        """The shift signal, if there are source statistics to measure it from."""
+
+    def take_fault(self) -> bool:
+        """Whether a prediction was not finite since the last call."""
+
+    def take_batch(self, *, newest: bool) -> Batch | None:
+        """The next minibatch, if one has gathered. With `newest`, any frames before the last one are given up."""
+
+    def update(self, batch: Batch) -> guard.Check | None:
+        """Take a step. If that changes weights, try them with the source's statistics."""
+
+    def rehearse(self, batch: Batch, shift: float) -> guard.Check:
+        """Try the predictions that would follow a step that changed no weight, and so has no drift."""
+
+    def prepare(self, *, undo: bool) -> Swap:
+        """Returns a quick call that has prediction use the step's result, or with `undo` the first state."""
+
+
+class _Outcome(NamedTuple):
+    trouble: str | None
+    swap: Swap
+
+
+class Driver(Generic[Batch]):
+    """No step's result predicts anything until the guard has passed it."""
+
+    def __init__(self, model: Adaptable[Batch], budget: float | None) -> None:
+        self.schedule: Schedule[_Outcome] = Schedule(budget)
+        self._model = model
+        self._rollbacks: list[str] = []
+
+    def learn(self) -> None:
+        """Start whatever is due."""
+        model, schedule = self._model, self.schedule
+        if not schedule.busy and model.take_fault() and not model.pristine:  # the source may overflow in fp16
+            self._start(partial(self._conclude, NOT_FINITE))
+        # Beside prediction, learning that has fallen behind goes on with the newest frames.
+        while schedule.due and (batch := model.take_batch(newest=schedule.in_background)):
+            self._start(partial(self._step, batch, model.known_shift()))
+
+    def collect(self, *, wait: bool = False) -> None:
+        """Predict with a step's result, if it has ended. Call it between two predictions."""
+        if outcome := self.schedule.collect(wait=wait):
+            outcome.swap()
+            self._model.pristine = outcome.trouble is not None
+            if outcome.trouble:
+                self._rollbacks.append(outcome.trouble)
+
+    def take_rollbacks(self) -> list[str]:
+        """The reason for each since the last call."""
+        reasons, self._rollbacks = self._rollbacks, []
+        return reasons
+
+    def close(self) -> None:
+        self.schedule.close()
+        self.collect()
+
+    def _start(self, job: Callable[[], _Outcome]) -> None:
+        self.schedule.start(job)
+        if not self.schedule.in_background:
+            self.collect()
+
+    def _step(self, batch: Batch, shift: float | None) -> _Outcome:
+        """Statistics and the bank rightly overrule the reference in bad weather, so it judges them only in good."""
+        check = self._model.update(batch)
+        if check is None and shift is not None and shift < FULL_SHIFT:
+            check = self._model.rehearse(batch, shift)
+        return self._conclude(guard.trouble(check) if check else None)
+
+    def _conclude(self, trouble: str | None) -> _Outcome:
+        return _Outcome(trouble, self._model.prepare(undo=trouble is not None))
