@@ -100,7 +100,7 @@ def test_the_guard_by_hand():
 
     assert "drifted 1.00" in trouble([[0.0, 3.0], [2.0, 0.0]], logits)  # the mean of 2 and 0
     assert trouble(3 * frozen, -logits) is None  # of 0.8 and 0.1
-    assert "disagreed with the reference by 0.80" in trouble(frozen, -logits, logits[[0, 0]])
+    assert "disagreed with the reference by 0.80" in trouble(frozen, -logits[[0, 0]], logits[[0, 0]])
     assert trouble(frozen, logits * math.inf) == guard.NOT_FINITE
 
 

@@ -11,7 +11,6 @@ from edgeunidg.backends.exported.folder import Export
 from edgeunidg.backends.exported.graph import Graph, Values, encode
 from edgeunidg.backends.exported.providers import Placement
 from edgeunidg.backends.repeats import SkipRepeats
-from edgeunidg.exporters.live_format import CENTRE
 from edgeunidg.exporters.runtime import open_graph
 from edgeunidg.types import Floats, Pixels
 
@@ -65,7 +64,7 @@ class AdaptingExport:
         self.state[_AT_SOURCE] = np.array(value)
 
     def known_shift(self) -> float | None:
-        return max(0.0, float(self.state[_SHIFT])) if CENTRE in self.state else None
+        return max(0.0, float(self.state[_SHIFT])) if self._export.about.statistics else None
 
     def take_fault(self) -> bool:
         fault, self.state[_FAULTY] = self.state.get(_FAULTY), np.array(False)
