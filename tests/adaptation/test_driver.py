@@ -37,9 +37,10 @@ class Ruinous(Correction):
 
 @pytest.fixture(scope="module")
 def ruinous_export(scene, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ruinous")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Passes, "parts", replace(Passes.parts, correction=Ruinous))
-        assert export_live(scene.model, folder := tmp_path_factory.mktemp("ruinous"))
+        assert export_live(scene.model, folder)
     return folder
 
 
