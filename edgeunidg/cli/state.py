@@ -14,9 +14,7 @@ from edgeunidg.errors import UserError
 if TYPE_CHECKING:
     from edgeunidg.state.folder import StateFolder
 
-app = typer.Typer(
-    no_args_is_help=True, rich_markup_mode=None, help="Inspect, freeze, revert or reset what a stream has saved."
-)
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Inspect or change what a stream has saved.")
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder of `stream --state`.", show_default=False)]
 
 
@@ -92,6 +90,25 @@ def unfreeze(path: Folder) -> None:
     for folder in _open(path):
         folder.freeze(False)
         console.say(f"{folder.path} is not frozen.")
+
+
+@app.command("accept-view")
+def accept_view(
+    path: Folder,
+    camera: Annotated[str | None, typer.Option(metavar="NAME", help="Which, if there are several.")] = None,
+) -> None:
+    """Take what a camera now shows for its view, if that is lost. A running stream follows at once."""
+    from edgeunidg.state.view import views_in
+
+    _open(path, 0)
+    views = views_in(path)
+    if not views:
+        raise UserError(f"{path} holds no view. Give the top of the state, of a camera that has a crop.")
+    meant = [file for name, file in views.items() if camera in (None, name)]
+    if len(meant) != 1:
+        raise UserError(f"Give --camera one of those with a view in {path}: {', '.join(map(str, views))}.")
+    meant[0].accept()
+    console.say("If the view is lost, the camera's next frame is accepted as its view.")
 
 
 @app.command()

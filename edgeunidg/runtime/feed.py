@@ -1,5 +1,6 @@
 """One camera's loop: read a frame once, cut its regions, and predict together those that share a model."""
 
+import logging
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
@@ -13,12 +14,17 @@ from edgeunidg.runtime.results import Result
 from edgeunidg.runtime.runner import ModelRunner
 from edgeunidg.runtime.spool import Spool
 from edgeunidg.runtime.tally import Tally
+from edgeunidg.sensing.blank import is_blank
+from edgeunidg.sensing.captions import MARGIN, without_captions
 from edgeunidg.sensing.history import History
 from edgeunidg.sensing.stuck import Repeats
-from edgeunidg.streams.sources.crop import Crop
+from edgeunidg.sensing.view import View
+from edgeunidg.streams.sources.crop import Crop, Outline
 from edgeunidg.streams.sources.pacing import paced
 from edgeunidg.streams.sources.source import Sample, Source, unchanged
 from edgeunidg.types import NO_PICTURE, Event, Fault, Frame, Pixels, Scene
+
+log = logging.getLogger(__name__)
 
 _BATCH_BYTES = 200_000_000  # of pictures at full size: 32 frames of 1080p
 _HUGE_BYTES = 30_000_000  # of one: more than 4K
@@ -32,8 +38,8 @@ class Region:
     runner: ModelRunner
     history: History
 
-    def part_of(self, frame: Frame) -> Frame:
-        return replace(frame, image=self.crop(frame.image)) if self.name else frame
+    def part_of(self, frame: Frame, outline: Outline) -> Frame:
+        return replace(frame, image=outline.cut(frame.image)) if self.name else frame
 
 
 @dataclass(frozen=True)
@@ -44,7 +50,10 @@ class _Waiting:
     inputs: dict[Region, Pixels]
     arrived: float
     faults: dict[Region, Fault]
-    spooled: Callable[[], Pixels] | None
+    outlines: dict[Region, Outline]
+    happened: list[tuple[str, str]]
+    """To the view: the kind and detail of each event."""
+    spooled: Callable[[], Pixels] | None = None
 
 
 class Feed:
@@ -53,8 +62,11 @@ class Feed:
     A camera that has neither a model nor classes has no regions here, and its scenes have no predictions.
     """
 
-    def __init__(self, name: str | None, source: Source, regions: Sequence[Region], config: SourceConfig) -> None:
-        self.name, self.source, self.regions, self._config = name, source, regions, config
+    def __init__(
+        self, name: str | None, source: Source, regions: Sequence[Region], view: View, config: SourceConfig
+    ) -> None:
+        """The `view` has the regions' crops, in their order."""
+        self.name, self.source, self.regions, self.view, self._config = name, source, regions, view, config
         runners = dict.fromkeys(region.runner for region in regions)
         self._groups = {runner: [r for r in regions if r.runner is runner] for runner in runners}
         self.runners, self.tally = list(runners), Tally(source, list(runners))
@@ -74,7 +86,7 @@ class Feed:
         with closing(self):
             for item in self._run():
                 self.tally.count(item)
-                yield logged(item) if isinstance(item, Event) else item
+                yield item
                 del item  # with its picture, before the next is decoded
                 if self._stopping:
                     return
@@ -93,7 +105,8 @@ class Feed:
 
     def close(self) -> None:
         with ExitStack() as stack:  # in reverse, so that the state is saved before the camera is let go
-            for close in (self._spool.close, self.source.close, *(r.close for r in self.runners), self._items.close):
+            runners = (runner.close for runner in self.runners)
+            for close in (self._spool.close, self.source.close, *runners, self.view.close, self._items.close):
                 stack.callback(close)
 
     def _run(self) -> Iterator[Scene | Event]:
@@ -116,7 +129,7 @@ class Feed:
             elif item is not None:  # an event ends a batch, so that the records stay in order
                 yield from self._predict(batch)
                 room = self._batch_frames
-                yield replace(item, camera=self.name)
+                yield logged(replace(item, camera=self.name))
             yield from self._events()
         yield from self._predict(batch)
         for runner in self.runners:
@@ -129,20 +142,30 @@ class Feed:
 
     def _cut(self, sample: Sample) -> _Waiting:
         arrived, frame = sample.captured or time.perf_counter(), sample.frame
-        stuck = self._repeats.is_stuck([frame.image], frame.time)
-        fault: Fault = "damaged" if sample.damaged else "stuck" if stuck else None
-        faults = dict.fromkeys(self.regions, fault)
+        fault = self._fault(sample)
+        if not fault:
+            self.view.follow(frame)
+        outlines = dict(zip(self.regions, self.view.outlines(frame.image), strict=True))
+        faults = {region: fault or self.view.fault(outline) for region, outline in outlines.items()}
         if self._whole:
             inputs = {self._whole: sample.pixels}
         elif only := self._only:
-            frame = replace(frame, image=only.crop(frame.image).copy())
+            frame = replace(frame, image=outlines[only].cut(frame.image).copy())
             inputs = {only: only.runner.backend.resize(frame.image)}
         else:
             # A crop that needs no resizing is a view, which would keep the whole frame alive.
-            inputs = {r: r.runner.backend.resize(r.crop(frame.image)).copy() for r in self.regions}
+            inputs = {r: r.runner.backend.resize(outline.cut(frame.image)).copy() for r, outline in outlines.items()}
+        waiting = _Waiting(frame, inputs, arrived, faults, outlines, self.view.take_events())
         if self._is_large(frame.image) and not self._per_frame:
-            return _Waiting(replace(frame, image=NO_PICTURE), inputs, arrived, faults, self._spool.put(frame.image))
-        return _Waiting(frame, inputs, arrived, faults, None)
+            return replace(waiting, frame=replace(frame, image=NO_PICTURE), spooled=self._spool.put(frame.image))
+        return waiting
+
+    def _fault(self, sample: Sample) -> Fault:
+        """Of the frame as a whole. A change among the captions is a sign of life only within a region there."""
+        image = sample.frame.image
+        outer = (x.cut(image) for x in self.view.outlines(image) if not MARGIN < x.centre[1] < 1 - MARGIN)
+        stuck = self._repeats.is_stuck([without_captions(image), *outer], sample.frame.time)
+        return "damaged" if sample.damaged else "blank" if is_blank(image) else "stuck" if stuck else None
 
     def _predict(self, batch: list[_Waiting]) -> Iterator[Scene | Event]:
         """This empties the batch."""
@@ -164,16 +187,18 @@ class Feed:
             give_back_freed_memory()
 
     def _conclude(self, waiting: _Waiting, results: Sequence[Result], done: float) -> list[Scene | Event]:
-        """Its scene, and then any changes of status."""
+        """Its scene, and then any changes of the view and of status."""
         frame = replace(waiting.frame, image=waiting.spooled()) if waiting.spooled else waiting.frame
         self._last, latency = Frame(NO_PICTURE, frame.index, frame.time, frame.source), 1000 * (done - waiting.arrived)
         predictions = tuple(
-            r.runner.conclude(result, r.part_of(frame), latency, (self.name, r.name))
+            r.runner.conclude(result, r.part_of(frame, waiting.outlines[r]), latency, (self.name, r.name))
             for r, result in zip(self.regions, results, strict=True)
         )
-        scene = Scene(self.name, frame, predictions, {r.name: r.crop.shares for r in self.regions if r.name})
+        scene = Scene(self.name, frame, predictions, {r.name: x.box for r, x in waiting.outlines.items() if r.name})
         changes = (r.history.changes.event(p) for r, p in zip(self.regions, predictions, strict=True))
-        return [scene, *filter(None, changes)]
+        for _, detail in waiting.happened:
+            log.warning("%s: %s.", self.name or frame.source, detail)
+        return [scene, *(self.event(*x) for x in waiting.happened), *map(logged, filter(None, changes))]
 
     def _events(self) -> Iterator[Event]:
-        return (self.event(*happened) for runner in self.runners for happened in runner.take_events())
+        return (logged(self.event(*happened)) for runner in self.runners for happened in runner.take_events())

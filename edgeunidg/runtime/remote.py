@@ -51,6 +51,7 @@ class SiteRemote:
     """A `Remote`. Any thread may call it."""
 
     def __init__(self, feeds: Sequence[Feed]) -> None:
+        self._views = {feed.name: feed.view for feed in feeds}
         self._places = {
             (feed.name, region.name): region.runner
             for feed in feeds
@@ -65,6 +66,8 @@ class SiteRemote:
         match command:
             case "teach":
                 return self._teach(request, places)
+            case "accept-view":
+                return self._accept_view(places)
             case "withdraw":
                 if request.id is None:
                     raise UserError("There is no id. Give that of the example to withdraw.")
@@ -92,6 +95,14 @@ class SiteRemote:
             name = "/".join(filter(None, (request.camera, request.region)))
             raise UserError(f"No camera or region {name!r} takes remote teaching. Check the name, and the site file.")
         return places
+
+    def _accept_view(self, places: Mapping[Place, ModelRunner]) -> dict[str, Any]:
+        view, *others = {self._views[camera] for camera, _ in places}
+        if others:
+            raise UserError("That could be for several cameras. Name the one you mean.")
+        lost = view.lost
+        view.accept()
+        return {"was_lost": lost}
 
     def _teach(self, request: Request, places: Mapping[Place, ModelRunner]) -> dict[str, Any]:
         label = request.needed("label")

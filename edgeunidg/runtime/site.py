@@ -13,6 +13,7 @@ from edgeunidg.runtime.groups import GroupPlan
 from edgeunidg.runtime.pipeline import Pipeline
 from edgeunidg.runtime.sinks import Sinks
 from edgeunidg.runtime.wiring import open_feed
+from edgeunidg.state.site import view_file
 from edgeunidg.streams.sources.opening import open_source
 from edgeunidg.streams.sources.replay import Replay
 from edgeunidg.streams.sources.source import Source
@@ -63,7 +64,8 @@ class Site:
             for name, source in sources.items():
                 with starting(name):
                     groups, camera = [plan.load(opened) for plan in plans[name]], cameras[name]
-                    feed = open_feed(name, source, camera, groups, compare=watched or camera.labels is not None)
+                    compare = watched or camera.labels is not None
+                    feed = open_feed(name, source, camera, groups, compare=compare, view_file=view_file(name, camera))
                     feeds.append(stack.enter_context(closing(feed)))
                 if name in troubles:
                     source.close()

@@ -12,6 +12,7 @@ from edgeunidg.errors import UserError
 from edgeunidg.runtime.loaders.base import ModelLike
 from edgeunidg.runtime.loaders.choice import make_loader
 from edgeunidg.runtime.wiring import Group, open_feed
+from edgeunidg.state.view import ViewFile
 from edgeunidg.streams.sources.opening import open_source
 from edgeunidg.streams.sources.source import Source
 from edgeunidg.types import Event, Pixels, Prediction, Summary
@@ -36,7 +37,8 @@ class Stream:
         frames = open_source(source, config)
         try:
             group = Group(make_loader(model, config), config, {None: RegionConfig().under(config)})
-            self._feed = open_feed(None, frames, config, [group], compare=compare)
+            view_file = ViewFile(config.state) if config.state else None
+            self._feed = open_feed(None, frames, config, [group], compare=compare, view_file=view_file)
         except BaseException:
             frames.close()
             raise
@@ -63,6 +65,10 @@ class Stream:
     def stop(self) -> None:
         """End the loop after this frame, or during an outage. Any thread or signal handler may call this."""
         self._feed.stop()
+
+    def accept_view(self) -> None:
+        """If the view is lost, take what the camera now shows for it. Any thread may call this."""
+        self._feed.view.accept()
 
     @property
     def fps(self) -> float:

@@ -11,6 +11,8 @@ from edgeunidg.runtime.feed import Feed, Region
 from edgeunidg.runtime.loaders.base import Loader
 from edgeunidg.runtime.runner import ModelRunner
 from edgeunidg.sensing.history import History
+from edgeunidg.sensing.view import View
+from edgeunidg.state.view import ViewFile
 from edgeunidg.streams.sources.crop import Crop
 from edgeunidg.streams.sources.source import Source
 
@@ -27,7 +29,13 @@ class Group:
 
 
 def open_feed(
-    name: str | None, source: Source, config: SourceConfig, groups: Sequence[Group], *, compare: bool
+    name: str | None,
+    source: Source,
+    config: SourceConfig,
+    groups: Sequence[Group],
+    *,
+    compare: bool,
+    view_file: ViewFile | None = None,
 ) -> Feed:
     regions = []
     with ExitStack() as stack:
@@ -53,5 +61,7 @@ def open_feed(
                     "unidg-live is made for these.",
                     group.config.method,
                 )
+        frozen = any(group.config.freeze for group in groups)
+        view = View([region.crop for region in regions], view_file, align=getattr(config, "align", True), frozen=frozen)
         stack.pop_all()
-    return Feed(name, source, regions, config)
+    return Feed(name, source, regions, view, config)

@@ -2,12 +2,20 @@
 
 from pathlib import Path
 
+from edgeunidg.config import CameraConfig
 from edgeunidg.errors import UserError
 from edgeunidg.state.folder import StateFolder
+from edgeunidg.state.view import ViewFile
 
 
 def predictor_folder(root: Path, camera: str, model: str) -> Path:
     return root / "cameras" / camera / model
+
+
+def view_file(name: str | None, camera: CameraConfig) -> ViewFile | None:
+    """Beside the folders of the camera's predictors. None if it has no state."""
+    root = camera.state or next((region.state for region in camera.regions.values() if region.state), None)
+    return ViewFile(root / "cameras" / name if name else root) if root else None
 
 
 def folders_in(root: Path, version: int | None = None) -> list[StateFolder]:

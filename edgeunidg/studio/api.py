@@ -13,6 +13,7 @@ from edgeunidg.data.folders import VIDEO_SUFFIXES
 from edgeunidg.errors import Forbidden, UserError
 from edgeunidg.pictures.resize import jpeg
 from edgeunidg.runtime.remote import Request, control
+from edgeunidg.state.site import view_file
 from edgeunidg.streams.remote import ABOUT_CLASSES
 from edgeunidg.streams.sinks.broker import Broker
 from edgeunidg.streams.sinks.monitor import Monitor
@@ -108,6 +109,7 @@ class Studio:
         reading = {"site": self._site, "region": self._region, "pictures": self._pictures, "versions": self._versions}
         teaching = {"snapshot": self._snapshot, "label": self._label, "train": self._train, "version": self._version}
         teaching |= {name: partial(self._change_class, name) for name in ABOUT_CLASSES}
+        teaching["accept-view"] = self._accept_view
         editing = {"camera": self._camera, "remove-camera": self._remove, "regions": self._regions, "mqtt": self._mqtt}
         return Api({**reading, "picture": self._picture, "files": self._files}, teaching | editing, self._upload)
 
@@ -203,6 +205,17 @@ class Studio:
     def _version(self, fields: Mapping[str, Any]) -> Answer:
         asked = _Version.of(fields)
         self._model(asked.model).taught().versions.choose(asked.version)
+        return {}
+
+    def _accept_view(self, fields: Mapping[str, Any]) -> Answer:
+        name = _Camera.of(fields).camera
+        models = [model for model in self.running.models if model.camera == name]
+        if not models:
+            raise UserError("There is no such camera with regions. Check its name, or load the page again.")
+        file = view_file(name, self.running.site.all_cameras()[name])
+        if not (file and any(model.teachable for model in models)):
+            raise Forbidden("This page cannot accept a view. Run `edgeunidg start`, or give --remote-teaching.")
+        file.accept()
         return {}
 
     def _camera(self, fields: Mapping[str, Any]) -> Answer:

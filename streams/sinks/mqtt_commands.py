@@ -10,6 +10,7 @@ from edgeunidg.types import Place
 
 log = logging.getLogger(__name__)
 
+COMMANDS = (*CHANGING, "accept-view")
 # The field that a payload gives if it is not JSON.
 _PLAIN = {"teach": "label", "withdraw": "id", "add-class": "label", "delete-class": "label"}
 
@@ -25,7 +26,7 @@ class CommandTopics:
     def __init__(self, remote: Remote, places: Iterable[Place]) -> None:
         self._remote = remote
         levels = {level for camera, region in places for level in ((None, None), (camera, None), (camera, region))}
-        self.topics = {below(place) + command: (place, command) for place in levels for command in CHANGING}
+        self.topics = {below(place) + command: (place, command) for place in levels for command in COMMANDS}
 
     def answer(self, topic: str, payload: bytes, *, retained: bool) -> tuple[str, dict[str, Any]]:
         """The topic of the reply, and the reply."""

@@ -1,0 +1,128 @@
+"""Following a camera against keyframes of its view. A tile *agrees* if its edges are those of a keyframe's tile."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgeunidg.sensing.alignment import Edges, Grey, Pose, edges_of, find_pose, put_back, size_of, tiles_of
+from edgeunidg.sensing.captions import without_captions
+from edgeunidg.types import Box, Floats
+
+_AGREES, _BETTER = 0.3, 0.25  # in a tile's correlation
+_FEWEST, _LEAST_SHARE = 6, 0.03  # of the tiles with edges: so many may agree by chance
+_CAPTIONS = 0.15  # of all tiles at most, which is about half of the margins
+_DISSENT = 0.1  # tiles that have stayed, for each that has moved
+_KNOWN, _FAINT = 0.55, 0.2  # in likeness: between them, a picture becomes a keyframe
+_DROP = 0.85  # of the best likeness since the last search, below which it searches again
+_KEYFRAMES = 12
+_MINOR = 0.2  # the weight of the regions and the margins, in the search
+
+
+@dataclass(eq=False)
+class Keyframe:
+    grey: Grey
+    """A thumbnail, put back to where the view was set up."""
+    uses: int = 0
+
+    def __post_init__(self) -> None:
+        self.edges = edges_of(self.grey)
+        self.tiles = tiles_of(self.edges)
+        self.textured = int(self.tiles.any(-1).sum())
+
+
+class _Match(NamedTuple):
+    keyframe: Keyframe
+    likeness: float
+    """The mean correlation, over as many tiles as the plainer of the two pictures has with edges."""
+    found: bool
+
+
+class Tracker:
+    """What a region shows is meant to change. So only its surroundings can say that the camera has moved."""
+
+    def __init__(self, keyframes: list[Keyframe], regions: Iterable[Box], pose: Pose) -> None:
+        self.keyframes, self.pose, self._last = keyframes, pose, keyframes[-1]
+        width, height = self.size = size_of(keyframes[0].grey)
+        self._around = np.ones((height, width, 1), np.float32)
+        for x, y, w, h in regions:
+            left, right, top, bottom = np.rint([x * width, (x + w) * width, y * height, (y + h) * height]).clip(0)
+            self._around[int(top) : int(bottom), int(left) : int(right)] = 0
+        self._weights = np.full_like(self._around, _MINOR)
+        without_captions(self._weights)[:] = np.maximum(without_captions(self._around), _MINOR)
+        self._best = 1.0
+
+    def has_landmarks(self, grey: Grey) -> bool:
+        """Whether a good part of the regions' surroundings is as in the first keyframe."""
+        ours, theirs = (tiles_of(x * self._around) for x in (edges_of(grey), self.keyframes[0].edges))
+        return _count(_correlations(ours, theirs) > _AGREES) >= max(2 * _FEWEST, _FAINT * theirs.any(-1).sum())
+
+    def follow(self, grey: Grey, *, strict: bool = False) -> bool:
+        """Whether the view is found in this thumbnail. If `strict`, a part of it is not enough."""
+        edges = edges_of(grey)
+        match = self._match(edges, self.pose)
+        self._best = max(self._best, match.likeness)
+        if not match.found or match.likeness < _DROP * self._best:
+            usual = sum(keyframe.edges for keyframe in self.keyframes) / len(self.keyframes)
+            pose = find_pose(edges, (self._last.edges + usual) * self._weights, self.pose)
+            pose = Pose() if pose.distance(Pose(), self.size) < 0.5 else pose
+            if pose != self.pose:
+                there = self._match(edges, pose)
+                if there.found and there.likeness > _FAINT and self._has_moved(edges, pose):
+                    self.pose, match = pose, there
+            self._best = match.likeness
+        if not match.found or (strict and match.likeness < _FAINT):
+            return self._is_bare(edges) and any(self._is_bare(keyframe.edges) for keyframe in self.keyframes)
+        self._last = match.keyframe
+        self._last.uses += 1
+        if _FAINT < match.likeness < _KNOWN:
+            self.add(grey)
+        return True
+
+    def add(self, grey: Grey) -> None:
+        """This too is the view. The keyframes that have served longest stay, so that a slow creep is noticed."""
+        if len(self.keyframes) >= _KEYFRAMES:
+            self.keyframes.remove(min(self.keyframes[1:], key=lambda keyframe: keyframe.uses))
+        self._last, self._best = Keyframe(put_back(grey, self.pose)), 1.0
+        self.keyframes.append(self._last)
+
+    def _match(self, edges: Edges, pose: Pose) -> _Match:
+        tiles = tiles_of(put_back(edges, pose))
+        textured = int(tiles.any(-1).sum())
+
+        def match(keyframe: Keyframe) -> _Match:
+            correlations, fewer = _correlations(tiles, keyframe.tiles), min(textured, keyframe.textured)
+            found = _count(correlations > _AGREES) >= max(_FEWEST, _LEAST_SHARE * fewer)
+            return _Match(keyframe, float(correlations.sum()) / max(fewer, 2 * _FEWEST), found)
+
+        return max(map(match, self.keyframes), key=lambda x: (x.found, x.likeness))
+
+    def _has_moved(self, edges: Edges, pose: Pose) -> bool:
+        """Nearly all must have moved together. When a lorry moves, the ground beside it stays."""
+        known = [tiles_of(keyframe.edges * self._around) for keyframe in self.keyframes]
+
+        def around(pose: Pose) -> Floats:
+            tiles = tiles_of(put_back(edges, pose) * self._around)
+            return np.max([_correlations(tiles, theirs) for theirs in known], 0)
+
+        before, after = around(self.pose), around(pose)
+        moved = ((after > _AGREES) & (after > before + _BETTER)).sum()
+        stayed = (before > _AGREES) & (before > after + _BETTER)
+        unanimous = without_captions(stayed).sum() <= _DISSENT * moved and stayed.sum() <= _CAPTIONS * stayed.size
+        return bool(moved >= _FEWEST and unanimous)
+
+    def _is_bare(self, edges: Edges) -> bool:
+        """With nothing around the regions, as when only a display is lit, there is nothing to go by."""
+        return _count(np.count_nonzero(tiles_of(edges * self._around), -1) > 0) < _FEWEST
+
+
+def _correlations(ours: Floats, theirs: Floats) -> Floats:
+    return np.einsum("rcv,rcv->rc", ours, theirs)
+
+
+def _count(tiles: NDArray[np.bool_]) -> int:
+    """Less those in the margins that could be captions."""
+    middle = int(without_captions(tiles).sum())
+    return middle + max(0, int(tiles.sum()) - middle - round(_CAPTIONS * tiles.size))

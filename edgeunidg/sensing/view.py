@@ -1,0 +1,171 @@
+"""One camera's view: setting it up, keeping the regions on it, and saying when it is lost. See docs/view.md."""
+
+import logging
+import math
+import time
+from collections.abc import Sequence
+
+import numpy as np
+
+from edgeunidg.errors import UserError
+from edgeunidg.sensing.alignment import Grey, Pose, Size, has_stirred, size_of, thumbnail
+from edgeunidg.sensing.tracking import Keyframe, Tracker
+from edgeunidg.state.view import SavedView, ViewFile
+from edgeunidg.streams.sources.crop import WHOLE, Crop, Outline
+from edgeunidg.types import Fault, Frame, Pixels
+
+log = logging.getLogger(__name__)
+
+_SETUP_FRAMES, _MOST_SETUP_FRAMES, _SETUP_S = 8, 300, 2.0
+_CARD = 0.9  # of a picture in one exact shade, which no sensor gives
+_VISIBLE = 2 / 3  # of a region
+_QUIET_S, _SAVE_S = 10.0, 600.0  # between saves or reports of a move, and between saves for the keyframes alone
+
+
+class View:
+    """Until the same landmarks have been seen for a while, this may be no fixed camera, and the crops are left be."""
+
+    def __init__(self, crops: Sequence[Crop], file: ViewFile | None, *, align: bool, frozen: bool) -> None:
+        """If `frozen`, the file is only read."""
+        self._crops, self._frozen = crops, frozen
+        self._aligns = align and any(crop.box not in (None, WHOLE) for crop in crops)
+        self._file = file if self._aligns else None
+        self._drawn: dict[str, Outline] = {}
+        self._tracker: Tracker | None = None
+        self._candidate: Tracker | None = None
+        self._examined: Grey | None = None
+        self._size: Size | None = None
+        self._resized = ""
+        self._moved: tuple[Pose, list[Outline]] | None = None
+        self._seen, self._held, self._held_since = 0, 0, 0.0
+        self.lost, self._accepted = False, False
+        self._reported_at = self._saved_at = -math.inf
+        self._reported = Pose()
+        self._saved: tuple[Pose, Size, list[Keyframe]] | None = None
+        self._happened: list[tuple[str, str]] = []
+        if saved := self._file and self._file.read():
+            self._resume(saved)
+
+    def outlines(self, image: Pixels) -> list[Outline]:
+        """Where each crop now is."""
+        pose = self._tracker.pose if self._tracker else Pose()
+        if self._moved is None or self._moved[0] != pose:
+            self._drawn = {str(x): self._drawn.get(str(x)) or x.outline(image) for x in self._crops}
+            drawn = [self._drawn[str(crop)] for crop in self._crops]
+            self._moved = pose, [pose.move(outline, self._size or size_of(image)) for outline in drawn]
+        return self._moved[1]
+
+    def fault(self, outline: Outline) -> Fault:
+        return "view-lost" if self.lost or outline.visible < _VISIBLE else None
+
+    def follow(self, frame: Frame) -> None:
+        """Give it each frame that is neither damaged, blank nor stuck."""
+        if not self._aligns:
+            return
+        self.outlines(frame.image)
+        accepted = bool(self._file and self._file.take_acceptance()) or self._accepted
+        self._accepted = False
+        if self._tracker:
+            self._track(self._tracker, frame, accepted=accepted)
+            self._save(soon=True)
+        else:
+            self._set_up(frame)
+
+    def accept(self) -> None:
+        """If the view is lost, the next frame counts as the view too. Any thread may call this."""
+        self._accepted = True
+
+    def take_events(self) -> list[tuple[str, str]]:
+        """The kind and detail of each since the last call."""
+        happened, self._happened = self._happened, []
+        return happened
+
+    def close(self) -> None:
+        self._save(soon=False)
+
+    def _resume(self, saved: SavedView) -> None:
+        """A crop that is new was drawn on the picture as it now is. That sets up a new view, and the rest stay put."""
+        pose = Pose(*saved.pose)
+        if all(str(crop) in saved.outlines for crop in self._crops):
+            self._drawn = {str(crop): saved.outlines[str(crop)] for crop in self._crops}
+            self._size, self._reported = saved.size, pose
+            self._tracker = self._new_tracker(list(map(Keyframe, saved.keyframes, saved.uses)), pose)
+            self._saved = pose, saved.size, list(self._tracker.keyframes)
+        else:
+            self._drawn = {crop: pose.move(outline, saved.size) for crop, outline in saved.outlines.items()}
+
+    def _new_tracker(self, keyframes: list[Keyframe], pose: Pose) -> Tracker:
+        return Tracker(keyframes, [x.box for x in self._drawn.values() if x.box != WHOLE], pose)
+
+    def _set_up(self, frame: Frame) -> None:
+        """The more pictures have passed without holding, the longer one must hold."""
+        self._seen += 1
+        grey, candidate = thumbnail(frame.image), self._candidate
+        if np.bincount(grey.ravel()).max() > _CARD * grey.size:
+            self._candidate = None
+        elif candidate is None or candidate.size != size_of(grey) or not candidate.has_landmarks(grey):
+            self._candidate = self._new_tracker([Keyframe(grey)], Pose())
+            self._held, self._held_since = 1, frame.time
+        else:
+            self._held += 1
+            enough = max(_SETUP_FRAMES, min(self._seen / 2, _MOST_SETUP_FRAMES))
+            if self._held >= enough and frame.time - self._held_since >= _SETUP_S:
+                self._tracker, self._size = candidate, size_of(frame.image)
+
+    def _track(self, tracker: Tracker, frame: Frame, *, accepted: bool) -> None:
+        grey, size, before = thumbnail(frame.image, tracker.size), size_of(frame.image), self._size or (1, 1)
+        resized = self._note_size(before, size)
+        if self._examined is None or has_stirred(self._examined, grey) or accepted or resized:
+            self._examined = grey
+            reshaped = not math.isclose(size[0] / size[1], before[0] / before[1], rel_tol=0.02)
+            found = tracker.follow(grey, strict=reshaped)
+            if accepted and not found:
+                tracker.add(grey)
+                self._happened.append(("view-accepted", "what the camera now shows is accepted as its view"))
+            elif found and self.lost:
+                self._happened.append(("view-found", "the view is back"))
+            elif not found and not self.lost:
+                cause = self._resized or "the camera has been turned, or something is in the way"
+                self._happened.append(("view-lost", f"the view is lost: {cause}. Put it back, or accept the new view"))
+            self.lost = not (found or accepted)
+            if not self.lost:
+                self._size, self._resized = size, ""
+        if tracker.pose != self._reported and abs(frame.time - self._reported_at) >= _QUIET_S:
+            self._reported, self._reported_at = tracker.pose, frame.time
+            self._happened.append(("view-moved", self._describe(tracker.pose, frame.image)))
+
+    def _note_size(self, before: Size, size: Size) -> bool:
+        """Whether it is a new one."""
+        change = "" if size == before else "the resolution has changed from {} x {} to {} x {}".format(*before, *size)
+        new, self._resized = change != self._resized, change
+        if new and change and any(crop.in_pixels for crop in self._crops):
+            self._happened.append(("resolution", f"{change}, and the crops that are in pixels are scaled with it"))
+        return new
+
+    def _describe(self, pose: Pose, image: Pixels) -> str:
+        if pose == Pose():
+            return "the camera is back where it was set up"
+        right, down = round(pose.right * image.shape[1]), round(pose.down * image.shape[0])
+        gone = sum(outline.visible < _VISIBLE for outline in self.outlines(image))
+        return (
+            f"the camera has moved, and the regions follow: {abs(right)} px {'left' if right < 0 else 'right'}, "
+            f"{abs(down)} px {'up' if down < 0 else 'down'} and {pose.turn:.1f} degrees clockwise"
+            + (f". {gone} region(s) have left the frame" if gone else "")
+        )
+
+    def _save(self, *, soon: bool) -> None:
+        """If anything has changed. With `soon`, that may wait for a later call."""
+        if not (self._file and self._tracker and self._size) or self._frozen:
+            return
+        tracker = self._tracker
+        now = tracker.pose, self._size, list(tracker.keyframes)
+        wait = _SAVE_S if self._saved and now[:2] == self._saved[:2] else _QUIET_S
+        if now == self._saved or (soon and time.monotonic() - self._saved_at < wait):
+            return
+        self._saved, self._saved_at = now, time.monotonic()
+        keyframes, uses = np.stack([x.grey for x in tracker.keyframes]), [x.uses for x in tracker.keyframes]
+        try:
+            self._file.write(SavedView(self._size, self._drawn, tracker.pose, keyframes, uses))
+        except UserError as error:
+            self._saved, self._saved_at = None, time.monotonic() + _SAVE_S
+            log.warning("The view was not saved. %s", error)
