@@ -114,7 +114,7 @@ def find_pose(edges: Edges, reference: Edges, last: Pose) -> Pose:
     halves = [cv2.resize(x, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) for x in (edges, reference)]
     turns = last.turn + np.arange(-_MOST_TURN, _MOST_TURN + 0.1, _COARSE_TURN)
     rough = _best(halves[0], halves[1], turns.tolist())
-    if rough.distance(last, size_of(edges)) < 1:
+    if rough.distance(last, size_of(edges)) < 0.5:
         return last
     return _best(edges, reference, [rough.turn + step * _FINE_TURN for step in range(-2, 3)])
 

@@ -17,7 +17,8 @@ _CAPTIONS = 0.15  # of all tiles at most, which is about half of the margins
 _DISSENT = 0.1  # tiles that have stayed, for each that has moved
 _KNOWN, _FAINT = 0.55, 0.2  # in likeness: between them, a picture becomes a keyframe
 _DROP = 0.85  # of the best likeness since the last search, below which it searches again
-_KEYFRAMES = 12
+_HOME, _CREEP = 0.5, 3.0  # pixels of a thumbnail
+_KEYFRAMES, _PROVEN = 12, 5  # how many are kept, and the uses from which one is more than a passing lorry
 _MINOR = 0.2  # the weight of the regions and the margins, in the search
 
 
@@ -34,17 +35,17 @@ class Keyframe:
 
 
 class _Match(NamedTuple):
-    keyframe: Keyframe
+    found: bool
     likeness: float
     """The mean correlation, over as many tiles as the plainer of the two pictures has with edges."""
-    found: bool
+    keyframe: Keyframe
 
 
 class Tracker:
     """What a region shows is meant to change. So only its surroundings can say that the camera has moved."""
 
     def __init__(self, keyframes: list[Keyframe], regions: Iterable[Box], pose: Pose) -> None:
-        self.keyframes, self.pose, self._last = keyframes, pose, keyframes[-1]
+        self.keyframes, self.pose, self.last = keyframes, pose, keyframes[-1]
         width, height = self.size = size_of(keyframes[0].grey)
         self._around = np.ones((height, width, 1), np.float32)
         for x, y, w, h in regions:
@@ -54,39 +55,37 @@ class Tracker:
         without_captions(self._weights)[:] = np.maximum(without_captions(self._around), _MINOR)
         self._best = 1.0
 
-    def has_landmarks(self, grey: Grey) -> bool:
-        """Whether a good part of the regions' surroundings is as in the first keyframe."""
-        ours, theirs = (tiles_of(x * self._around) for x in (edges_of(grey), self.keyframes[0].edges))
+    def has_landmarks(self, edges: Edges) -> bool:
+        """Whether a good part of the regions' surroundings is as in the last keyframe."""
+        ours, theirs = self._surroundings(put_back(edges, self.pose)), self._surroundings(self.last.edges)
         return _count(_correlations(ours, theirs) > _AGREES) >= max(2 * _FEWEST, _FAINT * theirs.any(-1).sum())
 
     def follow(self, grey: Grey, *, strict: bool = False) -> bool:
         """Whether the view is found in this thumbnail. If `strict`, a part of it is not enough."""
         edges = edges_of(grey)
-        match = self._match(edges, self.pose)
+        match, measured = self._match(edges, self.pose), self.pose
         self._best = max(self._best, match.likeness)
-        if not match.found or match.likeness < _DROP * self._best:
-            usual = sum(keyframe.edges for keyframe in self.keyframes) / len(self.keyframes)
-            pose = find_pose(edges, (self._last.edges + usual) * self._weights, self.pose)
-            pose = Pose() if pose.distance(Pose(), self.size) < 0.5 else pose
-            if pose != self.pose:
-                there = self._match(edges, pose)
-                if there.found and there.likeness > _FAINT and self._has_moved(edges, pose):
-                    self.pose, match = pose, there
+        if not match.found or match.likeness < max(_KNOWN, _DROP * self._best):
+            measured = self._measure(edges)
+            if measured != self.pose:
+                there = self._match(edges, measured)
+                if there.found and there.likeness > _FAINT and self._has_moved(edges, measured):
+                    self.pose, match = measured, there
             self._best = match.likeness
         if not match.found or (strict and match.likeness < _FAINT):
-            return self._is_bare(edges) and any(self._is_bare(keyframe.edges) for keyframe in self.keyframes)
-        self._last = match.keyframe
-        self._last.uses += 1
+            return self.has_landmarks(edges) or (self._is_bare(edges) and self._was_bare())
+        self.last = match.keyframe
         if _FAINT < match.likeness < _KNOWN:
-            self.add(grey)
+            # A move that is too slight to follow is kept out of the keyframes, so that a slow creep adds up.
+            self.add(grey, measured if measured.distance(self.pose, self.size) < _CREEP else self.pose)
         return True
 
-    def add(self, grey: Grey) -> None:
-        """This too is the view. The keyframes that have served longest stay, so that a slow creep is noticed."""
+    def add(self, grey: Grey, pose: Pose) -> None:
+        """This too is the view. The first keyframe stays, and so do those that have served longest."""
         if len(self.keyframes) >= _KEYFRAMES:
             self.keyframes.remove(min(self.keyframes[1:], key=lambda keyframe: keyframe.uses))
-        self._last, self._best = Keyframe(put_back(grey, self.pose)), 1.0
-        self.keyframes.append(self._last)
+        self.last, self._best = Keyframe(put_back(grey, pose)), 1.0
+        self.keyframes.append(self.last)
 
     def _match(self, edges: Edges, pose: Pose) -> _Match:
         tiles = tiles_of(put_back(edges, pose))
@@ -95,27 +94,39 @@ class Tracker:
         def match(keyframe: Keyframe) -> _Match:
             correlations, fewer = _correlations(tiles, keyframe.tiles), min(textured, keyframe.textured)
             found = _count(correlations > _AGREES) >= max(_FEWEST, _LEAST_SHARE * fewer)
-            return _Match(keyframe, float(correlations.sum()) / max(fewer, 2 * _FEWEST), found)
+            return _Match(found, float(correlations.sum()) / max(fewer, 2 * _FEWEST), keyframe)
 
         return max(map(match, self.keyframes), key=lambda x: (x.found, x.likeness))
 
+    def _measure(self, edges: Edges) -> Pose:
+        usual = sum(keyframe.edges for keyframe in self.keyframes) / len(self.keyframes)
+        pose = find_pose(edges, (self.last.edges + usual) * self._weights, self.pose)
+        return Pose() if pose.distance(Pose(), self.size) < _HOME else pose
+
     def _has_moved(self, edges: Edges, pose: Pose) -> bool:
         """Nearly all must have moved together. When a lorry moves, the ground beside it stays."""
-        known = [tiles_of(keyframe.edges * self._around) for keyframe in self.keyframes]
+        proven = [self.keyframes[0], *(x for x in self.keyframes[1:] if x.uses >= _PROVEN)]
+        known = [self._surroundings(keyframe.edges) for keyframe in proven]
 
-        def around(pose: Pose) -> Floats:
-            tiles = tiles_of(put_back(edges, pose) * self._around)
+        def agreement(pose: Pose) -> Floats:
+            tiles = self._surroundings(put_back(edges, pose))
             return np.max([_correlations(tiles, theirs) for theirs in known], 0)
 
-        before, after = around(self.pose), around(pose)
+        before, after = agreement(self.pose), agreement(pose)
         moved = ((after > _AGREES) & (after > before + _BETTER)).sum()
         stayed = (before > _AGREES) & (before > after + _BETTER)
         unanimous = without_captions(stayed).sum() <= _DISSENT * moved and stayed.sum() <= _CAPTIONS * stayed.size
         return bool(moved >= _FEWEST and unanimous)
 
+    def _surroundings(self, edges: Edges) -> Floats:
+        return tiles_of(edges * self._around)
+
     def _is_bare(self, edges: Edges) -> bool:
         """With nothing around the regions, as when only a display is lit, there is nothing to go by."""
-        return _count(np.count_nonzero(tiles_of(edges * self._around), -1) > 0) < _FEWEST
+        return _count(np.count_nonzero(self._surroundings(edges), -1) > 0) < _FEWEST
+
+    def _was_bare(self) -> bool:
+        return any(self._is_bare(keyframe.edges) for keyframe in self.keyframes)
 
 
 def _correlations(ours: Floats, theirs: Floats) -> Floats:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from edgeunidg.errors import UserError
-from edgeunidg.sensing.alignment import Grey, Pose, Size, has_stirred, size_of, thumbnail
+from edgeunidg.sensing.alignment import Grey, Pose, Size, edges_of, has_stirred, size_of, thumbnail
 from edgeunidg.sensing.tracking import Keyframe, Tracker
 from edgeunidg.state.view import SavedView, ViewFile
 from edgeunidg.streams.sources.crop import WHOLE, Crop, Outline
@@ -103,7 +103,7 @@ class View:
         grey, candidate = thumbnail(frame.image), self._candidate
         if np.bincount(grey.ravel()).max() > _CARD * grey.size:
             self._candidate = None
-        elif candidate is None or candidate.size != size_of(grey) or not candidate.has_landmarks(grey):
+        elif candidate is None or candidate.size != size_of(grey) or not candidate.has_landmarks(edges_of(grey)):
             self._candidate = self._new_tracker([Keyframe(grey)], Pose())
             self._held, self._held_since = 1, frame.time
         else:
@@ -120,7 +120,7 @@ class View:
             reshaped = not math.isclose(size[0] / size[1], before[0] / before[1], rel_tol=0.02)
             found = tracker.follow(grey, strict=reshaped)
             if accepted and not found:
-                tracker.add(grey)
+                tracker.add(grey, tracker.pose)
                 self._happened.append(("view-accepted", "what the camera now shows is accepted as its view"))
             elif found and self.lost:
                 self._happened.append(("view-found", "the view is back"))
@@ -130,6 +130,7 @@ class View:
             self.lost = not (found or accepted)
             if not self.lost:
                 self._size, self._resized = size, ""
+        tracker.last.uses += not self.lost
         if tracker.pose != self._reported and abs(frame.time - self._reported_at) >= _QUIET_S:
             self._reported, self._reported_at = tracker.pose, frame.time
             self._happened.append(("view-moved", self._describe(tracker.pose, frame.image)))
