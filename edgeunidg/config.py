@@ -192,6 +192,7 @@ class PredictorConfig(Config):
 
 class SourceConfig(Config):
     crop: CropBox = _option(None, "Use only this part of each frame, in pixels or in shares up to 1.", "X,Y,W,H")
+    align: bool = _option(True, "Keep the crops on their places if the camera is knocked.")
     max_frames: Annotated[int | None, _needs(lambda n: n >= 1, "The frame limit is {}. Give 1 or more.")] = _option(
         None, "Stop after this many frames.", "N"
     )

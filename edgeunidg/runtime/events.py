@@ -18,6 +18,8 @@ _MESSAGES = {
     "teacher-refused": (logging.WARNING, "{where}: the teacher {detail}."),
     "teacher-failed": (logging.WARNING, "{where}: the teacher {detail}."),
     "class": (logging.WARNING, "{where}: {detail}."),
+    **dict.fromkeys(("view-moved", "view-lost", "resolution"), (logging.WARNING, "{where}: {detail}.")),
+    **dict.fromkeys(("view-found", "view-accepted"), (logging.INFO, "{where}: {detail}.")),
     "version": (logging.INFO, "{where}: {detail}."),
     "save-failed": (logging.WARNING, "The state was not saved, and any earlier save stands. {detail}"),
     "failed": (logging.WARNING, "{where} has stopped, and the other cameras go on. {detail}"),

@@ -1,6 +1,5 @@
 """One camera's loop: read a frame once, cut its regions, and predict together those that share a model."""
 
-import logging
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
@@ -14,17 +13,13 @@ from edgeunidg.runtime.results import Result
 from edgeunidg.runtime.runner import ModelRunner
 from edgeunidg.runtime.spool import Spool
 from edgeunidg.runtime.tally import Tally
-from edgeunidg.sensing.blank import is_blank
-from edgeunidg.sensing.captions import MARGIN, without_captions
+from edgeunidg.sensing.faults import Faults
 from edgeunidg.sensing.history import History
-from edgeunidg.sensing.stuck import Repeats
 from edgeunidg.sensing.view import View
 from edgeunidg.streams.sources.crop import Crop, Outline
 from edgeunidg.streams.sources.pacing import paced
 from edgeunidg.streams.sources.source import Sample, Source, unchanged
 from edgeunidg.types import NO_PICTURE, Event, Fault, Frame, Pixels, Scene
-
-log = logging.getLogger(__name__)
 
 _BATCH_BYTES = 200_000_000  # of pictures at full size: 32 frames of 1080p
 _HUGE_BYTES = 30_000_000  # of one: more than 4K
@@ -76,7 +71,7 @@ class Feed:
         self._per_frame = all(runner.backend.per_frame for runner in runners)
         self._only = next((region for region in regions if region.name is None), None)
         whole = self._whole = self._only if self._only and self._only.crop.box is None else None
-        self._spool, self._repeats, self._stopping = Spool(), Repeats(), False
+        self._spool, self._faults, self._stopping = Spool(), Faults(), False
         self._last = Frame(NO_PICTURE, -1, time.time() if source.live else 0.0, source.name)
         self._items = paced(source, whole.runner.backend.resize if whole else unchanged, config.max_fps)
 
@@ -142,7 +137,7 @@ class Feed:
 
     def _cut(self, sample: Sample) -> _Waiting:
         arrived, frame = sample.captured or time.perf_counter(), sample.frame
-        fault = self._fault(sample)
+        fault = "damaged" if sample.damaged else self._faults.of(frame, self.view.outlines(frame.image))
         if not fault:
             self.view.follow(frame)
         outlines = dict(zip(self.regions, self.view.outlines(frame.image), strict=True))
@@ -159,13 +154,6 @@ class Feed:
         if self._is_large(frame.image) and not self._per_frame:
             return replace(waiting, frame=replace(frame, image=NO_PICTURE), spooled=self._spool.put(frame.image))
         return waiting
-
-    def _fault(self, sample: Sample) -> Fault:
-        """Of the frame as a whole. A change among the captions is a sign of life only within a region there."""
-        image = sample.frame.image
-        outer = (x.cut(image) for x in self.view.outlines(image) if not MARGIN < x.centre[1] < 1 - MARGIN)
-        stuck = self._repeats.is_stuck([without_captions(image), *outer], sample.frame.time)
-        return "damaged" if sample.damaged else "blank" if is_blank(image) else "stuck" if stuck else None
 
     def _predict(self, batch: list[_Waiting]) -> Iterator[Scene | Event]:
         """This empties the batch."""
@@ -196,9 +184,7 @@ class Feed:
         )
         scene = Scene(self.name, frame, predictions, {r.name: x.box for r, x in waiting.outlines.items() if r.name})
         changes = (r.history.changes.event(p) for r, p in zip(self.regions, predictions, strict=True))
-        for _, detail in waiting.happened:
-            log.warning("%s: %s.", self.name or frame.source, detail)
-        return [scene, *(self.event(*x) for x in waiting.happened), *map(logged, filter(None, changes))]
+        return [scene, *(logged(self.event(*x)) for x in waiting.happened), *map(logged, filter(None, changes))]
 
     def _events(self) -> Iterator[Event]:
         return (logged(self.event(*happened)) for runner in self.runners for happened in runner.take_events())

@@ -62,6 +62,6 @@ def open_feed(
                     group.config.method,
                 )
         frozen = any(group.config.freeze for group in groups)
-        view = View([region.crop for region in regions], view_file, align=getattr(config, "align", True), frozen=frozen)
+        view = View([region.crop for region in regions], view_file, align=config.align, frozen=frozen)
         stack.pop_all()
     return Feed(name, source, regions, view, config)

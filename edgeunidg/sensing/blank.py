@@ -1,31 +1,75 @@
-"""Whether a frame shows nothing, as through a covered lens."""
+"""Pictures that show nothing: that of a covered lens, and the card that a recorder puts in a camera's place."""
 
 import numpy as np
 
-from edgeunidg.sensing.captions import without_captions
-from edgeunidg.types import Pixels
+from edgeunidg.streams.opencv import opencv
+from edgeunidg.types import Floats, Pixels
 
 _SAMPLES, _CELL = 256, 4  # pixels read along the longer side, and along a cell
-_SMALLEST = 120  # pixels on the shorter side: less is a cut-out, with no room for a caption
 _REACH = 3  # cells: shading that is straight over this distance, such as a lens's vignette, is no detail
 _FAINT = 2.5  # grey levels
 _CHANCE, _NOISIEST = 5.0, 4.0  # times the mean, which is taken for noise up to so many grey levels
+_BLOCKY = 2.0  # times as much ends a blank stretch, as a codec makes a few blocks of noise stand out
+_CARD, _SCENE = 0.7, 0.4  # of the cells in one exact shade
+_ALIKE = 0.9  # the correlation of two pictures of one view
+_CUT = 2  # frames, within which a card takes the scene's place
+_DARK, _STIRRED = 32, 12  # grey levels
 
 
-def is_blank(image: Pixels) -> bool:
+def cells_of(image: Pixels) -> Floats:
+    """The mean colours of a grid, from a sample of the pixels. It has enough cells for `is_flat`."""
+    cv2, step = opencv(), max(1, max(image.shape) / _SAMPLES)
+    rows, columns = (max(2 * _REACH + 1, int(side / step / _CELL)) for side in image.shape[:2])
+    samples = cv2.resize(image, (_CELL * columns, _CELL * rows), interpolation=cv2.INTER_NEAREST)
+    return cv2.resize(samples.astype(np.float32), (columns, rows), interpolation=cv2.INTER_AREA)
+
+
+def is_flat(cells: Floats, *, was_flat: bool) -> bool:
     """Whether no spot stands out from its surroundings by more than the sensor's noise explains. A small lamp does."""
-    if min(image.shape[:2]) < _SMALLEST:
-        return False
-    step = max(1, round(max(image.shape) / _SAMPLES))
-    samples = without_captions(image)[::step, ::step]
-    rows, columns = samples.shape[0] // _CELL, samples.shape[1] // _CELL
-    if min(rows, columns) <= 2 * _REACH:
-        return False
-    return all(_is_flat(samples[: rows * _CELL, : columns * _CELL, channel]) for channel in range(3))
+    return all(_detail(cells[..., colour]) <= (_BLOCKY if was_flat else 1) for colour in range(3))
 
 
-def _is_flat(samples: Pixels) -> bool:
-    cells = np.array([samples[y::_CELL, x::_CELL] for y in range(_CELL) for x in range(_CELL)], np.float32).mean(0)
+def _detail(cells: Floats) -> float:
     across = [abs(x[_REACH:-_REACH] - (x[: -2 * _REACH] + x[2 * _REACH :]) / 2) for x in (cells, cells.T)]
     bends = np.concatenate(across, None)
-    return bool(bends.max() <= _FAINT + _CHANCE * min(bends.mean(), _NOISIEST))
+    return float(bends.max() / (_FAINT + _CHANCE * min(bends.mean(), _NOISIEST)))
+
+
+class Cards:
+    """A card is mostly one exact shade. So is a drawing, or a display at night, but those do not cut into a scene."""
+
+    def __init__(self) -> None:
+        self._last: Floats | None = None
+        self._showing, self._since_scene = False, _CUT
+
+    def is_card(self, cells: Floats) -> bool:
+        """For each frame in turn."""
+        plain, last = _plain_share(cells), self._last
+        self._last = cells
+        if plain < _CARD or last is None:
+            self._showing = False
+        elif self._showing:
+            self._showing = not _may_be_a_display(last, cells)
+        else:
+            self._showing = self._since_scene < _CUT
+        self._since_scene = 0 if plain < _SCENE and _is_one_view(last, cells) else self._since_scene + 1
+        return self._showing
+
+
+def _may_be_a_display(last: Floats, cells: Floats) -> bool:
+    """One that changes in the dark, after the light was turned off."""
+    if last.shape != cells.shape or np.median(cells, (0, 1)).max() > _DARK:
+        return False
+    return bool(abs(cells - last).max() > _STIRRED)
+
+
+def _is_one_view(last: Floats | None, cells: Floats) -> bool:
+    if last is None or last.shape != cells.shape:
+        return False
+    ours, theirs = (x[..., 1] - x[..., 1].mean() for x in (last, cells))
+    return bool((ours * theirs).sum() > _ALIKE * np.linalg.norm(ours) * np.linalg.norm(theirs))
+
+
+def _plain_share(cells: Floats) -> float:
+    counts = np.bincount(np.rint(4 * cells[..., 1]).astype(np.intp).ravel())
+    return float(counts.max() / counts.sum())

@@ -19,6 +19,7 @@ _KNOWN, _FAINT = 0.55, 0.2  # in likeness: between them, a picture becomes a key
 _DROP = 0.85  # of the best likeness since the last search, below which it searches again
 _HOME, _CREEP = 0.5, 3.0  # pixels of a thumbnail
 _KEYFRAMES, _PROVEN = 12, 5  # how many are kept, and the uses from which one is more than a passing lorry
+_FADING = 16
 _MINOR = 0.2  # the weight of the regions and the margins, in the search
 
 
@@ -84,6 +85,8 @@ class Tracker:
         """This too is the view. The first keyframe stays, and so do those that have served longest."""
         if len(self.keyframes) >= _KEYFRAMES:
             self.keyframes.remove(min(self.keyframes[1:], key=lambda keyframe: keyframe.uses))
+            for keyframe in self.keyframes:  # so that last season's make room
+                keyframe.uses -= keyframe.uses // _FADING
         self.last, self._best = Keyframe(put_back(grey, pose)), 1.0
         self.keyframes.append(self.last)
 

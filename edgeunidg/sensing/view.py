@@ -17,6 +17,7 @@ from edgeunidg.types import Fault, Frame, Pixels
 log = logging.getLogger(__name__)
 
 _SETUP_FRAMES, _MOST_SETUP_FRAMES, _SETUP_S = 8, 300, 2.0
+_CURE = "Put the camera back, or accept the new view on the page or with `edgeunidg state accept-view`"
 _CARD = 0.9  # of a picture in one exact shade, which no sensor gives
 _VISIBLE = 2 / 3  # of a region
 _QUIET_S, _SAVE_S = 10.0, 600.0  # between saves or reports of a move, and between saves for the keyframes alone
@@ -34,7 +35,7 @@ class View:
         self._tracker: Tracker | None = None
         self._candidate: Tracker | None = None
         self._examined: Grey | None = None
-        self._size: Size | None = None
+        self._size: Size = (1, 1)  # of the frames in which the view was last seen
         self._resized = ""
         self._moved: tuple[Pose, list[Outline]] | None = None
         self._seen, self._held, self._held_since = 0, 0, 0.0
@@ -52,7 +53,7 @@ class View:
         if self._moved is None or self._moved[0] != pose:
             self._drawn = {str(x): self._drawn.get(str(x)) or x.outline(image) for x in self._crops}
             drawn = [self._drawn[str(crop)] for crop in self._crops]
-            self._moved = pose, [pose.move(outline, self._size or size_of(image)) for outline in drawn]
+            self._moved = pose, [pose.move(outline, self._size) for outline in drawn]
         return self._moved[1]
 
     def fault(self, outline: Outline) -> Fault:
@@ -113,30 +114,34 @@ class View:
                 self._tracker, self._size = candidate, size_of(frame.image)
 
     def _track(self, tracker: Tracker, frame: Frame, *, accepted: bool) -> None:
-        grey, size, before = thumbnail(frame.image, tracker.size), size_of(frame.image), self._size or (1, 1)
-        resized = self._note_size(before, size)
+        grey, size = thumbnail(frame.image, tracker.size), size_of(frame.image)
+        resized = self._note_size(size)
         if self._examined is None or has_stirred(self._examined, grey) or accepted or resized:
             self._examined = grey
-            reshaped = not math.isclose(size[0] / size[1], before[0] / before[1], rel_tol=0.02)
-            found = tracker.follow(grey, strict=reshaped)
-            if accepted and not found:
-                tracker.add(grey, tracker.pose)
-                self._happened.append(("view-accepted", "what the camera now shows is accepted as its view"))
-            elif found and self.lost:
-                self._happened.append(("view-found", "the view is back"))
-            elif not found and not self.lost:
-                cause = self._resized or "the camera has been turned, or something is in the way"
-                self._happened.append(("view-lost", f"the view is lost: {cause}. Put it back, or accept the new view"))
-            self.lost = not (found or accepted)
-            if not self.lost:
-                self._size, self._resized = size, ""
-        tracker.last.uses += not self.lost
+            self._examine(tracker, grey, size, accepted=accepted)
+        if not self.lost:
+            self._size, self._resized = size, ""
+            tracker.last.uses += 1
         if tracker.pose != self._reported and abs(frame.time - self._reported_at) >= _QUIET_S:
             self._reported, self._reported_at = tracker.pose, frame.time
             self._happened.append(("view-moved", self._describe(tracker.pose, frame.image)))
 
-    def _note_size(self, before: Size, size: Size) -> bool:
+    def _examine(self, tracker: Tracker, grey: Grey, size: Size, *, accepted: bool) -> None:
+        reshaped = not math.isclose(size[0] / size[1], self._size[0] / self._size[1], rel_tol=0.02)
+        found = tracker.follow(grey, strict=reshaped)
+        if accepted and not found:
+            tracker.add(grey, tracker.pose)
+            self._happened.append(("view-accepted", "what the camera now shows is accepted as its view"))
+        elif found and self.lost:
+            self._happened.append(("view-found", "the view is back"))
+        elif not found and not self.lost:
+            cause = self._resized or "the camera has been turned, or something is in the way"
+            self._happened.append(("view-lost", f"the view is lost: {cause}. {_CURE}"))
+        self.lost = not (found or accepted)
+
+    def _note_size(self, size: Size) -> bool:
         """Whether it is a new one."""
+        before = self._size
         change = "" if size == before else "the resolution has changed from {} x {} to {} x {}".format(*before, *size)
         new, self._resized = change != self._resized, change
         if new and change and any(crop.in_pixels for crop in self._crops):
@@ -156,7 +161,7 @@ class View:
 
     def _save(self, *, soon: bool) -> None:
         """If anything has changed. With `soon`, that may wait for a later call."""
-        if not (self._file and self._tracker and self._size) or self._frozen:
+        if not (self._file and self._tracker) or self._frozen:
             return
         tracker = self._tracker
         now = tracker.pose, self._size, list(tracker.keyframes)

@@ -41,10 +41,10 @@ class ViewFile:
         try:
             with safe_open(self.path, "np") as file:
                 metadata, keyframes = file.metadata() or {}, file.get_tensor("keyframes").copy()
-            if checksum({metadata[_KEY]: keyframes}) != metadata["checksum"]:
-                raise ValueError("its checksum does not match")
             about = json.loads(metadata[_KEY])
             check_format(self.path, about["format_version"], FORMAT_VERSION)
+            if checksum({metadata[_KEY]: keyframes}) != metadata["checksum"]:
+                raise ValueError("its checksum does not match")
             outlines = {crop: Outline(tuple(x["box"]), x["turn"]) for crop, x in about["outlines"].items()}
             size, pose = tuple(about["size"]), tuple(about["pose"])
             return SavedView(size, outlines, pose, keyframes, about["uses"])

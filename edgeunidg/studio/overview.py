@@ -45,20 +45,18 @@ def _region(
     prediction = predictions.get(name)
     return {
         "name": name,
-        "box": _shares(config.crop, scene) if name else None,
+        "box": _box(name, config.crop, scene) if name else None,
         "model": view.id,
         "classes": config.classes,
         "prediction": prediction and prediction.record(),
     }
 
 
-def _shares(box: Box | None, scene: Scene | None) -> Box | None:
-    if box is None or max(box) <= 1:
-        return box or (0, 0, 1, 1)
-    if scene is None:
-        return None
-    height, width = scene.frame.image.shape[:2]
-    return box[0] / width, box[1] / height, box[2] / width, box[3] / height
+def _box(name: str, crop: Box | None, scene: Scene | None) -> Box | None:
+    """Where the region now is. Before the first frame, that is known only for a crop in shares."""
+    if scene and name in scene.boxes:
+        return scene.boxes[name]
+    return None if crop and max(crop) > 1 else crop or (0, 0, 1, 1)
 
 
 def model(view: ModelView) -> dict[str, Any]:

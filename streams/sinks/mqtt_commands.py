@@ -10,7 +10,6 @@ from edgeunidg.types import Place
 
 log = logging.getLogger(__name__)
 
-COMMANDS = (*CHANGING, "accept-view")
 # The field that a payload gives if it is not JSON.
 _PLAIN = {"teach": "label", "withdraw": "id", "add-class": "label", "delete-class": "label"}
 
@@ -26,7 +25,7 @@ class CommandTopics:
     def __init__(self, remote: Remote, places: Iterable[Place]) -> None:
         self._remote = remote
         levels = {level for camera, region in places for level in ((None, None), (camera, None), (camera, region))}
-        self.topics = {below(place) + command: (place, command) for place in levels for command in COMMANDS}
+        self.topics = {below(place) + command: (place, command) for place in levels for command in CHANGING}
 
     def answer(self, topic: str, payload: bytes, *, retained: bool) -> tuple[str, dict[str, Any]]:
         """The topic of the reply, and the reply."""

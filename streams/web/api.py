@@ -44,10 +44,9 @@ def teaching_routes(remote: Remote | None) -> list[Route]:
             return remote.picture(query.get("id", ""))
         return remote(name, {"who": "http", **query, **parse_fields(body)})
 
-    commands = (*CHANGING, "accept-view")
     return [
-        _route(f"/{name}", _JSON if name in commands else None, partial(answer, name))
-        for name in (*commands, *LISTING, "picture.png")
+        _route(f"/{name}", _JSON if name in CHANGING else None, partial(answer, name))
+        for name in (*CHANGING, *LISTING, "picture.png")
     ]
 
 
