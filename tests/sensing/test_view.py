@@ -1,0 +1,141 @@
+"""The regions follow a camera that has moved, and nothing else."""
+
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+from helpers import FIXTURES
+from meters import CROPS, LEFT, REGIONS, SIDE, TOP, knocked, meter, noisy, played, texture, with_clock
+
+from edgeunidg import UserError
+from edgeunidg.sensing.view import View
+from edgeunidg.state.view import ViewFile
+from edgeunidg.streams.sources.crop import Crop
+from edgeunidg.types import Frame
+
+WALL, OTHER = texture(1), texture(2)
+
+
+def labels(frame):
+    return [record["label"] for record in frame]
+
+
+def statuses(frame):
+    return {record["status"] for record in frame}
+
+
+def kinds(events):
+    return [(event["frame"], event["event"]) for event in events]
+
+
+def followed(pictures, file=None):
+    """How far the regions end up from where they were drawn, in pixels, and the kinds of event."""
+    view = View([Crop(tuple(map(int, x.split(",")))) for x in CROPS], file, align=True, frozen=False)
+    for number, picture in enumerate(pictures):
+        view.follow(Frame(picture, number, number, ""))
+    centre = np.multiply(view.outlines(picture)[2].centre, picture.shape[1::-1])
+    return tuple(centre - (LEFT + 2.5 * SIDE, TOP + SIDE / 2)), [kind for kind, _ in view.take_events()]
+
+
+def test_a_meter_knocked_by_a_wheel_keeps_its_reading_also_after_a_restart(site, wheels, tmp_path):
+    still, state = meter(wheels[:5]), ["--state", tmp_path / "state", "--method", "none"]
+    pictures = [noisy(knocked(still, -38 * (n >= 10))) for n in range(13)]
+    frames, events = site(pictures, *state)
+    reading = labels(frames[9])
+    assert len(set(reading)) > 3 and [labels(frame) for frame in frames[10:]] == [reading] * 3
+    assert kinds(events) == [(10, "view-moved")] and "38 px left" in events[0]["detail"]
+    frames, events = site(pictures[10:], *state)
+    assert labels(frames[0]) == reading and not events
+    frames, events = site(pictures[:1], *state)
+    assert labels(frames[0]) == reading and "back where it was" in events[0]["detail"]
+    frames, events = site(pictures, *state, "--no-align")
+    assert labels(frames[-1]) != reading and not events
+
+
+def test_a_crop_is_cut_upright_from_a_turned_camera_at_night_under_a_clock(exported):
+    night = [noisy(knocked(WALL, 20, -12, 3) / 5, 3)] * 2
+    predictions, events = played(with_clock([*map(noisy, [WALL] * 9), *night]), exported, crop="100,60,120,120")
+    assert events == [(9, "view-moved")]
+    assert np.corrcoef(predictions[0].frame.image.ravel(), predictions[-1].frame.image.ravel())[0, 1] > 0.9
+
+
+def test_a_slow_creep_adds_up_while_the_scene_changes():
+    def wall(number):
+        return cv2.addWeighted(WALL, 0.5, texture(10 + number // 5), 0.5, 0)
+
+    pictures = [noisy(knocked(wall(n), 0.25 * max(0, n - 9))) for n in range(50)]
+    assert followed(pictures)[0] == pytest.approx((10, 0), abs=2.5)
+
+
+@pytest.mark.parametrize("wall", [None, WALL], ids=["plain", "textured"])
+def test_wheels_that_turn_move_no_region(wheels, wall):
+    rolling = [[np.roll(x, 5 * n, 0) for x in wheels[:5]] for n in range(8)]
+    shifting = [(wheels * 2)[n : n + 5] for n in range(4)]  # 12345, 23456
+    assert followed([noisy(meter(x, wall)) for x in [wheels[:5]] * 9 + rolling + shifting]) == ((0, 0), [])
+
+
+@pytest.mark.parametrize("parked", [False, True])
+def test_a_lorry_moves_no_region(parked):
+    def passing(left):
+        picture = WALL.copy()
+        picture[30:190, max(0, left) : max(0, left + 320)] = OTHER[30:190, max(0, -left) : max(0, 320 - left)]
+        return noisy(picture)
+
+    start = 0 if parked else -320
+    assert followed(map(passing, [start] * 9 + list(range(start, 320, 32)))) == ((0, 0), [])
+
+
+def test_unrelated_pictures_and_a_moving_camera_have_no_view(tmp_path):
+    road = texture(3, (960, 240))
+    for pictures in ([texture(n) for n in range(30)], [road[:, left : left + 320] for left in range(0, 240, 8)]):
+        assert followed(pictures, ViewFile(tmp_path)) == ((0, 0), []) and not list(tmp_path.iterdir())
+
+
+def test_a_lost_view_lasts_until_it_is_back_or_accepted(site, cli, wheels, tmp_path):
+    ours, other, state = meter(wheels[:5], WALL), OTHER, tmp_path / "state"
+    frames, events = site([*map(noisy, [ours] * 9 + [other] * 2 + [ours, other])], "--state", state)
+    assert kinds(events) == [(9, "view-lost"), (11, "view-found"), (12, "view-lost")]
+    assert ["view-lost" in statuses(x) for x in frames[8:]] == [False, True, True, False, True]
+    assert statuses(site([other], "--state", state)[0][0]) == {"view-lost"}
+    assert "--camera" in cli("state", "accept-view", state, "--camera", "absent", status=2).err
+    cli("state", "accept-view", state)
+    frames, events = site([other], "--state", state)
+    assert kinds(events) == [(0, "view-accepted")] and "view-lost" not in statuses(frames[0])
+    assert not site([other, ours], "--state", state)[1]
+
+
+def test_a_region_that_has_left_the_frame_is_lost_alone(site, wheels):
+    frames, events = site([noisy(knocked(meter(wheels[:5], WALL), -85 * (n >= 9))) for n in range(10)])
+    assert [x["status"] == "view-lost" for x in frames[-1]] == [True, False, False, False, False]
+    assert "1 region(s) have left" in events[0]["detail"]
+
+
+def test_a_region_drawn_after_a_knock_is_where_it_was_drawn(site, wheels, tmp_path):
+    still, options = meter(wheels[:5], WALL), ["--state", tmp_path / "state", "--method", "none"]
+    reading = labels(site([noisy(knocked(still, 40 * (n >= 9))) for n in range(10)], *options)[0][0])
+    more = f"{REGIONS}[regions.new]\ncrop = '{LEFT + 5 * SIDE},{TOP},{SIDE},{SIDE}'\n"
+    assert labels(site([knocked(still, 40)], *options, regions=more)[0][0]) == [*reading, reading[-1]]
+
+
+def test_a_change_of_resolution_is_named(site, wheels, tmp_path):
+    still, options = meter(wheels[:5], WALL), ["--state", tmp_path / "state", "--method", "none"]
+    reading = labels(site([noisy(still) for _ in range(9)], *options)[0][0])
+    frames, events = site([cv2.resize(still, (640, 480)), still[:, 70:-70]], *options)
+    assert labels(frames[0]) == reading and statuses(frames[1]) == {"view-lost"}
+    assert kinds(events) == [(0, "resolution"), (1, "resolution"), (1, "view-lost")]
+    assert "from 320 x 240 to 640 x 480" in events[0]["detail"] and "to 180 x 240" in events[2]["detail"]
+
+
+def test_a_stored_view_opens_and_a_damaged_or_later_one_does_not(tmp_path, caplog):
+    """The fixture is of WALL, with the camera 12 px off."""
+    file = ViewFile(shutil.copytree(FIXTURES / "view-v1", tmp_path / "state"))
+    content = file.path.read_bytes()
+    shift, events = followed([knocked(WALL, 12)], file)
+    assert shift == pytest.approx((12, 0), abs=0.5) and not events
+    assert followed([OTHER], file)[1] == ["view-lost"]
+    file.path.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
+    assert followed([OTHER], file) == ((0, 0), []) and "is damaged" in caplog.text
+    file.path.write_bytes(content.replace(rb"format_version\": 1", rb"format_version\": 2"))
+    with pytest.raises(UserError, match="format"):
+        file.read()
