@@ -33,13 +33,14 @@ COMMANDS = {
         --mqtt --mqtt-topic --mqtt-password --config --skip-still --no-skip-still
         --ask --no-ask --remote-teaching --no-remote-teaching --examples-room=500.0 --retrain-after --retrain-data
         --mqtt-discovery --no-mqtt-discovery --mqtt-discovery-prefix=homeassistant --teacher --teacher-budget=0.1
-        --follow --wait-for-camera --classes --backbone""",
+        --follow --wait-for-camera --align --no-align --classes --backbone""",
     "start": "--config=site.toml --backbone --serve --token --mqtt",
     "teach": "--label --state --who --examples-room=500.0",
     "withdraw": "--state",
     **dict.fromkeys(("class add", "class rename", "class delete"), "--state"),
     "bench sites": "--regions --draws=3 --frigate --cost --backbone --out=runs/sites --seed=0",
     "retrain": "--model --state --data --device=auto --seed=0",
+    "state accept-view": "DIR --camera",
     "state revert": "DIR --to",
     "export": "--model --out --state",
     "capture": f"{CAMERA} --out --count=200 --difference=12",
@@ -62,7 +63,7 @@ KEYWORDS = {
     **{"mixed_precision": True, "graphs": True, "compile": False, "on_event": None, "state": None, "save_every": 600},
     **{"freeze": False, "crop": None, "max_fps": None, "camera_password": None, "camera_timeout": 5, "decoder": "auto"},
     **{"skip_still": True, "ask": False, "examples_room": 500, "retrain_after": None, "retrain_data": None},
-    **{"teacher": None, "teacher_budget": 0.1, "follow": False, "wait_for_camera": False},
+    **{"teacher": None, "teacher_budget": 0.1, "follow": False, "wait_for_camera": False, "align": True},
 }
 CALLS = {
     "stream": "source model",
@@ -115,7 +116,7 @@ def test_a_stream_s_keywords_and_attributes(scene):
     options = KEYWORDS | {"compare": True, "max_frames": 40, "lr": 1e30, "learn_batch": 8, "on_event": events.append}
     with edgeunidg.stream(source=scene.video, model=scene.model_file, **options) as stream:
         prediction, *_ = stream
-    assert isinstance(stream, edgeunidg.Stream) and has(stream, "stop close fps device reference")
+    assert isinstance(stream, edgeunidg.Stream) and has(stream, "stop accept_view close fps device reference")
     assert isinstance(prediction, edgeunidg.Prediction) and isinstance(prediction.frame, edgeunidg.Frame)
     assert prediction.record().keys() >= RECORD and prediction.record()["top_k"][0].keys() == {"label", "confidence"}
     assert isinstance(events[0], edgeunidg.Event) and events[0].record().keys() >= EVENT
@@ -127,7 +128,7 @@ def test_a_stream_s_keywords_and_attributes(scene):
 
 def test_a_predictor_s_keywords_and_attributes(scene):
     sources = {"max_frames", "crop", "max_fps", "camera_password", "camera_timeout", "decoder"}
-    sources |= {"follow", "wait_for_camera"}
+    sources |= {"follow", "wait_for_camera", "align"}
     expected = {name: x for name, x in KEYWORDS.items() if name not in sources} | {"adapt_budget": None}
     parameters = inspect.signature(edgeunidg.Predictor).parameters
     assert {name: parameters[name].default for name in expected} == expected

@@ -13,8 +13,8 @@ _RNG = np.random.default_rng(0)
 
 
 def texture(seed, size=SIZE):
-    coarse = np.random.default_rng(seed).integers(40, 215, (size[1] // 8, size[0] // 8, 3), np.uint8)
-    return cv2.resize(coarse, size, interpolation=cv2.INTER_CUBIC)
+    grain = np.random.default_rng(seed).normal(128, 350, (*size[::-1], 3))
+    return cv2.GaussianBlur(grain, (0, 0), 2.5).clip(0, 255).astype(np.uint8)
 
 
 def meter(wheels, wall=None):

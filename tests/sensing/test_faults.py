@@ -55,7 +55,7 @@ def test_keyframes_do_not_hide_a_frozen_picture(exported, tmp_path):
 
 def test_none_of_these_is_learnt_from_or_asked_about(exported, tmp_path):
     def kept(name, more):
-        options = {"crop": "60,60,120,120", "state": tmp_path / name, "ask": True, "learn_batch": 8}
+        options = {"crop": "60,60,120,120", "state": tmp_path / name, "ask": True}
         stream = edgeunidg.stream(with_clock(scene + more), exported, **options)
         assert all(faults(list(stream))[len(scene) :])
         return stream.summary().learnt, stream.summary().questions
@@ -70,7 +70,7 @@ def live(wheels, exported, tmp_path):
     """A site on a camera that shows whatever it is given, with its page and a broker."""
     (tmp_path / "site.toml").write_text(REGIONS)
     still = meter(wheels[:5], WALL)
-    with closing(rig.Broker(tmp_path)) as broker, closing(rig.MjpegCamera([noisy(still)] * 1, 0.05)) as camera:
+    with closing(rig.Broker(tmp_path)) as broker, closing(rig.MjpegCamera([noisy(still)], 0.05)) as camera:
 
         def show(make):
             with closing(rig.MjpegCamera(with_clock([make() for _ in range(20)]))) as other:
@@ -115,4 +115,4 @@ def test_a_live_camera_is_covered_knocked_and_turned_away(live, page):
     page.goto(f"http://127.0.0.1:{run.port}/")
     page.get_by_role("button", name="Accept this view").click()
     becomes(None)
-    expect(page.get_by_text("This is not the view")).to_have_count(0, timeout=60_000)
+    expect(page.get_by_text("no longer shows the view that was set up. Turn")).to_have_count(0, timeout=60_000)

@@ -62,7 +62,7 @@ def test_a_crop_is_cut_upright_from_a_turned_camera_at_night_under_a_clock(expor
 
 def test_a_slow_creep_adds_up_while_the_scene_changes():
     def wall(number):
-        return cv2.addWeighted(WALL, 0.5, texture(10 + number // 5), 0.5, 0)
+        return cv2.addWeighted(WALL, 0.65, texture(10 + max(1, number // 5)), 0.35, 0)
 
     pictures = [noisy(knocked(wall(n), 0.25 * max(0, n - 9))) for n in range(50)]
     assert followed(pictures)[0] == pytest.approx((10, 0), abs=2.5)

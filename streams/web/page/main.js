@@ -3,6 +3,7 @@ import {useAnswer} from "./api.js";
 import {html, render, useEffect} from "./lib.js";
 import {Loading, Notice} from "./parts/states.js";
 import {Toast} from "./parts/toast.js";
+import {LostView} from "./parts/view.js";
 import {link, useRoute} from "./route.js";
 import {Label} from "./screens/label.js";
 import {Region} from "./screens/region.js";
@@ -42,6 +43,7 @@ function App() {
     <main class=${error ? "stale" : ""}>
       ${error && html`<${Notice} kind="bad" id="connection">${error}<//>`}
       ${site?.trouble && html`<${Notice} kind="bad">${site.trouble}<//>`}
+      ${site?.cameras.map(camera => html`<${LostView} key=${camera.name} camera=${camera} site=${site}/>`)}
       ${site ? html`<${Screen} key=${screen} site=${site} fields=${route.fields}/>` : !error && html`<${Loading}/>`}
     </main>
     <${Toast}/>`;

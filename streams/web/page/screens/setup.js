@@ -5,7 +5,6 @@ import {State} from "../parts/live.js";
 import {Regions} from "../parts/regions.js";
 import {Dialog, Empty, Notice, useAction} from "../parts/states.js";
 import {tell} from "../parts/toast.js";
-import {LostView} from "../parts/view.js";
 import {titleOf} from "../words.js";
 
 const valuesOf = event => Object.fromEntries(new FormData(event.target));
@@ -55,7 +54,6 @@ function Camera({camera, site, files}) {
           <button class="quiet" onClick=${() => setDialog("removal")}>Remove</button>
         </div>
       </div>
-      <${LostView} camera=${camera} site=${site}/>
       <${Regions} camera=${camera} models=${site.models} files=${files.models}/>
       ${dialog === "removal" && html`<${Removal} camera=${camera} close=${close}/>`}
       ${dialog === "address" && html`
