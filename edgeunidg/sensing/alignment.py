@@ -1,5 +1,6 @@
 """Comparing two pictures of a fixed camera by their edges, and finding the shift and turn between them."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ _NOISIEST = 6.0  # grey levels: more is taken for the scene's own grain
 _TEXTURED = 0.02 * _TILE**2  # a tile's energy
 _MOST_TURN, _COARSE_TURN, _FINE_TURN = 6.0, 1.5, 0.5  # degrees
 _STILL = 2.0  # grey levels, in the mean of 8 x 8 pixels
+_REFINEMENTS = 8
 _MOST_SHIFT = 0.3  # of each side
 
 
@@ -117,6 +119,22 @@ def find_pose(edges: Edges, reference: Edges, last: Pose) -> Pose:
     if rough.distance(last, size_of(edges)) < 0.5:
         return last
     return _best(edges, reference, [rough.turn + step * _FINE_TURN for step in range(-2, 3)])
+
+
+def refine(pose: Pose, grey: Grey, reference: Grey) -> Pose:
+    """To a small part of a pixel, against a picture in the same light. If that fails, the pose stands."""
+    cv2, size = opencv(), size_of(grey)
+    mask = np.zeros_like(grey)
+    without_captions(mask)[:] = 1
+    start, criteria = pose.matrix(size).astype(np.float32), (cv2.TERM_CRITERIA_COUNT, _REFINEMENTS, 0)
+    try:  # affine, as a thumbnail's pixels are not quite square
+        _, matrix = cv2.findTransformECC(reference, grey, start, cv2.MOTION_AFFINE, criteria, mask, 3)
+    except cv2.error:
+        return pose
+    centre = (np.array(size) - 1) / 2
+    right, down = ((matrix @ (*centre, 1) - centre) / size).tolist()
+    refined = Pose(right, down, math.degrees(math.atan2(matrix[1, 0] - matrix[0, 1], matrix[0, 0] + matrix[1, 1])))
+    return refined if refined.distance(pose, size) < 1 else pose
 
 
 def _best(edges: Edges, reference: Edges, turns: Sequence[float]) -> Pose:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from edgeunidg.sensing.alignment import Edges, Grey, Pose, edges_of, find_pose, put_back, size_of, tiles_of
+from edgeunidg.sensing.alignment import Edges, Grey, Pose, edges_of, find_pose, put_back, refine, size_of, tiles_of
 from edgeunidg.sensing.captions import without_captions
 from edgeunidg.types import Box, Floats
 
@@ -54,7 +54,7 @@ class Tracker:
             self._around[int(top) : int(bottom), int(left) : int(right)] = 0
         self._weights = np.full_like(self._around, _MINOR)
         without_captions(self._weights)[:] = np.maximum(without_captions(self._around), _MINOR)
-        self._best = 1.0
+        self._best, self._previous = 1.0, (self.last.grey, Pose())
 
     def has_landmarks(self, edges: Edges) -> bool:
         """Whether a good part of the regions' surroundings is as in the last keyframe."""
@@ -71,11 +71,11 @@ class Tracker:
             if measured != self.pose:
                 there = self._match(edges, measured)
                 if there.found and there.likeness > _FAINT and self._has_moved(edges, measured):
-                    self.pose, match = measured, there
+                    self.pose, match = self._refined(measured, grey), there
             self._best = match.likeness
         if not match.found or (strict and match.likeness < _FAINT):
             return self.has_landmarks(edges) or (self._is_bare(edges) and self._was_bare())
-        self.last = match.keyframe
+        self.last, self._previous = match.keyframe, (grey, self.pose)
         if _FAINT < match.likeness < _KNOWN:
             # A move that is too slight to follow is kept out of the keyframes, so that a slow creep adds up.
             self.add(grey, measured if measured.distance(self.pose, self.size) < _CREEP else self.pose)
@@ -105,6 +105,12 @@ class Tracker:
         usual = sum(keyframe.edges for keyframe in self.keyframes) / len(self.keyframes)
         pose = find_pose(edges, (self.last.edges + usual) * self._weights, self.pose)
         return Pose() if pose.distance(Pose(), self.size) < _HOME else pose
+
+    def _refined(self, pose: Pose, grey: Grey) -> Pose:
+        """After a knock, the regions should show just what they did in the frame before it."""
+        if pose == Pose() or pose.distance(self.pose, self.size) < _CREEP:
+            return pose
+        return refine(pose, grey, put_back(*self._previous))
 
     def _has_moved(self, edges: Edges, pose: Pose) -> bool:
         """Nearly all must have moved together. When a lorry moves, the ground beside it stays."""

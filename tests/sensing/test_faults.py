@@ -3,6 +3,7 @@
 import json
 from contextlib import closing
 
+import cv2
 import numpy as np
 import pytest
 import rig
@@ -70,11 +71,11 @@ def live(wheels, exported, tmp_path):
     """A site on a camera that shows whatever it is given, with its page and a broker."""
     (tmp_path / "site.toml").write_text(REGIONS)
     still = meter(wheels[:5], WALL)
-    with closing(rig.Broker(tmp_path)) as broker, closing(rig.MjpegCamera([noisy(still)], 0.05)) as camera:
+    with closing(rig.Broker(tmp_path)) as broker, closing(rig.MjpegCamera([], 0.05)) as camera:
 
         def show(make):
-            with closing(rig.MjpegCamera(with_clock([make() for _ in range(20)]))) as other:
-                camera.pictures = other.pictures
+            pictures = with_clock([make() for _ in range(20)])
+            camera.pictures = [cv2.imencode(".jpg", x[..., ::-1])[1].tobytes() for x in pictures]
 
         show(lambda: noisy(still))
         broker.start()
