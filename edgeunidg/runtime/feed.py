@@ -13,9 +13,10 @@ from edgeunidg.runtime.results import Result
 from edgeunidg.runtime.runner import ModelRunner
 from edgeunidg.runtime.spool import Spool
 from edgeunidg.runtime.tally import Tally
+from edgeunidg.sensing.faults import Faults
 from edgeunidg.sensing.history import History
-from edgeunidg.sensing.stuck import Repeats
-from edgeunidg.streams.sources.crop import Crop
+from edgeunidg.sensing.view import View
+from edgeunidg.streams.sources.crop import Crop, Outline
 from edgeunidg.streams.sources.pacing import paced
 from edgeunidg.streams.sources.source import Sample, Source, unchanged
 from edgeunidg.types import NO_PICTURE, Event, Fault, Frame, Pixels, Scene
@@ -32,8 +33,8 @@ class Region:
     runner: ModelRunner
     history: History
 
-    def part_of(self, frame: Frame) -> Frame:
-        return replace(frame, image=self.crop(frame.image)) if self.name else frame
+    def part_of(self, frame: Frame, outline: Outline) -> Frame:
+        return replace(frame, image=outline.cut(frame.image)) if self.name else frame
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,10 @@ class _Waiting:
     inputs: dict[Region, Pixels]
     arrived: float
     faults: dict[Region, Fault]
-    spooled: Callable[[], Pixels] | None
+    outlines: dict[Region, Outline]
+    happened: list[tuple[str, str]]
+    """To the view: the kind and detail of each event."""
+    spooled: Callable[[], Pixels] | None = None
 
 
 class Feed:
@@ -53,8 +57,11 @@ class Feed:
     A camera that has neither a model nor classes has no regions here, and its scenes have no predictions.
     """
 
-    def __init__(self, name: str | None, source: Source, regions: Sequence[Region], config: SourceConfig) -> None:
-        self.name, self.source, self.regions, self._config = name, source, regions, config
+    def __init__(
+        self, name: str | None, source: Source, regions: Sequence[Region], view: View, config: SourceConfig
+    ) -> None:
+        """The `view` has the regions' crops, in their order."""
+        self.name, self.source, self.regions, self.view, self._config = name, source, regions, view, config
         runners = dict.fromkeys(region.runner for region in regions)
         self._groups = {runner: [r for r in regions if r.runner is runner] for runner in runners}
         self.runners, self.tally = list(runners), Tally(source, list(runners))
@@ -64,7 +71,7 @@ class Feed:
         self._per_frame = all(runner.backend.per_frame for runner in runners)
         self._only = next((region for region in regions if region.name is None), None)
         whole = self._whole = self._only if self._only and self._only.crop.box is None else None
-        self._spool, self._repeats, self._stopping = Spool(), Repeats(), False
+        self._spool, self._faults, self._stopping = Spool(), Faults(), False
         self._last = Frame(NO_PICTURE, -1, time.time() if source.live else 0.0, source.name)
         self._items = paced(source, whole.runner.backend.resize if whole else unchanged, config.max_fps)
 
@@ -74,7 +81,7 @@ class Feed:
         with closing(self):
             for item in self._run():
                 self.tally.count(item)
-                yield logged(item) if isinstance(item, Event) else item
+                yield item
                 del item  # with its picture, before the next is decoded
                 if self._stopping:
                     return
@@ -98,7 +105,8 @@ class Feed:
 
     def close(self) -> None:
         with ExitStack() as stack:  # in reverse, so that the state is saved before the camera is let go
-            for close in (self._spool.close, self.source.close, *(r.close for r in self.runners), self._items.close):
+            runners = (runner.close for runner in self.runners)
+            for close in (self._spool.close, self.source.close, *runners, self.view.close, self._items.close):
                 stack.callback(close)
 
     def _run(self) -> Iterator[Scene | Event]:
@@ -121,7 +129,7 @@ class Feed:
             elif item is not None:  # an event ends a batch, so that the records stay in order
                 yield from self._predict(batch)
                 room = self._batch_frames
-                yield replace(item, camera=self.name)
+                yield logged(replace(item, camera=self.name))
                 yield from self.lose(item.time) if item.kind == "outage" else ()
             yield from self._events()
         yield from self._predict(batch)
@@ -135,20 +143,23 @@ class Feed:
 
     def _cut(self, sample: Sample) -> _Waiting:
         arrived, frame = sample.captured or time.perf_counter(), sample.frame
-        stuck = self._repeats.is_stuck([frame.image], frame.time)
-        fault: Fault = "damaged" if sample.damaged else "stuck" if stuck else None
-        faults = dict.fromkeys(self.regions, fault)
+        fault = "damaged" if sample.damaged else self._faults.of(frame, self.view.outlines(frame.image))
+        if not fault:
+            self.view.follow(frame)
+        outlines = dict(zip(self.regions, self.view.outlines(frame.image), strict=True))
+        faults = {region: fault or self.view.fault(outline) for region, outline in outlines.items()}
         if self._whole:
             inputs = {self._whole: sample.pixels}
         elif only := self._only:
-            frame = replace(frame, image=only.crop(frame.image).copy())
+            frame = replace(frame, image=outlines[only].cut(frame.image).copy())
             inputs = {only: only.runner.backend.resize(frame.image)}
         else:
             # A crop that needs no resizing is a view, which would keep the whole frame alive.
-            inputs = {r: r.runner.backend.resize(r.crop(frame.image)).copy() for r in self.regions}
+            inputs = {r: r.runner.backend.resize(outline.cut(frame.image)).copy() for r, outline in outlines.items()}
+        waiting = _Waiting(frame, inputs, arrived, faults, outlines, self.view.take_events())
         if self._is_large(frame.image) and not self._per_frame:
-            return _Waiting(replace(frame, image=NO_PICTURE), inputs, arrived, faults, self._spool.put(frame.image))
-        return _Waiting(frame, inputs, arrived, faults, None)
+            return replace(waiting, frame=replace(frame, image=NO_PICTURE), spooled=self._spool.put(frame.image))
+        return waiting
 
     def _predict(self, batch: list[_Waiting]) -> Iterator[Scene | Event]:
         """This empties the batch."""
@@ -170,16 +181,18 @@ class Feed:
             give_back_freed_memory()
 
     def _conclude(self, waiting: _Waiting, results: Sequence[Result], done: float) -> list[Scene | Event]:
-        """Its scene, and then any changes of status."""
+        """Its scene, and then any changes of the view and of status."""
         frame = replace(waiting.frame, image=waiting.spooled()) if waiting.spooled else waiting.frame
         self._last, latency = Frame(NO_PICTURE, frame.index, frame.time, frame.source), 1000 * (done - waiting.arrived)
         predictions = tuple(
-            r.history.hold(r.runner.conclude(result, r.part_of(frame), latency, (self.name, r.name)))
+            r.history.hold(
+                r.runner.conclude(result, r.part_of(frame, waiting.outlines[r]), latency, (self.name, r.name))
+            )
             for r, result in zip(self.regions, results, strict=True)
         )
-        scene = Scene(self.name, frame, predictions, {r.name: r.crop.shares for r in self.regions if r.name})
+        scene = Scene(self.name, frame, predictions, {r.name: x.box for r, x in waiting.outlines.items() if r.name})
         changes = (r.history.changes.event(p) for r, p in zip(self.regions, predictions, strict=True))
-        return [scene, *filter(None, changes)]
+        return [scene, *(logged(self.event(*x)) for x in waiting.happened), *map(logged, filter(None, changes))]
 
     def _events(self) -> Iterator[Event]:
-        return (self.event(*happened) for runner in self.runners for happened in runner.take_events())
+        return (logged(self.event(*happened)) for runner in self.runners for happened in runner.take_events())
