@@ -6,6 +6,8 @@ from .runtime.exporting import export as export
 from .runtime.predictor import Predictor as Predictor
 from .runtime.streaming import Stream as Stream
 from .runtime.streaming import stream as stream
+from .sensing.values import Count as Count
+from .sensing.values import Meter as Meter
 from .training.fitting import train as train
 from .training.importing import import_model as import_model
 from .training.recipe import Recipe as Recipe
@@ -18,3 +20,4 @@ from .types import Prediction as Prediction
 from .types import Question as Question
 from .types import Retrained as Retrained
 from .types import Summary as Summary
+from .types import Value as Value

@@ -11,13 +11,14 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from edgeunidg.errors import UserError, suggest
 from edgeunidg.types import Box
 
 BATCH_SIZE = 32
 MAX_BATCH_SIZE = 128
+MOST_DIGITS = 12
 Self = TypeVar("Self", bound="Config")
 
 
@@ -233,6 +234,33 @@ class RegionConfig(PredictorConfig):
     ] = _option(0.0, "Leave less confident labels out of records and MQTT.", "SHARE")
 
 
+class ValueConfig(Config):
+    """A count has `count`, and a meter has `digits`."""
+
+    count: str | None = None
+    regions: tuple[str, ...] = ()
+    digits: Annotated[
+        tuple[str, ...], _needs(lambda x: len(x) <= MOST_DIGITS, f"A meter has at most {MOST_DIGITS} digits.")
+    ] = ()
+    decimals: Annotated[
+        int, _needs(lambda n: 0 <= n <= MOST_DIGITS, "There cannot be {} decimals. Give 0 or more.")
+    ] = 0
+    rising: bool = True
+    max_rate: Annotated[float | None, _above_zero("The rate's limit", "4")] = None
+    unit: str | None = None
+    device_class: str | None = None
+    """For Home Assistant, where the unit leaves it open."""
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> "ValueConfig":
+        if bool(self.count) == bool(self.digits):
+            raise ValueError("Give either `count`, with a class, or `digits`, with a meter's regions.")
+        others = {"decimals", "rising", "max_rate"} if self.count else {"regions"}
+        for key in others & self.model_fields_set:
+            raise ValueError(f"{key.replace('_', '-')!r} is not for a {'count' if self.count else 'meter'}. Delete it.")
+        return self
+
+
 class CameraConfig(SourceConfig, RegionConfig):
     source: str | None = _option(
         None,
@@ -249,6 +277,20 @@ class CameraConfig(SourceConfig, RegionConfig):
         _option(None, "/healthz fails beyond this. [default: 10, or three frames]", "SECONDS")
     )
     regions: Annotated[dict[str, RegionConfig], AfterValidator(_named)] = {}
+    values: Annotated[dict[str, ValueConfig], AfterValidator(_named)] = {}
+
+    def check_values(self, where: str) -> None:
+        """Of a camera with all that it inherits. `where` starts the keys in a message."""
+        for name, value in self.values.items():
+            named = value.digits or value.regions
+            key = f"{where}values.{name}.{'digits' if value.digits else 'regions'}"
+            if name.casefold() in map(str.casefold, self.regions):
+                raise UserError(f"'{where}values.{name}' has the name of a region. Rename one.")
+            for region in named:
+                if region not in self.regions:
+                    raise UserError(f"{key!r}: there is no region {region!r}.{suggest(region, self.regions)}")
+                if named.count(region) > 1:
+                    raise UserError(f"{key!r} has {region!r} twice. Name each region once.")
 
     def all_regions(self) -> dict[str | None, RegionConfig]:
         """Each with what it inherits. A camera that lists none has one without a name."""

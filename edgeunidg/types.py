@@ -83,6 +83,44 @@ class Prediction:
 
 
 @dataclass(frozen=True)
+class Value:
+    """What several regions of one frame give together: a count, or a meter's number."""
+
+    name: str
+    value: float | None
+    """The best guess, if there is one."""
+    status: str
+    frame: Frame
+    """Without its picture."""
+    camera: str | None = None
+    state: float | None = None
+    since: float | None = None
+    """These two are held as a region's are."""
+    unknown: int = 0
+    """How many of its regions have no state."""
+    unit: str | None = None
+    detail: str | None = None
+    """Why a rising meter has fallen, on the one frame on which it does."""
+
+    def record(self) -> dict[str, Any]:
+        """The value as it is written to JSONL. It has no `label`."""
+        return {
+            "name": self.name,
+            "value": self.value,
+            "status": self.status,
+            "frame": self.frame.index,
+            "time": round(self.frame.time, 4),
+            "source": self.frame.source,
+            "camera": self.camera,
+            "state": self.state,
+            "since": None if self.since is None else round(self.since, 4),
+            "unknown": self.unknown,
+            "unit": self.unit,
+            "detail": self.detail,
+        }
+
+
+@dataclass(frozen=True)
 class Event:
     """Something that happened to a stream, after the frame that it names."""
 
@@ -97,6 +135,8 @@ class Event:
     """A `status` event has these two: whose status has changed, and to what."""
     state: str | None = None
     """That of a `state` event's region from now on, or None for unknown."""
+    name: str | None = None
+    """Of the value, if a `state` event is about one and not about a region."""
 
     @staticmethod
     def of_state(state: str | None, frame: Frame, place: Place) -> "Event":
@@ -107,7 +147,9 @@ class Event:
         """The event as it is written to JSONL. It has no `label`."""
         where = {"frame": self.frame, "time": round(self.time, 4), "source": self.source, "camera": self.camera}
         record = {"event": self.kind, "detail": self.detail, **where, "region": self.region, "status": self.status}
-        return record | ({"state": self.state, "since": where["time"]} if self.kind == "state" else {})
+        return record | (
+            {"state": self.state, "since": where["time"], "name": self.name} if self.kind == "state" else {}
+        )
 
 
 @dataclass(frozen=True)
@@ -191,6 +233,7 @@ class Scene:
     predictions: tuple[Prediction, ...]
     boxes: dict[str | None, Box] = field(default_factory=dict)
     """Of the named regions, as shares of the frame."""
+    values: tuple[Value, ...] = ()
 
     def without_pictures(self) -> "Scene":
         frame = replace(self.frame, image=NO_PICTURE)

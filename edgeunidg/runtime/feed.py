@@ -13,6 +13,7 @@ from edgeunidg.runtime.results import Result
 from edgeunidg.runtime.runner import ModelRunner
 from edgeunidg.runtime.spool import Spool
 from edgeunidg.runtime.tally import Tally
+from edgeunidg.runtime.values import Values
 from edgeunidg.sensing.faults import Faults
 from edgeunidg.sensing.history import History
 from edgeunidg.sensing.view import View
@@ -58,10 +59,17 @@ class Feed:
     """
 
     def __init__(
-        self, name: str | None, source: Source, regions: Sequence[Region], view: View, config: SourceConfig
+        self,
+        name: str | None,
+        source: Source,
+        regions: Sequence[Region],
+        view: View,
+        values: Values,
+        config: SourceConfig,
     ) -> None:
         """The `view` has the regions' crops, in their order."""
         self.name, self.source, self.regions, self.view, self._config = name, source, regions, view, config
+        self.values = values
         runners = dict.fromkeys(region.runner for region in regions)
         self._groups = {runner: [r for r in regions if r.runner is runner] for runner in runners}
         self.runners, self.tally = list(runners), Tally(source, list(runners))
@@ -101,7 +109,8 @@ class Feed:
     def lose(self, now: float) -> list[Event]:
         """The camera is gone, so no region has a state."""
         ended = (region for region in self.regions if region.history.hold.lose(now))
-        return [Event.of_state(None, replace(self._last, time=now), (self.name, region.name)) for region in ended]
+        frame = replace(self._last, time=now)
+        return [*(Event.of_state(None, frame, (self.name, region.name)) for region in ended), *self.values.lose(frame)]
 
     def close(self) -> None:
         with ExitStack() as stack:  # in reverse, so that the state is saved before the camera is let go
@@ -190,7 +199,8 @@ class Feed:
             )
             for r, result in zip(self.regions, results, strict=True)
         )
-        scene = Scene(self.name, frame, predictions, {r.name: x.box for r, x in waiting.outlines.items() if r.name})
+        boxes = {r.name: x.box for r, x in waiting.outlines.items() if r.name}
+        scene = Scene(self.name, frame, predictions, boxes, self.values(predictions))
         changes = (r.history.changes.event(p) for r, p in zip(self.regions, predictions, strict=True))
         return [scene, *(logged(self.event(*x)) for x in waiting.happened), *map(logged, filter(None, changes))]
 

@@ -65,7 +65,15 @@ class Site:
                 with starting(name):
                     groups, camera = [plan.load(opened) for plan in plans[name]], cameras[name]
                     compare = watched or camera.labels is not None
-                    feed = open_feed(name, source, camera, groups, compare=compare, view_file=view_file(name, camera))
+                    feed = open_feed(
+                        name,
+                        source,
+                        camera,
+                        groups,
+                        compare=compare,
+                        view_file=view_file(name, camera),
+                        values=camera.values,
+                    )
                     feeds.append(stack.enter_context(closing(feed)))
                 if name in troubles:
                     source.close()

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from edgeunidg.config import CameraConfig, Config, RegionConfig, SiteConfig
+from edgeunidg.config import CameraConfig, Config, RegionConfig, SiteConfig, ValueConfig
 from edgeunidg.errors import UserError, suggest
 from edgeunidg.streams.passwords import HIDDEN
 from edgeunidg.streams.text import read_text
@@ -14,7 +14,7 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-_TABLES: dict[str, type[Config]] = {"cameras": CameraConfig, "regions": RegionConfig}
+_TABLES: dict[str, type[Config]] = {"cameras": CameraConfig, "regions": RegionConfig, "values": ValueConfig}
 _SEE_HELP = " See `edgeunidg stream --help`."
 
 
@@ -45,7 +45,10 @@ def parse_site(text: str, path: Path) -> SiteConfig:
         raise UserError(
             f"{path} is not TOML: {error}. Put text in 'single quotes', and write true or false."
         ) from error
-    return SiteConfig.of(_as_typed(table, SiteConfig, path), lambda key: f"{path}: {_as_written(key)!r}")
+    site = SiteConfig.of(_as_typed(table, SiteConfig, path), lambda key: f"{path}: {_as_written(key)!r}")
+    for name, camera in site.all_cameras().items():
+        camera.check_values(f"cameras.{name}." if site.cameras else "")
+    return site
 
 
 def _as_written(key: str) -> str:
@@ -60,13 +63,17 @@ def _as_typed(table: dict[str, Any], kind: type[Config], path: Path, above: str 
         name, where = key.lower().replace("-", "_"), f"{path}: {above + key!r}"
         if name not in kind.model_fields:
             keys = [known.replace("_", "-") for known in kind.model_fields]
-            if name in SiteConfig.model_fields:
+            if name in SiteConfig.model_fields and kind is not ValueConfig:
                 raise UserError(f"{where} cannot be set in this table. Move it up, above the table's heading.")
             raise UserError(f"{where} is no option.{suggest(key, keys) or _SEE_HELP}")
         if name in values:
             raise UserError(f"{where} is set twice. Keep one.")
         annotation = kind.model_fields[name].annotation
-        if name in _TABLES:
+        if kind is ValueConfig and name in ("digits", "regions"):
+            if not (isinstance(value, list) and value):
+                raise UserError(f'{where} takes a list of regions, such as ["d0", "d1"].')
+            values[name] = list(map(str, value))
+        elif name in _TABLES:
             if not (isinstance(value, dict) and all(isinstance(x, dict) for x in value.values())):
                 raise UserError(f"{where} takes a table for each, with its name: [{above}{key}.NAME].")
             values[name] = {own: _as_typed(x, _TABLES[name], path, f"{above}{key}.{own}.") for own, x in value.items()}

@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
-from edgeunidg.config import PredictorConfig, RegionConfig, SourceConfig
+from edgeunidg.config import PredictorConfig, RegionConfig, SourceConfig, ValueConfig
 from edgeunidg.errors import UserError
 from edgeunidg.runtime.feed import Feed, Region
 from edgeunidg.runtime.loaders.base import Loader
 from edgeunidg.runtime.runner import ModelRunner
+from edgeunidg.runtime.values import Values
 from edgeunidg.sensing.history import History
 from edgeunidg.sensing.view import View
 from edgeunidg.state.view import ViewFile
@@ -36,6 +37,7 @@ def open_feed(
     *,
     compare: bool,
     view_file: ViewFile | None = None,
+    values: Mapping[str, ValueConfig] | None = None,
 ) -> Feed:
     regions = []
     with ExitStack() as stack:
@@ -62,5 +64,6 @@ def open_feed(
                 )
         frozen = any(group.config.freeze for group in groups)
         view = View([region.crop for region in regions], view_file, align=config.align, frozen=frozen)
+        joined = Values(name, values or {}, {region.name: region.runner for region in regions})
         stack.pop_all()
-    return Feed(name, source, regions, view, config)
+    return Feed(name, source, regions, view, joined, config)

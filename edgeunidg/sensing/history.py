@@ -10,7 +10,7 @@ from edgeunidg.config import PredictorConfig
 from edgeunidg.pictures.signature import VISIBLE, Signature, coarse, has_changed, same_as
 from edgeunidg.sensing.confidence import least_confidence
 from edgeunidg.sensing.familiarity import Familiarity
-from edgeunidg.sensing.hold import Hold
+from edgeunidg.sensing.hold import LabelHold
 from edgeunidg.sensing.statuses import StatusChanges
 from edgeunidg.types import Floats, Pixels
 
@@ -54,7 +54,7 @@ class History:
     def __init__(self, config: PredictorConfig, least: float = 0.0) -> None:
         """A label is `unsure` below the `least` confidence too."""
         self.adapted, self.frozen = Probabilities(smooth=config.smooth), Probabilities(smooth=config.smooth)
-        self.hold = Hold(config.hold)
+        self.hold = LabelHold(config.hold)
         self.least = max(least, least_confidence(config.max_error))
         self.familiarity, self.changes = Familiarity(), StatusChanges(unsure=least > 0)
         self._changed: Floats | None = None

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from edgeunidg.config import RegionConfig
-from edgeunidg.types import Event, Place, Prediction, Scene
+from edgeunidg.types import Event, Place, Prediction, Scene, Value
 
 
 class Filter:
@@ -13,10 +13,12 @@ class Filter:
         self._regions, self._changes_only = regions, changes_only
         self._labels: dict[Place, str] = {}
         self._states: dict[Place, str | None] = {}
+        self._values: dict[Place, object] = {}
 
-    def __call__(self, item: Scene | Event) -> list[Prediction | Event]:
+    def __call__(self, item: Scene | Event) -> list[Prediction | Value | Event]:
         if isinstance(item, Scene):
-            return [told for prediction in item.predictions if (told := self._told(prediction))]
+            predictions = [told for prediction in item.predictions if (told := self._told(prediction))]
+            return [*predictions, *filter(self._is_news, item.values)]
         if item.kind == "outage":
             self.forget(item.camera)
         return [item]
@@ -24,7 +26,15 @@ class Filter:
     def forget(self, camera: str | None) -> None:
         """Let that camera's next labels pass."""
         self._labels = {place: label for place, label in self._labels.items() if place[0] != camera}
+        self._values = {place: told for place, told in self._values.items() if place[0] != camera}
         self._states = {place: state for place, state in self._states.items() if place[0] != camera}
+
+    def _is_news(self, value: Value) -> bool:
+        """A value follows `changes-only` if all of its camera's regions do."""
+        place, now = (value.camera, value.name), (value.value, value.status, value.state)
+        same, self._values[place] = self._values.get(place) == now, now
+        own = (config.changes_only for (camera, _), config in self._regions.items() if camera == value.camera)
+        return not (same and (self._changes_only or all(own)))
 
     def _told(self, prediction: Prediction) -> Prediction | Event | None:
         """A change of state is never left out. If its prediction is, an event tells it."""

@@ -33,7 +33,7 @@ class CameraStatus:
 
     def note_state(self, event: Event) -> None:
         """One that has changed without a frame."""
-        if scene := self.latest:
+        if (scene := self.latest) and not event.name:
             changed = partial(replace, state=event.state, since=event.time)
             predictions = tuple(changed(p) if p.region == event.region else p for p in scene.predictions)
             self.latest = replace(scene, predictions=predictions)

@@ -68,14 +68,14 @@ class Publisher(Sink):
             for p in item.predictions:
                 self._retain({below((p.camera, p.region)) + "status": p.status})
                 self._tell_state((p.camera, p.region), p.state, p.since)
-        elif item.kind == "state":
+        elif item.kind == "state" and not item.name:
             self._tell_state((item.camera, item.region), item.state, item.time)
         for change in self._changes(item):
             if isinstance(change, Prediction):
                 place = f"{self._topic}/{below((change.camera, change.region))}"
                 told = {f"{place}label": change.label, f"{place}record": json.dumps(change.record())}
                 self.broker.retain(told, always=True)
-            else:
+            elif isinstance(change, Event):
                 self.broker.publish(f"{self._topic}/event", json.dumps(change.record()))
         if isinstance(item, Scene) or item.kind in ("outage", "failed"):
             self._online[item.camera] = isinstance(item, Scene)

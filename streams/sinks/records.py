@@ -20,7 +20,7 @@ from edgeunidg.types import Event, Scene
 STDOUT = Path("-")
 _COLUMNS = (
     *("frame", "time", "source", "label", "confidence", "latency_ms", "shift", "frozen_label", "event", "detail"),
-    *("camera", "region", "status", "state", "since"),
+    *("camera", "region", "status", "state", "since", "name", "value", "unknown", "unit"),
 )
 
 

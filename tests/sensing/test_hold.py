@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from edgeunidg.sensing.hold import Hold
+from edgeunidg.sensing.hold import LabelHold
 from edgeunidg.types import NO_PICTURE, STATUSES, Frame, Prediction
 
 
 def held(*seen, seconds=10):
-    hold = Hold(seconds)
+    hold = LabelHold(seconds)
     given = (Prediction(Frame(NO_PICTURE, 0, t, ""), label, 1, (), 0, status=status) for t, label, status in seen)
     return [(p.state, p.since) for p in map(hold, given)]
 

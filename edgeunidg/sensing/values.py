@@ -1,0 +1,166 @@
+"""Values, which several regions give together: a count, and a meter's number."""
+
+import math
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from edgeunidg.config import MOST_DIGITS
+from edgeunidg.errors import UserError
+from edgeunidg.pictures.signature import coarse, has_changed, signature
+from edgeunidg.sensing.hold import Hold
+from edgeunidg.sensing.odometer import Chances, Hypotheses, Odometer
+from edgeunidg.teaching.classes import spelt
+from edgeunidg.types import NO_PICTURE, Floats, Prediction, Value
+
+_READABLE = ("ok", "unsure", "unfamiliar")
+_MISCOUNTED = 0.025  # the share of the regions that an `ok` count may be expected to have wrong
+_CLEAR = 0.9  # the chance from which a reading is `ok`
+_PROVEN = 4  # frames that a reading must have explained, from the start or from a jump
+_FALL_AFTER, _SLIP_AFTER = 4, 30  # clear frames below the last reading: by a turn of the last wheel, and by less
+_GAP = 5  # times the usual time between frames
+
+
+class Reader(ABC):
+    """Call it with one moment's predictions of its regions, in their order."""
+
+    def __init__(self, name: str, unit: str | None, hold: float) -> None:
+        self.name, self.unit, self.hold = name, unit, Hold[float](hold)
+
+    def __call__(self, predictions: Sequence[Prediction]) -> Value:
+        if not predictions:
+            raise UserError(f"{self.name} needs the prediction of at least one region.")
+        value, status, detail = self._read(predictions)
+        first, unknown = predictions[0], sum(p.state is None for p in predictions)
+        frame = replace(first.frame, image=NO_PICTURE)
+        state, since = self.hold.update(value, status, frame.time)
+        return Value(self.name, value, status, frame, first.camera, state, since, unknown, self.unit, detail)
+
+    @abstractmethod
+    def _read(self, predictions: Sequence[Prediction]) -> tuple[float | None, str, str | None]:
+        """The best guess, its status, and why it has fallen if a rising meter's has."""
+
+
+class Count(Reader):
+    """How many regions are in a class. One whose state is unknown counts as its best guess."""
+
+    def __init__(self, label: str, *, name: str = "count", unit: str | None = None, hold: float = 10.0) -> None:
+        super().__init__(name, unit, hold)
+        self.label = label
+
+    def _read(self, predictions: Sequence[Prediction]) -> tuple[float | None, str, None]:
+        count, doubt, faults = 0, 0.0, []
+        for p in predictions:
+            if p.state is None and p.status not in _READABLE:
+                faults.append(p.status)
+                continue
+            label = p.label if p.state is None else p.state
+            count += spelt(self.label, [label]) == label
+            doubt += 1 - p.confidence if p.state is None else 0
+        if doubt + len(faults) <= _MISCOUNTED * len(predictions):
+            return count, "ok", None
+        return None if len(faults) == len(predictions) else count, faults[0] if faults else "unsure", None
+
+
+class Meter(Reader):
+    """A number from regions whose classes are the digits, the highest place first."""
+
+    def __init__(
+        self,
+        digits: int,
+        *,
+        decimals: int = 0,
+        rising: bool = True,
+        max_rate: float | None = None,
+        name: str = "meter",
+        unit: str | None = None,
+        hold: float = 10.0,
+    ) -> None:
+        """`max_rate` is in units an hour."""
+        if not 0 < digits <= MOST_DIGITS or not 0 <= decimals <= MOST_DIGITS:
+            raise UserError(f"A meter cannot have {digits} digits and {decimals} decimals. Give up to {MOST_DIGITS}.")
+        super().__init__(name, unit, hold)
+        self.digits, self.decimals, self.rising, self._max_rate = digits, decimals, rising, max_rate
+        self._odometer, self._lock = Odometer(digits, rising=rising), threading.Lock()
+        self._pictures: list[Floats] = []
+        self._time: float | None = None
+        self._interval: float | None = None  # the usual one between frames
+        self._published: int | None = None
+        self._below = 0
+
+    def set(self, reading: float, time: float | None = None) -> None:
+        """What the meter reads now, or read at an earlier `time` on the frames' clock. Any thread may call this."""
+        count = round(abs(reading) * 10**self.decimals) if math.isfinite(reading) else -1
+        if not 0 <= count < self._odometer.size or (reading < 0 and self.rising):
+            raise UserError(
+                f"{self.name} has {self.digits} digits, {self.decimals} of them decimals, so it cannot read {reading}."
+            )
+        with self._lock:
+            self._odometer.start_at(count, _PROVEN if time is None else 0)
+            self._published, self._below = count, 0
+            self._time = self._time if time is None else time
+
+    def _read(self, predictions: Sequence[Prediction]) -> tuple[float | None, str, str | None]:
+        if len(predictions) != self.digits:
+            raise UserError(f"{self.name} has {self.digits} digits, but was given {len(predictions)} predictions.")
+        if fault := next((p.status for p in predictions if p.status not in _READABLE), None):
+            return None, fault, None
+        with self._lock:
+            count, clear = _choice(self._decode(predictions), either=self.rising)
+            clear, detail = self._publish(count) if clear and self.rising else (clear, None)
+        sign = -1 if not self.rising and any(p.label == "-" for p in predictions) else 1
+        return sign * count / 10**self.decimals if self.decimals else sign * count, "ok" if clear else "unsure", detail
+
+    def _decode(self, predictions: Sequence[Prediction]) -> Hypotheses:
+        now, pictures = predictions[0].frame.time, [coarse(signature(p.frame.image)) for p in predictions]
+        still = [not has_changed(*pair) for pair in zip(self._pictures, pictures, strict=False)] or [False] * len(
+            pictures
+        )
+        passed = math.inf if self._time is None or now < self._time else now - self._time
+        gap = self._interval is None or passed > _GAP * self._interval
+        if self._pictures and passed < math.inf:
+            self._interval = (
+                passed
+                if self._interval is None
+                else 0.8 * self._interval + 0.2 * min(passed, _GAP * self._interval + 1)
+            )
+        self._time, self._pictures = now, pictures
+        most = 1 + self._max_rate * 10**self.decimals * passed / 3600 if self._max_rate else math.inf
+        return self._odometer(np.stack([_digits(p) for p in predictions]), np.array(still), most, gap=gap)
+
+    def _publish(self, count: int) -> tuple[bool, str | None]:
+        """Whether a clear reading may be `ok`. One below the last must prove itself, and is then explained."""
+        last, size, detail = self._published, self._odometer.size, None
+        if last is not None and count < last:
+            self._below += 1
+            if (count - last) % size < size // 10:
+                detail = "the meter has rolled over"
+            elif self._below >= (_FALL_AFTER if last - count >= 10 else _SLIP_AFTER):
+                detail = "the reading before was wrong, or the meter has been replaced"
+            else:
+                return False, None
+        self._published, self._below = count, 0
+        return True, detail
+
+
+def _digits(prediction: Prediction) -> Chances:
+    """A display's minus sign, or a place that it leaves dark, stands for a zero. Other classes say nothing."""
+    chances = np.zeros(10)
+    for label, chance in prediction.top_k:
+        if label in ("-", "blank"):
+            chances[0] += chance
+        elif len(label) == 1 and label in "0123456789":
+            chances[int(label)] += chance
+    return chances + max(0.0, 1 - chances.sum()) / 10
+
+
+def _choice(found: Hypotheses, *, either: bool) -> tuple[int, bool]:
+    """The likeliest reading, and whether it is clear. Two neighbours may count as the lower one."""
+    best, proven = int(found.counts[0]), found.chances * (found.ages >= _PROVEN)
+    for count in (best, best - 1)[: 1 + either]:
+        if proven[(count <= found.counts) & (found.counts <= count + either)].sum() >= _CLEAR:
+            return count, True
+    return best, False
