@@ -83,7 +83,7 @@ class Odometer:
         return self._held
 
     def _candidates(self, digits: Chances) -> Counts:
-        """What the wheels show, what follows from each hypothesis, and a hypothesis's high wheels with low ones shown."""
+        """What the wheels show, what follows from each hypothesis, and the two joined at a wheel."""
         shown, scores = np.zeros(1, int), np.zeros(1)
         for wheel in np.log(digits):
             shown, scores = (10 * shown[:, None] + np.arange(10)).ravel(), (scores[:, None] + wheel).ravel()
