@@ -13,6 +13,7 @@ from typer.core import TyperGroup
 from edgeunidg.cli import (
     bench_domainbed,
     bench_memory,
+    bench_meters,
     bench_sites,
     bench_speed,
     bench_streams,
@@ -71,6 +72,7 @@ bench.command("speed", cls=OneSource)(bench_speed.run)
 bench.command("memory")(bench_memory.run)
 bench.command("streams")(bench_streams.run)
 bench.command("sites")(bench_sites.run)
+bench.command("meters")(bench_meters.run)
 bench.command("domainbed")(bench_domainbed.run)
 app.add_typer(bench, name="bench")
 

@@ -13,14 +13,15 @@ Counts = NDArray[np.int64]
 Chances = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
-_KEPT = 40  # hypotheses
+_KEPT = 20  # hypotheses
 _NEXT = np.arange(13)  # the steps that are always tried
 _MISREAD = 0.03  # the chance of any other digit, however sure the classifier is
 _TURNING = 0.2  # the chance that a wheel shows its neighbour, just before or after a carry
 _MEMORY = 0.98  # of the steps that the meter has taken
-_JUMP = 13.0  # what it costs, in nats, to leave every hypothesis: after a wrong start, or for a new meter
+_JUMP = 17.0  # what it costs, in nats, to leave every hypothesis: after a wrong start, or for a new meter
+_DOUBTFUL = 1.5  # a digit that costs less is one that the wheel may well show
 # The most that a frame costs a hypothesis by misreading a wheel just as the frame before did:
-_AGAIN = 2.0
+_AGAIN = 3.0
 _AGAIN_WITNESSED = 0.7  # if that wheel was seen to reach its digit
 _STILL_WITNESSED = 0.05  # and if its picture is also the same
 
@@ -65,7 +66,8 @@ class Odometer:
         if held := self._held:
             kept = self._digits(counts)[:, None] == self._digits(held.counts)  # [counts, held, wheels]
             caps = np.where(held.witnessed, np.where(still, _STILL_WITNESSED, _AGAIN_WITNESSED), _AGAIN)
-            paid = np.where(kept & repeated, np.minimum(costs[:, None], caps), costs[:, None]).sum(2)
+            again = np.where(still & (costs < _DOUBTFUL), 0, costs)  # to see a doubtful picture again settles nothing
+            paid = np.where(kept & repeated, np.minimum(again[:, None], caps), costs[:, None]).sum(2)
             steps = self._distance(held.counts, counts[:, None])
             paths = np.log(held.chances) + self._log_chance(steps, most, gap=gap) - paid
             rows, parents = np.arange(len(counts)), paths.argmax(1)

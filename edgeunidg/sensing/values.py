@@ -3,8 +3,10 @@
 import math
 import threading
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import fmean, median
 
 import numpy as np
 
@@ -18,10 +20,11 @@ from edgeunidg.types import NO_PICTURE, Floats, Prediction, Value
 
 _READABLE = ("ok", "unsure", "unfamiliar")
 _MISCOUNTED = 0.025  # the share of the regions that an `ok` count may be expected to have wrong
-_CLEAR = 0.9  # the chance from which a reading is `ok`
+_CLEAR, _LAST_WHEEL = 0.9, 0.7  # the chances that an `ok` reading needs: of being within ten, and of its last digit
+_LEGIBLE = 0.8  # the wheels' mean confidence. Below it their mistakes are too many and too alike to be outvoted
 _PROVEN = 4  # frames that a reading must have explained, from the start or from a jump
-_FALL_AFTER, _SLIP_AFTER = 4, 30  # clear frames below the last reading: by a turn of the last wheel, and by less
-_GAP = 5  # times the usual time between frames
+_FALL_AFTER, _SLIP_AFTER = 3, 30  # clear frames below the last reading: by a turn of the last wheel, and by less
+_GAP, _GAP_S = 5, 60.0  # times the usual time between frames, and at least
 
 
 class Reader(ABC):
@@ -87,9 +90,10 @@ class Meter(Reader):
         self._odometer, self._lock = Odometer(digits, rising=rising), threading.Lock()
         self._pictures: list[Floats] = []
         self._time: float | None = None
-        self._interval: float | None = None  # the usual one between frames
+        self._intervals = deque[float](maxlen=5)
         self._published: int | None = None
         self._below = 0
+        self._confidences = deque[float](maxlen=20)
 
     def set(self, reading: float, time: float | None = None) -> None:
         """What the meter reads now, or read at an earlier `time` on the frames' clock. Any thread may call this."""
@@ -109,27 +113,25 @@ class Meter(Reader):
         if fault := next((p.status for p in predictions if p.status not in _READABLE), None):
             return None, fault, None
         with self._lock:
-            count, clear = _choice(self._decode(predictions), either=self.rising)
+            count, clear = _choice(self._decode(predictions), between=self.rising)
+            self._confidences.append(fmean(p.confidence for p in predictions))
+            clear = clear and fmean(self._confidences) >= _LEGIBLE
             clear, detail = self._publish(count) if clear and self.rising else (clear, None)
         sign = -1 if not self.rising and any(p.label == "-" for p in predictions) else 1
         return sign * count / 10**self.decimals if self.decimals else sign * count, "ok" if clear else "unsure", detail
 
     def _decode(self, predictions: Sequence[Prediction]) -> Hypotheses:
         now, pictures = predictions[0].frame.time, [coarse(signature(p.frame.image)) for p in predictions]
-        still = [not has_changed(*pair) for pair in zip(self._pictures, pictures, strict=False)] or [False] * len(
-            pictures
-        )
+        still = np.zeros(len(pictures), bool)
+        if self._pictures:
+            still = ~np.array(list(map(has_changed, self._pictures, pictures)))
         passed = math.inf if self._time is None or now < self._time else now - self._time
-        gap = self._interval is None or passed > _GAP * self._interval
-        if self._pictures and passed < math.inf:
-            self._interval = (
-                passed
-                if self._interval is None
-                else 0.8 * self._interval + 0.2 * min(passed, _GAP * self._interval + 1)
-            )
+        gap = passed > max(_GAP_S, _GAP * median(self._intervals or [0]))
+        if passed < math.inf:
+            self._intervals.append(passed)
         self._time, self._pictures = now, pictures
         most = 1 + self._max_rate * 10**self.decimals * passed / 3600 if self._max_rate else math.inf
-        return self._odometer(np.stack([_digits(p) for p in predictions]), np.array(still), most, gap=gap)
+        return self._odometer(np.stack([_digits(p) for p in predictions]), still, most, gap=gap)
 
     def _publish(self, count: int) -> tuple[bool, str | None]:
         """Whether a clear reading may be `ok`. One below the last must prove itself, and is then explained."""
@@ -157,10 +159,11 @@ def _digits(prediction: Prediction) -> Chances:
     return chances + max(0.0, 1 - chances.sum()) / 10
 
 
-def _choice(found: Hypotheses, *, either: bool) -> tuple[int, bool]:
-    """The likeliest reading, and whether it is clear. Two neighbours may count as the lower one."""
+def _choice(found: Hypotheses, *, between: bool) -> tuple[int, bool]:
+    """The likeliest reading, and whether it is clear. A last wheel that may be `between` digits gives the lower."""
     best, proven = int(found.counts[0]), found.chances * (found.ages >= _PROVEN)
-    for count in (best, best - 1)[: 1 + either]:
-        if proven[(count <= found.counts) & (found.counts <= count + either)].sum() >= _CLEAR:
-            return count, True
+    if proven[abs(found.counts - best) < 10].sum() >= _CLEAR:
+        for count in (best, best - 1) if between else (best,):
+            if proven[(count <= found.counts) & (found.counts <= count + between)].sum() >= _LAST_WHEEL:
+                return count, True
     return best, False

@@ -1,0 +1,76 @@
+"""`bench meters`: meters that are composed from pictures of real digits. docs/values.md has the protocol."""
+
+import random
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from statistics import fmean
+
+from edgeunidg.bench.sites.recordings import Recording
+from edgeunidg.bench.tables import Table, grouped
+from edgeunidg.errors import UserError
+from edgeunidg.runtime.predictor import Predictor
+from edgeunidg.sensing.values import Meter
+from edgeunidg.types import Pixels
+
+_WHEELS, _DIGITS = 5, tuple("0123456789")
+
+
+@dataclass(frozen=True)
+class Score:
+    """The first three are shares of the frames."""
+
+    meter: str
+    joined: float
+    """Exact, if each wheel's label is taken as it is."""
+    exact: float
+    wrong: float
+    """Both are `ok` readings."""
+    falls: int
+
+
+def digits_of(recording: Recording) -> dict[str, list[Pixels]]:
+    pairs = [pair for moment in recording.load(_DIGITS, {None: None}, None, 0) for pair in moment]
+    found = {digit: [image for image, label in pairs if label == digit] for digit in _DIGITS}
+    if missing := [digit for digit, images in found.items() if not images]:
+        raise UserError(f"{recording.name} has no picture of the digit {missing[0]}, so no meter can be made of it.")
+    return found
+
+
+def composed(
+    digits: Mapping[str, Sequence[Pixels]], frames: int, step: int, seed: int, *, still: bool
+) -> Iterator[tuple[int, list[Pixels]]]:
+    """Each reading with its wheels. A wheel that is `still` keeps its picture for as long as its digit."""
+    rng, shown = random.Random(seed), dict[int, tuple[str, Pixels]]()
+    reading = rng.randrange(10**_WHEELS)
+    for _ in range(frames):
+        reading = (reading + rng.randint(0, step)) % 10**_WHEELS
+        for wheel, digit in enumerate(f"{reading:0{_WHEELS}d}"):
+            if not (still and wheel in shown and shown[wheel][0] == digit):
+                shown[wheel] = digit, rng.choice(digits[digit])
+        yield reading, [image for _, image in shown.values()]
+
+
+def score(name: str, model: Path, moments: Sequence[tuple[int, list[Pixels]]]) -> Score:
+    meter, joined, exact, readings = Meter(_WHEELS), 0, 0, []
+    with Predictor(model, device="cpu") as predictor:
+        for truth, wheels in moments:
+            predictions = predictor.predict_batch(wheels)
+            joined += "".join(p.label for p in predictions) == f"{truth:0{_WHEELS}d}"
+            if (value := meter(predictions)).status == "ok" and value.value is not None:
+                exact += value.value == truth
+                readings.append((value.value, truth))
+    falls = sum(after[0] < before[0] and after[1] >= before[1] for before, after in pairwise(readings))
+    return Score(name, joined / len(moments), exact / len(moments), (len(readings) - exact) / len(moments), falls)
+
+
+def table(scores: Sequence[Score]) -> Table:
+    meters, rows = grouped(scores, lambda x: x.meter), []
+    titles = {"joined": "Exact, wheel by wheel, %", "exact": "ok and exact, %", "wrong": "ok and wrong, %"}
+    for measure, title in titles.items():
+        means = [100 * fmean(getattr(x, measure) for x in own) for own in meters.values()]
+        rows.append([title, *(f"{mean:.1f}" for mean in (*means, fmean(means)))])
+    falls = [sum(x.falls for x in own) for own in meters.values()]
+    rows.append(["Falls of an ok reading", *map(str, falls), f"{fmean(falls):.1f}"])
+    return Table("Composed meters", "Shares of the frames, over all the draws.", ["", *meters, "Mean"], rows)

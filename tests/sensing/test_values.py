@@ -1,0 +1,155 @@
+"""A count and a meter's number, from the predictions of their regions."""
+
+import json
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from helpers import read_video
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+
+from edgeunidg import Count, Frame, Meter, Prediction, UserError
+from edgeunidg.runtime.site_file import parse_site
+
+PICTURES = np.random.default_rng(0).integers(0, 255, (12, 32, 32, 3), np.uint8)
+
+
+def wheel(label, time=0, sure=0.999, rival="x", status="ok"):
+    frame = Frame(PICTURES["0123456789-".find(label)], int(time), time, "")
+    top_k = (label, sure), (rival, 1 - sure)
+    return Prediction(frame, label, sure, top_k, 0, status=status, state=label if status == "ok" else None)
+
+
+def read(meter, shown, start=0, every=1):
+    """The `ok` readings, with None for the others."""
+    values = (meter([wheel(x, start + every * t) for x in text]) for t, text in enumerate(shown))
+    return [value.value if value.status == "ok" else None for value in values]
+
+
+def rising(first, count):
+    return [f"{(first + t) % 100_000:05d}" for t in range(count)]
+
+
+def test_a_count_says_how_many_are_unknown_and_is_not_ok_in_real_doubt():
+    count, known = Count("Free"), [wheel("free")] * 10 + [wheel("taken")] * 28
+    doubtful, covered = wheel("free", sure=0.7, status="unsure"), wheel("free", status="blank")
+    told = [count(x) for x in (known + [doubtful] * 2, known + [covered] * 2, [known[0], doubtful], [covered])]
+    assert [(x.value, x.status, x.unknown) for x in told] == [
+        (12, "ok", 2),
+        (10, "blank", 2),
+        (2, "unsure", 1),
+        (None, "blank", 1),
+    ]
+    assert "label" not in told[0].record()
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 90_000), st.integers(0, 1000))
+def test_false_readings_of_a_high_wheel_are_outvoted(first, seed):
+    rng, truth = np.random.default_rng(seed), [first + t // 2 for t in range(40)]
+    shown = [list(f"{x:05d}") for x in truth]
+    for frame in range(6, 40, 3):
+        shown[frame][rng.integers(3)] = str(rng.integers(10))
+    assert read(Meter(5), shown)[3:] == truth[3:]
+
+
+@settings(max_examples=15)
+@given(st.lists(st.integers(0, 999), min_size=1, max_size=12), st.integers(1, 12))
+def test_an_ok_reading_never_falls_without_saying_why(numbers, repeats):
+    meter = Meter(3)
+    values = [meter([wheel(x, t) for x in f"{n:03d}"]) for t, n in enumerate(np.repeat(numbers, repeats))]
+    ok = [x for x in values if x.status == "ok"]
+    assert all(bool(after.detail) == (after.value < before.value) for before, after in pairwise(ok))
+
+
+@pytest.mark.parametrize("wrong", ["80537", "10537", "00000"])
+@pytest.mark.parametrize("frames", [2, 30])
+def test_it_is_right_within_ten_frames_of_a_wrong_start_or_a_new_meter(wrong, frames):
+    readings = read(Meter(5), [wrong] * frames + ["20537"] * 10)
+    assert readings[-1] == 20537 and (frames > 3 or set(readings) == {None, 20537})
+
+
+def test_a_roll_over_and_decimals():
+    assert read(Meter(5, decimals=1), rising(99_994, 9))[4:] == [9999.8, 9999.9, 0, 0.1, 0.2]
+
+
+def test_a_wheel_that_turns_early_or_stands_between_two_digits():
+    meter = Meter(5)
+    assert read(meter, [*rising(20_594, 5), *["20699"] * 12, "20600"])[4:] == [20598, *[20599] * 12, 20600]
+    between = [[*(wheel(x, t) for x in "2060"), wheel("1", t, 0.5, "2")] for t in range(18, 30)]
+    assert {(x.value, x.status) for x in map(meter, between)} == {(20601, "ok")}
+
+
+def test_a_wheel_that_is_misread_from_its_carry_on_follows_the_sequence():
+    assert read(Meter(5), [*rising(20_990, 10), *["27000"] * 60])[10:] == [21000] * 60
+
+
+def test_the_rate_s_limit_and_a_gap_of_days():
+    meter = Meter(5, max_rate=10)
+    assert read(meter, ["20537"] * 8 + ["20539"] + ["20537"] * 2, every=5)[3:] == [20537] * 8
+    assert read(meter, ["20910"] * 4, start=3 * 86400, every=5)[-1] == 20910
+
+
+def test_a_reading_that_is_set_holds_at_once_and_an_earlier_one_is_a_floor():
+    meter = Meter(5)
+    read(meter, ["80537"] * 6)
+    meter.set(20537)
+    assert read(meter, ["80537"] * 20, start=6) == [20537] * 20
+    meter = Meter(5)
+    meter.set(20537, time=0)
+    assert read(meter, ["20536"] * 10, start=100) == [None] * 10
+
+
+def test_a_display_may_fall_and_have_a_sign():
+    shown = [text for text in ("012", "004", "-03") for _ in range(6)]
+    assert read(Meter(3, rising=False), shown)[5::6] == [12, 4, -3]
+
+
+def test_wheels_that_can_hardly_be_read_or_are_covered_give_no_ok():
+    meter = Meter(2)
+    assert {meter([wheel(x, t, 0.7) for x in f"{t:02d}"]).status for t in range(30)} == {"unsure"}
+    assert meter([wheel("1", 30), wheel("1", 30, status="blank")]).status == "blank"
+
+
+@pytest.mark.parametrize(
+    ("table", "said"),
+    [
+        ("", "either `count`"),
+        ('count = "free"\ndigits = ["a"]', "either `count`"),
+        ('digits = ["a", "bb"]', "values.v.digits': there is no region 'bb'"),
+        ('digits = ["a", "a"]', "twice"),
+        ('digits = "a"', "values.v.digits' takes a list"),
+        ('digits = ["a"]\ndecimals = -1', "values.v.decimals"),
+        ('digits = ["a"]\nmax-rate = 0', "values.v.max-rate"),
+        ('count = "free"\ndecimals = 1', "'decimals' is not for a count"),
+        ('cuont = "free"', "values.v.cuont' is no option"),
+    ],
+)
+def test_a_wrong_table_is_refused_by_its_key(table, said, tmp_path):
+    with pytest.raises(UserError, match=said):
+        parse_site(f"[cameras.c.regions.a]\n[cameras.c.regions.b]\n[cameras.c.values.v]\n{table}", tmp_path)
+
+
+def test_a_site_s_values_are_records(cli, scene, tmp_path):
+    frames = read_video(scene.video)
+    other = next(row for row, label in enumerate(scene.truth) if label != scene.truth[0])
+    for number in range(6):
+        Image.fromarray(np.hstack([frames[number], frames[other + number]])).save(tmp_path / f"{number}.png")
+    site, high, low = tmp_path / "site.toml", scene.truth[0], scene.truth[other]
+    text = f"""source = '{tmp_path}'\nmodel = '{scene.model_file}'\nmethod = 'none'
+        regions.a.crop = '0,0,0.5,1'\nregions.b.crop = '0.5,0,0.5,1'
+        values.gas = {{digits = ['a', 'b'], decimals = 1, unit = 'm³'}}\nvalues.some.count = """
+    site.write_text(f"{text}'{high}'")
+    *_, gas, some = map(json.loads, cli("stream", "--config", site, "--out", "-").out.splitlines())
+    assert (gas["name"], gas["value"], gas["status"], gas["unit"]) == ("gas", float(f"{high}.{low}"), "ok", "m³")
+    assert (some["value"], some["unknown"], some["frame"]) == (1, 0, 5)
+    site.write_text(f"{text}'free'")
+    assert "'values.some.count': no region has the class 'free'" in cli("stream", "--config", site, status=2).err
+
+
+def test_the_benchmark_of_composed_meters(cli, scene):
+    options = "--model", scene.model_file, "--frames", 12, "--draws", 1
+    said = cli("bench", "meters", scene.video, *options).err
+    assert all(row in said for row in ("wheel by wheel", "ok and exact", "Falls"))
