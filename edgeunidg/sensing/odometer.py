@@ -16,7 +16,7 @@ Flags = NDArray[np.bool_]
 _KEPT = 20  # hypotheses
 _NEXT = np.arange(13)  # the steps that are always tried
 _MISREAD = 0.03  # the chance of any other digit, however sure the classifier is
-_TURNING = 0.2  # the chance that a wheel shows its neighbour, just before or after a carry
+_TURNING = 0.3  # the chance that a wheel shows its neighbour, just before or after a carry
 _MEMORY = 0.98  # of the steps that the meter has taken
 _JUMP = 17.0  # what it costs, in nats, to leave every hypothesis: after a wrong start, or for a new meter
 _DOUBTFUL = 1.5  # a digit that costs less is one that the wheel may well show
@@ -48,8 +48,8 @@ class Odometer:
         self._held: Hypotheses | None = None
 
     def start_at(self, count: int, age: int) -> None:
-        """From a reading that is known."""
-        witnessed = np.ones((1, len(self._places)), bool)
+        """From a reading that is known. One without an age is from before, and has yet to be borne out."""
+        witnessed = np.full((1, len(self._places)), age > 0)
         self._held = Hypotheses(np.array([count % self.size]), np.ones(1), np.array([age]), witnessed)
 
     def __call__(self, digits: Chances, still: Flags, most: float, *, gap: bool) -> Hypotheses:
@@ -65,9 +65,7 @@ class Odometer:
         scores, ages, witnessed = fresh, np.ones(len(counts), int), np.zeros(costs.shape, bool)
         if held := self._held:
             kept = self._digits(counts)[:, None] == self._digits(held.counts)  # [counts, held, wheels]
-            caps = np.where(held.witnessed, np.where(still, _STILL_WITNESSED, _AGAIN_WITNESSED), _AGAIN)
-            again = np.where(still & (costs < _DOUBTFUL), 0, costs)  # to see a doubtful picture again settles nothing
-            paid = np.where(kept & repeated, np.minimum(again[:, None], caps), costs[:, None]).sum(2)
+            paid = _paid(costs, kept & repeated, still, held.witnessed)
             steps = self._distance(held.counts, counts[:, None])
             paths = np.log(held.chances) + self._log_chance(steps, most, gap=gap) - paid
             rows, parents = np.arange(len(counts)), paths.argmax(1)
@@ -117,3 +115,14 @@ class Odometer:
 
     def _digits(self, counts: Counts) -> Counts:
         return counts[:, None] // self._places % 10
+
+
+def _paid(costs: Chances, again: Flags, still: Flags, witnessed: Flags) -> Chances:
+    """[counts, hypotheses]: for all the wheels. A mistake that is made `again` is less of a surprise.
+
+    Only one wheel is excused for having been witnessed, or a new meter would pass for the old one.
+    """
+    settled = np.where(still & (costs < _DOUBTFUL), 0, costs)  # to see a doubtful picture again settles nothing
+    paid = np.where(again, np.minimum(settled, _AGAIN)[:, None], costs[:, None])
+    excused = (paid - np.where(still, _STILL_WITNESSED, _AGAIN_WITNESSED)).clip(min=0) * (again & witnessed)
+    return paid.sum(2) - excused.max(2)

@@ -1,6 +1,7 @@
 """A count and a meter's number, from the predictions of their regions."""
 
 import json
+import shutil
 from itertools import pairwise
 
 import numpy as np
@@ -71,6 +72,10 @@ def test_it_is_right_within_ten_frames_of_a_wrong_start_or_a_new_meter(wrong, fr
     assert readings[-1] == 20537 and (frames > 3 or set(readings) == {None, 20537})
 
 
+def test_a_new_meter_is_found_after_the_old_one_was_seen_to_carry():
+    assert read(Meter(5), [*rising(19_990, 30), *["00001"] * 10])[-1] == 1
+
+
 def test_a_roll_over_and_decimals():
     assert read(Meter(5, decimals=1), rising(99_994, 9))[4:] == [9999.8, 9999.9, 0, 0.1, 0.2]
 
@@ -99,7 +104,7 @@ def test_a_reading_that_is_set_holds_at_once_and_an_earlier_one_is_a_floor():
     assert read(meter, ["80537"] * 20, start=6) == [20537] * 20
     meter = Meter(5)
     meter.set(20537, time=0)
-    assert read(meter, ["20536"] * 10, start=100) == [None] * 10
+    assert read(meter, ["20531"] * 12, start=100)[-1] is None
 
 
 def test_a_display_may_fall_and_have_a_sign():
@@ -149,7 +154,9 @@ def test_a_site_s_values_are_records(cli, scene, tmp_path):
     assert "'values.some.count': no region has the class 'free'" in cli("stream", "--config", site, status=2).err
 
 
-def test_the_benchmark_of_composed_meters(cli, scene):
+def test_the_benchmark_of_composed_meters(cli, scene, tmp_path):
+    video = shutil.copy(scene.video, tmp_path / "digits.mp4")
+    (tmp_path / "digits.csv").write_text("frame,label\n" + "".join(f"{i},{x}\n" for i, x in enumerate(scene.truth)))
     options = "--model", scene.model_file, "--frames", 12, "--draws", 1
-    said = cli("bench", "meters", scene.video, *options).err
+    said = cli("bench", "meters", video, *options).err
     assert all(row in said for row in ("wheel by wheel", "ok and exact", "Falls"))
