@@ -19,10 +19,11 @@ _MISREAD = 0.03  # the chance of any other digit, however sure the classifier is
 _TURNING = 0.3  # the chance that a wheel shows its neighbour, just before or after a carry
 _MEMORY = 0.98  # of the steps that the meter has taken
 _JUMP = 17.0  # what it costs, in nats, to leave every hypothesis: after a wrong start, or for a new meter
+_UNSEEN = 5.0  # what it costs that a wheel has turned, and its picture has not changed
 _DOUBTFUL = 1.5  # a digit that costs less is one that the wheel may well show
 # The most that a frame costs a hypothesis by misreading a wheel just as the frame before did:
 _AGAIN = 3.0
-_AGAIN_WITNESSED = 0.7  # if that wheel was seen to reach its digit
+_AGAIN_WITNESSED = 0.7  # if that wheel reached its digit by a carry, or was typed
 _STILL_WITNESSED = 0.05  # and if its picture is also the same
 
 
@@ -66,13 +67,14 @@ class Odometer:
         if held := self._held:
             kept = self._digits(counts)[:, None] == self._digits(held.counts)  # [counts, held, wheels]
             paid = _paid(costs, kept & repeated, still, held.witnessed)
+            paid += _UNSEEN * (~kept & repeated & still).sum(2)
             steps = self._distance(held.counts, counts[:, None])
             paths = np.log(held.chances) + self._log_chance(steps, most, gap=gap) - paid
             rows, parents = np.arange(len(counts)), paths.argmax(1)
             scores = np.logaddexp(np.logaddexp.reduce(paths, 1), fresh - _JUMP)
             follows = paths[rows, parents] > fresh - _JUMP
             ages = np.where(follows, held.ages[parents] + 1, 1)
-            carried = ~kept[rows, parents] & (steps[rows, parents, None] < np.maximum(self._places, 10))
+            carried = ~kept[rows, parents] & (steps[rows, parents, None] < self._places)
             witnessed = follows[:, None] & (carried | held.witnessed[parents] & kept[rows, parents])
             if follows[best := scores.argmax()] and not gap:
                 self._steps *= _MEMORY

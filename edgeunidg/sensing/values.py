@@ -88,7 +88,7 @@ class Meter(Reader):
         super().__init__(name, unit, hold)
         self.digits, self.decimals, self.rising, self._max_rate = digits, decimals, rising, max_rate
         self._odometer, self._lock = Odometer(digits, rising=rising), threading.Lock()
-        self._pictures: list[Floats] = []
+        self._pictures: list[Floats] = []  # of each wheel, when it last changed
         self._time: float | None = None
         self._intervals = deque[float](maxlen=5)
         self._published: int | None = None
@@ -129,7 +129,8 @@ class Meter(Reader):
         gap = passed > max(_GAP_S, _GAP * median(self._intervals or [0]))
         if passed < math.inf:
             self._intervals.append(passed)
-        self._time, self._pictures = now, pictures
+        self._time = now
+        self._pictures = [self._pictures[wheel] if still[wheel] else x for wheel, x in enumerate(pictures)]
         most = 1 + self._max_rate * 10**self.decimals * passed / 3600 if self._max_rate else math.inf
         return self._odometer(np.stack([_digits(p) for p in predictions]), still, most, gap=gap)
 
