@@ -51,6 +51,8 @@ class Odometer:
     def start_at(self, count: int, age: int) -> None:
         """From a reading that is known. One without an age is from before, and has yet to be borne out."""
         witnessed = np.full((1, len(self._places)), age > 0)
+        if not age:
+            self._shown = self._digits(np.array([count]))[0]
         self._held = Hypotheses(np.array([count % self.size]), np.ones(1), np.array([age]), witnessed)
 
     def __call__(self, digits: Chances, still: Flags, most: float, *, gap: bool) -> Hypotheses:
@@ -74,7 +76,7 @@ class Odometer:
             scores = np.logaddexp(np.logaddexp.reduce(paths, 1), fresh - _JUMP)
             follows = paths[rows, parents] > fresh - _JUMP
             ages = np.where(follows, held.ages[parents] + 1, 1)
-            carried = ~kept[rows, parents] & (steps[rows, parents, None] < self._places)
+            carried = ~kept[rows, parents] & ~repeated & (steps[rows, parents, None] < self._places)
             witnessed = follows[:, None] & (carried | held.witnessed[parents] & kept[rows, parents])
             if follows[best := scores.argmax()] and not gap:
                 self._steps *= _MEMORY

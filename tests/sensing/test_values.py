@@ -76,6 +76,11 @@ def test_a_new_meter_is_found_after_the_old_one_was_seen_to_carry():
     assert read(Meter(5), [*rising(19_990, 30), *["00001"] * 10])[-1] == 1
 
 
+def test_a_last_wheel_that_was_read_too_high_does_not_bring_on_a_carry():
+    readings = read(Meter(5), ["20531"] * 6 + ["20537"] * 6 + ["20531"] * 40)
+    assert set(readings) == {None, 20531, 20537} and readings[-1] == 20531
+
+
 def test_a_roll_over_and_decimals():
     assert read(Meter(5, decimals=1), rising(99_994, 9))[4:] == [9999.8, 9999.9, 0, 0.1, 0.2]
 
