@@ -27,7 +27,7 @@ class Serving:
         for name, config in site.all_cameras().items():
             if name in plans:
                 age = config.max_frame_age or max(10.0, 3 / (config.max_fps or 1))
-                cameras[name] = CameraStatus(age, summaries.get(name))
+                cameras[name] = CameraStatus(age, summaries.get(name), [(name, key) for key in config.values])
                 cameras[name].trouble = troubles.get(name, "")
         runners = {(feed.name, region.name): region.runner for feed in feeds for region in feed.regions}
         models = [
@@ -37,8 +37,9 @@ class Serving:
         ]
         monitor, metrics, studio = Monitor(cameras), Metrics(cameras, lost), self.studio
         studio.timeline.keep_only([place for model in models for place in model.places])
-        sources = {feed.name: feed.source.name for feed in feeds}
-        studio.running = Running(site, monitor, models, sources, sinks.broker if sinks else None)
+        studio.running = Running(
+            site, monitor, models, {feed.name: feed for feed in feeds}, sinks.broker if sinks else None
+        )
         self._server.serve(make_app(monitor, metrics.registry, sinks.remote if sinks else None, studio.api()))
         if not self._told:
             self._told = True

@@ -33,6 +33,7 @@ def run(
     from edgeunidg.cli.stream_report import report
     from edgeunidg.runtime.groups import plan_groups
     from edgeunidg.runtime.site import Site
+    from edgeunidg.streams.sinks.latest import LatestValues
 
     given = settings.load({name: value for name, value in flags.items() if value is not None}, config)
     cameras = given.all_cameras()
@@ -45,6 +46,7 @@ def run(
             serving = stack.enter_context(closing(Serving(given)))
         with Site.open(given, plans, config) as site:
             site.pipeline.add(scorer := _scorer(site.feeds, cameras))
+            site.pipeline.add(latest := LatestValues())
             _say_what_runs(site.feeds)
             if serving:
                 serving.show(given, plans, site)
@@ -64,7 +66,7 @@ def run(
                 update(frames, f"{where}{label} | {fps:.0f} fps | {p.latency_ms:.0f} ms")
 
         site.pipeline.run(tick)
-    report(site.feeds, cameras, scorer.scores)
+    report(site.feeds, cameras, scorer.scores, latest.at)
 
 
 def _scorer(feeds: Sequence["Feed"], cameras: Mapping[str | None, CameraConfig]) -> "Scorer":

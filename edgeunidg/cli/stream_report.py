@@ -8,10 +8,15 @@ from edgeunidg.config import CameraConfig
 from edgeunidg.runtime.feed import Feed
 from edgeunidg.streams.sinks.scoring import Score
 from edgeunidg.teaching.audits import describe
-from edgeunidg.types import Place, Summary
+from edgeunidg.types import Place, Summary, Value
 
 
-def report(feeds: Sequence[Feed], cameras: Mapping[str | None, CameraConfig], scores: Mapping[Place, Score]) -> None:
+def report(
+    feeds: Sequence[Feed],
+    cameras: Mapping[str | None, CameraConfig],
+    scores: Mapping[Place, Score],
+    values: Mapping[Place, Value],
+) -> None:
     for feed in feeds:
         if feed.name:
             console.say(f"Camera {feed.name}", "bold")
@@ -24,8 +29,17 @@ def report(feeds: Sequence[Feed], cameras: Mapping[str | None, CameraConfig], sc
             _regions(own)
         elif labels := Score.total(own.values()).labels:
             console.say("Commonest labels: " + ", ".join(f"{label} ({n})" for label, n in labels.most_common(3)))
+        for name, config in cameras[feed.name].values.items():
+            console.say(f"Value {name}: {_last_state(values.get((feed.name, name)), config.decimals)}")
     if any(camera.labels for camera in cameras.values()):
         _accuracy(Score.total(scores.values()), "frames" if len(scores) == 1 else "crops")
+
+
+def _last_state(value: Value | None, decimals: int) -> str:
+    if value is None:
+        return "unknown"
+    state = "unknown" if value.state is None else f"{value.state:.{decimals}f} {value.unit or ''}".rstrip()
+    return state if value.status == "ok" else f"{state}, and the last frame was {value.status}"
 
 
 def _why_no_steps(feed: Feed) -> str:

@@ -1,18 +1,22 @@
 """Teaching a running site from outside. HTTP and MQTT both come through here, as docs/teaching.md describes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from pydantic import StrictInt, StrictStr
+import numpy as np
+from pydantic import StrictFloat, StrictInt, StrictStr
 
-from edgeunidg.config import Config
-from edgeunidg.errors import UserError
+from edgeunidg.config import CameraConfig, Config, ValueConfig
+from edgeunidg.errors import UserError, suggest
 from edgeunidg.runtime.feed import Feed
 from edgeunidg.runtime.runner import ModelRunner
+from edgeunidg.teaching.classes import spelt
 from edgeunidg.teaching.commands import AddClass, DeleteClass, RenameClass, Teach, Withdraw
 from edgeunidg.teaching.pictures import Picture
 from edgeunidg.types import Example, Place
+
+DIGITS = tuple("0123456789")
 
 
 class Request(Config):
@@ -22,6 +26,8 @@ class Request(Config):
     frame: int | None = None
     label: StrictStr | StrictInt | None = None
     to: StrictStr | StrictInt | None = None
+    name: str | None = None
+    reading: StrictStr | StrictInt | StrictFloat | None = None
     who: str | None = None
 
     def needed(self, field: str) -> Any:
@@ -47,11 +53,33 @@ def control(runner: ModelRunner, command: str, request: Request) -> dict[str, An
     return {"classes": runner.learner.snapshot.classes}
 
 
+def spare_values(
+    values: Mapping[str, ValueConfig], regions: Collection[str | None], command: str, request: Request
+) -> None:
+    """Refuses to take from these regions a class that one of their camera's values rests on."""
+    if command not in ("rename-class", "delete-class"):
+        return
+    label = str(request.needed("label")).strip()
+    left = [str(request.needed("to")).strip()] if command == "rename-class" else []
+    for name, value in values.items():
+        needed = spelt(label, classes := [value.count] if value.count else DIGITS)
+        own = value.digits or value.regions or regions
+        if needed in classes and spelt(needed, left) not in left and any(region in regions for region in own):
+            raise UserError(f"The value {name} needs the class {needed!r}. Delete or change that value first.")
+
+
+def set_reading(feed: Feed, name: str, request: Request) -> dict[str, Any]:
+    if (reading := request.reading) is None:
+        raise UserError('There is no reading. Give what the meter shows, such as {"reading": "1234.5"}.')
+    text = np.format_float_positional(reading, trim="-") if isinstance(reading, float) else str(reading)
+    return {"name": name, "reading": feed.values.set_reading(name, text, request.who)}
+
+
 class SiteRemote:
     """A `Remote`. Any thread may call it."""
 
-    def __init__(self, feeds: Sequence[Feed]) -> None:
-        self._views = {feed.name: feed.view for feed in feeds}
+    def __init__(self, feeds: Sequence[Feed], cameras: Mapping[str | None, CameraConfig]) -> None:
+        self._feeds, self._cameras = {feed.name: feed for feed in feeds}, cameras
         self._places = {
             (feed.name, region.name): region.runner
             for feed in feeds
@@ -68,6 +96,8 @@ class SiteRemote:
                 return self._teach(request, places)
             case "accept-view":
                 return self._accept_view(places)
+            case "set-reading":
+                return self._set_reading(request)
             case "withdraw":
                 if request.id is None:
                     raise UserError("There is no id. Give that of the example to withdraw.")
@@ -80,6 +110,9 @@ class SiteRemote:
                 return {"examples": [_described(x) for x in examples if _is_at(x, request)]}
         if len(runners) > 1:
             raise UserError("That could be for several models. Name a camera, or a region that uses the one you mean.")
+        camera = next(iter(places))[0]
+        sharing = [region.name for region in self._feeds[camera].regions if region.runner is runners[0]]
+        spare_values(self._cameras[camera].values, sharing, command, request)
         return control(runners[0], command, request)
 
     def picture(self, id: str) -> bytes:
@@ -97,12 +130,32 @@ class SiteRemote:
         return places
 
     def _accept_view(self, places: Mapping[Place, ModelRunner]) -> dict[str, Any]:
-        view, *others = {self._views[camera] for camera, _ in places}
+        view, *others = {self._feeds[camera].view for camera, _ in places}
         if others:
             raise UserError("That could be for several cameras. Name the one you mean.")
         lost = view.lost
         view.accept()
         return {"was_lost": lost}
+
+    def _set_reading(self, request: Request) -> dict[str, Any]:
+        meters = [
+            (camera, name)
+            for camera in self._feeds
+            for name, value in self._cameras[camera].values.items()
+            if value.digits and all((camera, region) in self._places for region in value.digits)
+        ]
+        meant = [
+            (camera, name)
+            for camera, name in meters
+            if request.camera in (None, camera) and request.name in (None, name)
+        ]
+        if len(meant) > 1:
+            raise UserError("That could be for several meters. Give the camera and the name.")
+        if not meant:
+            cure = suggest(request.name or "", [name for _, name in meters]) or " Check the name, and the site file."
+            raise UserError(f"There is no such meter whose regions all take remote teaching.{cure}")
+        ((camera, name),) = meant
+        return set_reading(self._feeds[camera], name, request)
 
     def _teach(self, request: Request, places: Mapping[Place, ModelRunner]) -> dict[str, Any]:
         label = request.needed("label")

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from edgeunidg.config import RegionConfig, SiteConfig
+from edgeunidg.config import RegionConfig, SiteConfig, ValueConfig
 from edgeunidg.errors import UserError
 from edgeunidg.files import check_writable, short_hash
 from edgeunidg.runtime.feed import Feed
@@ -66,18 +66,21 @@ class Sinks:
             broker, password = site.mqtt, site.mqtt_password
             what = str(config.resolve()) if config else [source.name for source in sources.values()]
             id = short_hash((site.mqtt_topic or socket.gethostname(), what))
-            self._publisher = self._add(Publisher(broker, site.mqtt_topic, password, regions, id))
+            values: dict[Place, ValueConfig] = {
+                (name, key): x for name, camera in self._cameras.items() for key, x in camera.values.items()
+            }
+            self._publisher = self._add(Publisher(broker, site.mqtt_topic, password, regions, values, id))
             self.broker = self._publisher.broker
             if site.mqtt_discovery:
                 prefix = site.mqtt_discovery_prefix
-                self._home_assistant = self._add(HomeAssistant(broker, password, prefix, regions, id))
+                self._home_assistant = self._add(HomeAssistant(broker, password, prefix, regions, values, id))
 
     def connect(self, feeds: Sequence[Feed]) -> None:
         """Let the outputs that take commands reach these."""
         if self._teachable:
             from edgeunidg.runtime.remote import SiteRemote
 
-            self.remote = SiteRemote(feeds)
+            self.remote = SiteRemote(feeds, self._cameras)
             if self._publisher:
                 self._publisher.listen(self.remote)
         if self._home_assistant:

@@ -7,6 +7,7 @@ from typing import Any
 from edgeunidg.config import CameraConfig, Config, RegionConfig, SiteConfig, ValueConfig
 from edgeunidg.errors import UserError, suggest
 from edgeunidg.streams.passwords import HIDDEN
+from edgeunidg.streams.sinks.device_classes import check_device_class
 from edgeunidg.streams.text import read_text
 
 if sys.version_info >= (3, 11):
@@ -47,7 +48,9 @@ def parse_site(text: str, path: Path) -> SiteConfig:
         ) from error
     site = SiteConfig.of(_as_typed(table, SiteConfig, path), lambda key: f"{path}: {_as_written(key)!r}")
     for name, camera in site.all_cameras().items():
-        camera.check_values(f"cameras.{name}." if site.cameras else "")
+        camera.check_values(where := f"cameras.{name}." if site.cameras else "")
+        for key, value in camera.values.items():
+            check_device_class(value, f"{where}values.{key}")
     return site
 
 

@@ -8,17 +8,18 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from edgeunidg.config import Config, SiteConfig
+from edgeunidg.config import Config, SiteConfig, ValueConfig
 from edgeunidg.data.folders import VIDEO_SUFFIXES
 from edgeunidg.errors import Forbidden, UserError
 from edgeunidg.pictures.resize import jpeg
-from edgeunidg.runtime.remote import Request, control
+from edgeunidg.runtime.feed import Feed
+from edgeunidg.runtime.remote import Request, control, set_reading, spare_values
 from edgeunidg.state.site import view_file
 from edgeunidg.streams.remote import ABOUT_CLASSES
 from edgeunidg.streams.sinks.broker import Broker
 from edgeunidg.streams.sinks.monitor import Monitor
 from edgeunidg.streams.web.api import Api
-from edgeunidg.studio import labelling, overview
+from edgeunidg.studio import labelling, overview, value_checks
 from edgeunidg.studio.addresses import without_secrets
 from edgeunidg.studio.editing import Drawn, Editor, Name
 from edgeunidg.studio.labelling import described
@@ -39,7 +40,7 @@ class Running:
     site: SiteConfig
     monitor: Monitor
     models: Sequence[ModelView] = ()
-    sources: Mapping[str | None, str] = field(default_factory=dict)
+    feeds: Mapping[str | None, Feed] = field(default_factory=dict)
     broker: Broker | None = None
 
 
@@ -89,6 +90,14 @@ class _Regions(_Camera):
     regions: list[Drawn]
 
 
+class _Named(_Camera):
+    name: Name
+
+
+class _Value(_Named, ValueConfig):
+    new: bool = False
+
+
 class _Broker(Config):
     address: str
     password: str | None = None
@@ -109,8 +118,9 @@ class Studio:
         reading = {"site": self._site, "region": self._region, "pictures": self._pictures, "versions": self._versions}
         teaching = {"snapshot": self._snapshot, "label": self._label, "train": self._train, "version": self._version}
         teaching |= {name: partial(self._change_class, name) for name in ABOUT_CLASSES}
-        teaching["accept-view"] = self._accept_view
+        teaching |= {"accept-view": self._accept_view, "set-reading": self._set_reading}
         editing = {"camera": self._camera, "remove-camera": self._remove, "regions": self._regions, "mqtt": self._mqtt}
+        editing |= {"value": self._value, "remove-value": self._remove_value}
         return Api({**reading, "picture": self._picture, "files": self._files}, teaching | editing, self._upload)
 
     def _site(self, fields: Mapping[str, Any]) -> Answer:
@@ -123,7 +133,7 @@ class Studio:
             "can_train": self._can_train,
             "trouble": self.trouble,
             "cameras": [
-                overview.camera(name, configs[name], status, running.sources.get(name), models)
+                overview.camera(name, configs[name], status, running.feeds.get(name), models)
                 for name, status in running.monitor.cameras.items()
             ],
             "models": list(map(overview.model, models)),
@@ -196,8 +206,19 @@ class Studio:
 
     def _change_class(self, command: str, fields: Mapping[str, Any]) -> Answer:
         asked = _Class.of(fields)
-        runner = self._model(asked.model).taught()
-        return self._changed(control(runner, command, Request(label=asked.label, to=asked.to)))
+        model, request = self._model(asked.model), Request(label=asked.label, to=asked.to)
+        runner = model.taught()
+        spare_values(self._values_of(model.camera), model.plan.regions, command, request)
+        return self._changed(control(runner, command, request))
+
+    def _set_reading(self, fields: Mapping[str, Any]) -> Answer:
+        request = Request.of({"who": "page", **fields})
+        meter = self._values_of(request.camera).get(request.name or "")
+        if not (meter and meter.digits):
+            raise UserError("There is no such meter. Check its camera and name, or load the page again.")
+        for region in meter.digits:
+            self._at({"camera": request.camera, "region": region})[0].taught()
+        return self._changed(set_reading(self.running.feeds[request.camera], str(request.name), request))
 
     def _train(self, fields: Mapping[str, Any]) -> Answer:
         return self._changed(control(self._model(_Model.of(fields).model).taught(), "retrain", Request()))
@@ -209,8 +230,7 @@ class Studio:
 
     def _accept_view(self, fields: Mapping[str, Any]) -> Answer:
         name = _Camera.of(fields).camera
-        models = [model for model in self.running.models if model.camera == name]
-        if not models:
+        if not (models := self._models_of(name)):
             raise UserError("There is no such camera with regions. Check its name, or load the page again.")
         file = view_file(name, self.running.site.all_cameras()[name])
         if not (file and any(model.teachable for model in models)):
@@ -231,7 +251,20 @@ class Studio:
 
     def _regions(self, fields: Mapping[str, Any]) -> Answer:
         editor, asked = self._editable(), _Regions.of(fields)
+        values, models = self._values_of(asked.camera), self._models_of(asked.camera)
+        value_checks.check_regions(values, asked.regions, models, editor.model_files())
         editor.set_regions(asked.camera, asked.regions)
+        return {}
+
+    def _value(self, fields: Mapping[str, Any]) -> Answer:
+        editor, asked = self._editable(), _Value.of(fields)
+        untaught = value_checks.check_value(asked, self._models_of(asked.camera))
+        editor.set_value(asked.camera, asked.name, asked, untaught, new=asked.new)
+        return {}
+
+    def _remove_value(self, fields: Mapping[str, Any]) -> Answer:
+        editor, asked = self._editable(), _Named.of(fields)
+        editor.remove_value(asked.camera, asked.name)
         return {}
 
     def _mqtt(self, fields: Mapping[str, Any]) -> Answer:
@@ -247,6 +280,13 @@ class Studio:
         if self._editor is None:
             raise Forbidden("This page cannot change the site. Run `edgeunidg start` for one that can.")
         return self._editor
+
+    def _values_of(self, camera: str | None) -> Mapping[str, ValueConfig]:
+        cameras = self.running.site.all_cameras()
+        return cameras[camera].values if camera in cameras else {}
+
+    def _models_of(self, camera: str | None) -> list[ModelView]:
+        return [model for model in self.running.models if model.camera == camera]
 
     def _model(self, id: str) -> ModelView:
         for model in self.running.models:

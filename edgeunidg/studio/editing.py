@@ -1,7 +1,7 @@
 """Changing the site file as its owner would, with the comments kept and the passwords in a file apart."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,11 +10,12 @@ import tomlkit
 from pydantic import AfterValidator
 from tomlkit.items import Table
 
-from edgeunidg.config import CameraConfig, Config, CropBox, RegionConfig, SiteConfig, check_name
+from edgeunidg.config import CameraConfig, Config, CropBox, RegionConfig, SiteConfig, ValueConfig, check_name
 from edgeunidg.errors import UserError
 from edgeunidg.exporters.live_format import FOLDER
 from edgeunidg.files import replacing, write_whole
 from edgeunidg.runtime.groups import plan_groups
+from edgeunidg.runtime.remote import DIGITS
 from edgeunidg.runtime.site_file import parse_site, secrets_of
 from edgeunidg.state.site import predictor_folder
 from edgeunidg.streams.passwords import HIDDEN
@@ -99,6 +100,31 @@ class Editor:
                 _describe(own, region, models[region.model], before)
                 if renamed:
                     _rename(own, [] if table is site else ["cameras", str(camera)], region.name, self.path)
+            # One that is deleted and drawn again under its name keeps its place in a value.
+            names = {region.name: region.name for region in regions if region not in kept.values()}
+            _follow_regions(table.get("values", {}), names | {str(was): x.name for was, x in kept.items()})
+
+    def set_value(
+        self, camera: str | None, name: str, value: ValueConfig, untaught: Sequence[str] = (), *, new: bool
+    ) -> None:
+        """The `untaught` regions get the digits as their classes."""
+        with self._editing() as (site, _):
+            table = self._table(site, camera)
+            tables = self._values(table, camera)
+            if new and name in tables:
+                raise UserError(f"There is a value called {name} already. Choose another name.")
+            _describe_value(_below(tables, name, header=True), value)
+            for region in untaught:
+                if region not in table.get("regions", {}):
+                    raise UserError(f"This camera takes {region} from the top of {self.path}. Give it classes there.")
+                table["regions"][region]["classes"] = list(DIGITS)
+
+    def remove_value(self, camera: str | None, name: str) -> None:
+        """Its history stays on the disk."""
+        with self._editing() as (site, _):
+            if name not in (tables := self._values(self._table(site, camera), camera)):
+                raise UserError("There is no such value any more. Load the page again.")
+            del tables[name]
 
     def set_broker(self, address: str, password: str | None, *, teaching: bool) -> None:
         """An empty address turns it off. One with its password hidden keeps that."""
@@ -119,6 +145,11 @@ class Editor:
         if camera in self._cameras():
             return site
         raise UserError("There is no such camera any more. Load the page again.")
+
+    def _values(self, table: Any, camera: str | None) -> Any:
+        if "values" not in table and self._cameras()[camera].values:
+            raise UserError(f"This camera takes its values from the top of {self.path}. Change them there.")
+        return _below(table, "values")
 
     def _models(self, name: str | None, camera: CameraConfig, regions: Sequence[Drawn]) -> dict[str, Path | None]:
         """A new model is named after its first region, and never takes over an earlier one's file or examples."""
@@ -183,6 +214,30 @@ def _describe(table: Any, region: Drawn, model: Path | None, now: RegionConfig) 
         table["model"] = model.as_posix() if model else ""
     if tuple(region.classes) != now.classes:
         table["classes"] = region.classes
+
+
+def _describe_value(table: Any, value: ValueConfig) -> None:
+    """Only what differs is written."""
+    wanted = value.model_dump(mode="json", exclude_defaults=True)
+    for field in ValueConfig.model_fields:
+        key = next((key for key in table if key.lower().replace("-", "_") == field), field.replace("_", "-"))
+        if field not in wanted:
+            table.pop(key, None)
+        elif table.get(key) != wanted[field]:
+            table[key] = wanted[field]
+
+
+def _follow_regions(values: Any, names: Mapping[str, str]) -> None:
+    """`names` has the new name of each region that is left. A count can spare any of its regions but the last."""
+    for name, value in values.items():
+        for key in [key for key in value if key.lower() in ("digits", "regions")]:
+            before = list(map(str, value[key]))
+            after = [names[region] for region in before if region in names]
+            if len(after) < (len(before) if key.lower() == "digits" else 1):
+                gone = next(region for region in before if region not in names)
+                raise UserError(f"The value {name} needs the region {gone}. Delete or change that value first.")
+            if after != before:
+                value[key] = after
 
 
 def _rename(table: Any, above: list[str], name: str, path: Path) -> None:

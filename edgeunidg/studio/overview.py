@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from edgeunidg.config import CameraConfig, RegionConfig
+from edgeunidg.runtime.feed import Feed
 from edgeunidg.streams.passwords import hide
 from edgeunidg.streams.sinks.monitor import CameraStatus
 from edgeunidg.studio.model_view import ModelView
@@ -13,15 +14,15 @@ from edgeunidg.types import Box, Prediction, Scene
 
 
 def camera(
-    name: str | None, config: CameraConfig, status: CameraStatus, shown: str | None, views: Sequence[ModelView]
+    name: str | None, config: CameraConfig, status: CameraStatus, feed: Feed | None, views: Sequence[ModelView]
 ) -> dict[str, Any]:
-    """`shown` is the name of its source, if that has been opened."""
+    """It has no `feed` while it starts, or if it cannot."""
     scene = status.latest
     predictions = {p.region: p for p in scene.predictions} if scene else {}
     own = {region: view for view in views if view.camera == name for region in view.plan.regions}
     return {
         "name": name,
-        "source": shown or hide(config.source or "").partition(" ! ")[0].partition("=")[0],
+        "source": feed.source.name if feed else hide(config.source or "").partition(" ! ")[0].partition("=")[0],
         "state": "down" if status.trouble or (scene and not status.healthy()) else "live" if scene else "connecting",
         "trouble": status.trouble or f"There has been no frame for {status.age():.0f} s" * (not status.healthy()),
         "time": scene and scene.frame.time,
@@ -31,6 +32,10 @@ def camera(
             _region(key, region, own[key], scene, predictions)
             for key, region in config.all_regions().items()
             if key in own
+        ],
+        "values": [
+            {"name": key, **config.values[key].model_dump(), "record": value and value.record()}
+            for key, value in status.values().items()
         ],
     }
 

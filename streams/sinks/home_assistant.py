@@ -12,12 +12,14 @@ from typing import Any, NamedTuple
 
 from paho.mqtt.client import MQTTMessage
 
-from edgeunidg.config import RegionConfig
+from edgeunidg.config import RegionConfig, ValueConfig
 from edgeunidg.errors import UserError
 from edgeunidg.files import short_hash
 from edgeunidg.pictures.resize import jpeg
 from edgeunidg.streams.remote import Remote
 from edgeunidg.streams.sinks.broker import Broker
+from edgeunidg.streams.sinks.device_classes import device_class, state_class
+from edgeunidg.streams.sinks.latest import LatestValues
 from edgeunidg.streams.sinks.mqtt import state_text
 from edgeunidg.streams.sinks.sink import Sink
 from edgeunidg.types import STATUSES, Event, Place, Prediction, Scene
@@ -26,6 +28,7 @@ log = logging.getLogger(__name__)
 
 _CONFIDENCE_S, _PICTURE_S, _SAME_PICTURE_S = 5.0, 1.0, 60.0
 _PICTURE_SIDE = 480
+_CHOICE, _ASIDE = {"platform": "sensor", "device_class": "enum"}, {"entity_category": "diagnostic"}
 Components = dict[str, dict[str, Any]]
 
 
@@ -41,9 +44,16 @@ class HomeAssistant(Sink):
     slow = False
 
     def __init__(
-        self, broker: str, password: str | None, prefix: str, regions: Mapping[Place, RegionConfig], site: str
+        self,
+        broker: str,
+        password: str | None,
+        prefix: str,
+        regions: Mapping[Place, RegionConfig],
+        values: Mapping[Place, ValueConfig],
+        site: str,
     ) -> None:
         self._prefix, self._regions, self._id, self._topic = prefix, regions, f"edgeunidg_{site}", f"edgeunidg/{site}"
+        self._values, self._latest = values, LatestValues()
         self._classes: Mapping[Place, Callable[[], Sequence[str]]] = {}
         self._announced: dict[str | None, list[list[str]]] = {}
         self._components: dict[str, Components] = {}  # by discovery topic, as the broker last had them
@@ -70,6 +80,9 @@ class HomeAssistant(Sink):
             self._announce(item.camera)
             for prediction in item.predictions:
                 self._tell(prediction)
+        for value in self._latest.update(item):
+            content = {"value": value.state, "status": value.status}
+            self._broker.retain({f"{self._at((value.camera, value.name))}/state": json.dumps(content)})
         if isinstance(item, Scene) or item.kind in ("outage", "failed"):
             self._tell_availability(item.camera, online=isinstance(item, Scene))
 
@@ -100,6 +113,7 @@ class HomeAssistant(Sink):
             if options == self._announced.get(camera) and not again:
                 return
             self._announced[camera], topic = options, self._config_topic(camera)
+            places += [place for place in self._values if place[0] == camera]
             components = {key: x for place in places for key, x in self._entities(place).items()}
             about = {
                 "device": {"identifiers": [self._device(camera)], "name": camera or "Camera", "model": "edgeunidg"},
@@ -116,29 +130,43 @@ class HomeAssistant(Sink):
             self._broker.retain({topic: json.dumps(about | {"components": components})})
 
     def _entities(self, place: Place) -> Components:
-        at, options, region = self._at(place), self._options(place), place[1]
+        camera, name = place
+        entities = self._of_value(place) if place in self._values else self._of_region(place)
+        entities["status"] = {**_CHOICE, "options": STATUSES, **_ASIDE, **self._reading(place, "status")}
+        return {
+            (key := f"{short_hash(name)}_{kind}"): entity
+            | {"unique_id": f"{self._device(camera)}_{key}", "name": _title(name, kind)}
+            for kind, entity in entities.items()
+        }
 
-        def reading(field: str) -> dict[str, str]:
-            return {"state_topic": f"{at}/state", "value_template": f"{{{{ value_json.{field} }}}}"}
-
-        choice, aside = {"platform": "sensor", "device_class": "enum"}, {"entity_category": "diagnostic"}
+    def _of_region(self, place: Place) -> Components:
+        at, options, reading = self._at(place), self._options(place), partial(self._reading, place)
         entities: Components = {
-            "state": {**choice, "options": options, **reading("label")},
-            "confidence": {"platform": "sensor", "unit_of_measurement": "%", **aside, **reading("confidence")},
-            "status": {**choice, "options": STATUSES, **aside, **reading("status")},
+            "state": {**_CHOICE, "options": options, **reading("label")},
+            "confidence": {"platform": "sensor", "unit_of_measurement": "%", **_ASIDE, **reading("confidence")},
             "picture": {"platform": "image", "image_topic": f"{at}/picture", "content_type": "image/jpeg"},
         }
         if self._regions[place].remote_teaching:
             teaching = {"platform": "select", "options": options, "command_topic": f"{at}/teach"}
             entities["teach"] = {**teaching, "entity_category": "config", **reading("label")}
-        return {
-            (key := f"{short_hash(region)}_{kind}"): entity
-            | {"unique_id": f"{self._device(place[0])}_{key}", "name": _title(region, kind)}
-            for kind, entity in entities.items()
+        return entities
+
+    def _of_value(self, place: Place) -> Components:
+        value = self._values[place]
+        kind = {
+            "state_class": state_class(value),
+            "device_class": device_class(value),
+            "unit_of_measurement": value.unit,
+            "suggested_display_precision": value.decimals,
         }
+        given = {key: x for key, x in kind.items() if x is not None}
+        return {"state": {"platform": "sensor", **given, **self._reading(place, "value")}}
+
+    def _reading(self, place: Place, field: str) -> dict[str, str]:
+        return {"state_topic": f"{self._at(place)}/state", "value_template": f"{{{{ value_json.{field} }}}}"}
 
     def _heard_config(self, message: MQTTMessage) -> None:
-        """What an earlier run left on the broker tells which regions and cameras have been deleted since."""
+        """What an earlier run left on the broker tells which regions, values and cameras have been deleted since."""
         if not (message.retain and message.topic.startswith(f"{self._prefix}/device/{self._id}_")):
             return
         cameras = {self._config_topic(camera): camera for camera, _ in self._regions}

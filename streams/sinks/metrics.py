@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
-from prometheus_client.core import CounterMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from edgeunidg.streams.sinks.monitor import CameraStatus
 from edgeunidg.streams.sinks.sink import Sink
@@ -40,7 +40,7 @@ class Metrics(Sink):
     slow = False
 
     def __init__(self, cameras: Mapping[str | None, CameraStatus], lost: Callable[[], Mapping[str, int]]) -> None:
-        self._named, self._lost = None not in cameras, lost
+        self._cameras, self._named, self._lost = cameras, None not in cameras, lost
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
         self.registry.register(self)  # type: ignore[arg-type]
@@ -73,11 +73,28 @@ class Metrics(Sink):
                 for status in STATUSES:
                     self._at(self._status, p.camera, p.region, last=status).set(status == p.status)
 
-    def collect(self) -> Iterator[CounterMetricFamily]:
+    def collect(self) -> Iterator[Metric]:
         family = CounterMetricFamily("edgeunidg_lost_records", "Missed by a stalled or full output", labels=["output"])
         for name, count in self._lost().items():
             family.add_metric([_valid(name)], count)
         yield family
+        yield from self._values()
+
+    def _values(self) -> list[GaugeMetricFamily]:
+        """They are read from where /status reads them."""
+        labels = ["camera"] * self._named + ["name"]
+        state = GaugeMetricFamily("edgeunidg_value", "A value's held state, or NaN for unknown", labels=labels)
+        since = GaugeMetricFamily("edgeunidg_value_since_seconds", "When that last changed", labels=labels)
+        unknown = GaugeMetricFamily("edgeunidg_value_unknown_regions", "Those without a state", labels=labels)
+        status = GaugeMetricFamily("edgeunidg_value_status", "1 for the present one", labels=[*labels, "status"])
+        for camera, own in self._cameras.items():
+            for name, value in own.values().items():
+                at, record = [str(camera)] * self._named + [name], value.record() if value else {}
+                for family, field in ((state, "state"), (since, "since"), (unknown, "unknown")):
+                    family.add_metric(at, math.nan if record.get(field) is None else record[field])
+                for kind in STATUSES:
+                    status.add_metric([*at, kind], kind == record.get("status"))
+        return [family for family in (state, since, unknown, status) if family.samples]
 
     def _at(self, metric: Any, *place: str | None, last: str | None = None) -> Any:
         labels = [name or "" for name in place if self._named] + ([] if last is None else [_valid(last)])

@@ -3,14 +3,15 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
 from edgeunidg.pictures.resize import jpeg
+from edgeunidg.streams.sinks.latest import LatestValues
 from edgeunidg.streams.sinks.sink import Sink
-from edgeunidg.types import Event, Scene, Summary
+from edgeunidg.types import Event, Place, Scene, Summary, Value
 
 _FPS_WINDOW_S = 5.0
 _PICTURE_S = 0.1
@@ -18,9 +19,10 @@ _PICTURE_SIDE = 1280
 
 
 class CameraStatus:
-    def __init__(self, max_age: float, summary: Callable[[], Summary] | None) -> None:
+    def __init__(self, max_age: float, summary: Callable[[], Summary] | None, values: Collection[Place] = ()) -> None:
         self.summary, self._max_age = summary or Summary, max_age
         self.latest: Scene | None = None
+        self._places, self._values = values, LatestValues()
         self.trouble, self._started = "", time.monotonic()
         """Why there are no frames, if that is known."""
         self._times: deque[float] = deque(maxlen=2000)
@@ -29,14 +31,20 @@ class CameraStatus:
 
     def note(self, scene: Scene) -> None:
         self._times.append(time.monotonic())
+        self._values.update(scene)
         self.latest, self.trouble = scene, ""
 
     def note_state(self, event: Event) -> None:
         """One that has changed without a frame."""
+        self._values.update(event)
         if (scene := self.latest) and not event.name:
             changed = partial(replace, state=event.state, since=event.time)
             predictions = tuple(changed(p) if p.region == event.region else p for p in scene.predictions)
             self.latest = replace(scene, predictions=predictions)
+
+    def values(self) -> dict[str, Value | None]:
+        """By name. Each is None until its first frame."""
+        return {str(name): self._values.at.get((camera, name)) for camera, name in self._places}
 
     def age(self) -> float:
         return time.monotonic() - (self._times[-1] if self._times else self._started)
@@ -74,6 +82,7 @@ class CameraStatus:
             }
             if scene
             else {},
+            "values": {name: value and value.record() for name, value in self.values().items()},
         }
 
     def picture(self, region: str | None = None) -> bytes:
@@ -127,7 +136,7 @@ class Monitor(Sink):
             "frame_age": max(column("frame_age"), default=0),
             "fps": round(sum(column("fps")), 1),
             **{key: sum(column(key)) for key in ("steps", "examples", "questions")},
-            "accuracy": column("accuracy")[0] if len(each) == 1 else None,
+            **{key: column(key)[0] if len(each) == 1 else None for key in ("accuracy", "values")},
             "version": max(column("version"), default=0),
             "prediction": next((s["prediction"] for s in newest_first if s["prediction"]), None),
             "events": self.events,

@@ -1,12 +1,13 @@
-"""States, labels, statuses and availability, for an MQTT broker."""
+"""States, labels, values, statuses and availability, for an MQTT broker."""
 
 import json
 import logging
 import os
 import re
 import socket
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 
 from paho.mqtt.client import MQTTMessage
 
@@ -16,17 +17,20 @@ from edgeunidg.files import cache_folder, lock_folder
 from edgeunidg.streams.remote import Remote
 from edgeunidg.streams.sinks.broker import Broker, locate
 from edgeunidg.streams.sinks.filters import Filter
+from edgeunidg.streams.sinks.latest import LatestValues
 from edgeunidg.streams.sinks.mqtt_commands import CommandTopics, below
 from edgeunidg.streams.sinks.sink import Sink
-from edgeunidg.types import Event, Place, Prediction, Scene
+from edgeunidg.types import Event, Place, Prediction, Scene, Value
 
 log = logging.getLogger(__name__)
 
 
-def state_text(state: str | None) -> str:
+def state_text(state: str | float | None) -> str:
     """A class must not be taken for having no state, by a subscriber or by Home Assistant."""
     if state is None:
         return "unknown"
+    if not isinstance(state, str):
+        return str(state)
     return f"{state} (class)" if state.lower() in ("none", "unknown", "unavailable") else state
 
 
@@ -36,7 +40,13 @@ class Publisher(Sink):
     name = "the MQTT broker"
 
     def __init__(
-        self, broker: str, topic: str | None, password: str | None, regions: Mapping[Place, RegionConfig], site: str
+        self,
+        broker: str,
+        topic: str | None,
+        password: str | None,
+        regions: Mapping[Place, RegionConfig],
+        values: Collection[Place],
+        site: str,
     ) -> None:
         """`site` is what tells it from any other on this host."""
         _, host, port = locate(broker, password)
@@ -45,6 +55,7 @@ class Publisher(Sink):
         if not re.fullmatch(r"[^$+#][^+#]{0,999}", self._topic) or not self._topic.isprintable():
             raise UserError(f"{topic!r} cannot be a topic. Give one without +, # or a leading $, such as home/gate.")
         self._changes, self._places = Filter(regions, changes_only=True), list(regions)
+        self._values, self._latest, self._told = values, LatestValues(), dict[Place, object]()
         self._online = dict.fromkeys((camera for camera, _ in regions), False)
         self.broker = Broker(broker, password, self._topic)
         self._open.callback(self.broker.close)
@@ -53,7 +64,7 @@ class Publisher(Sink):
         self._forget_states()
 
     def listen(self, remote: Remote) -> None:
-        commands = CommandTopics(remote, self._places)
+        commands = CommandTopics(remote, self._places, self._values)
 
         def obey(message: MQTTMessage) -> None:
             name = message.topic.removeprefix(f"{self._topic}/")
@@ -70,6 +81,8 @@ class Publisher(Sink):
                 self._tell_state((p.camera, p.region), p.state, p.since)
         elif item.kind == "state" and not item.name:
             self._tell_state((item.camera, item.region), item.state, item.time)
+        for value in self._latest.update(item):
+            self._tell_value(value)
         for change in self._changes(item):
             if isinstance(change, Prediction):
                 place = f"{self._topic}/{below((change.camera, change.region))}"
@@ -100,14 +113,23 @@ class Publisher(Sink):
                 return f"{topic}-{site}"
         return topic
 
-    def _tell_state(self, place: Place, state: str | None, since: float | None) -> None:
+    def _tell_value(self, value: Value) -> None:
+        place, news = (value.camera, value.name), (value.value, value.status, value.state, value.since, value.unknown)
+        if self._told.get(place) != news:
+            self._told[place] = news
+            self._retain({below(place) + "status": value.status, below(place) + "record": json.dumps(value.record())})
+            self._tell_state(place, value.state, value.since)
+
+    def _tell_state(self, place: Place, state: str | float | None, since: float | None) -> None:
         """`since` goes first, so that it is there for whoever acts on the state."""
         when = "" if since is None else str(round(since, 4))
         self._retain({below(place) + "since": when, below(place) + "state": state_text(state)})
 
     def _forget_states(self) -> None:
         """What a run has left on the broker says nothing of the scene once that run has ended."""
-        for place in self._places:
+        for value in self._latest.at.values():
+            self._tell_value(replace(value, state=None, since=None))
+        for place in (*self._places, *self._values):
             self._tell_state(place, None, None)
 
     def _tell_availability(self) -> None:

@@ -11,7 +11,7 @@ from edgeunidg.types import Place
 log = logging.getLogger(__name__)
 
 # The field that a payload gives if it is not JSON.
-_PLAIN = {"teach": "label", "withdraw": "id", "add-class": "label", "delete-class": "label"}
+_PLAIN = {"teach": "label", "withdraw": "id", "add-class": "label", "delete-class": "label", "set-reading": "reading"}
 
 
 def below(place: Place) -> str:
@@ -20,12 +20,13 @@ def below(place: Place) -> str:
 
 
 class CommandTopics:
-    """Each command has a topic for the site, each camera and each region, without the prefix."""
+    """Each command has a topic for the site, each camera and each region, without the prefix. A value has one too."""
 
-    def __init__(self, remote: Remote, places: Iterable[Place]) -> None:
+    def __init__(self, remote: Remote, places: Iterable[Place], values: Iterable[Place]) -> None:
         self._remote = remote
         levels = {level for camera, region in places for level in ((None, None), (camera, None), (camera, region))}
         self.topics = {below(place) + command: (place, command) for place in levels for command in CHANGING}
+        self.topics |= {below(place) + "set-reading": (place, "set-reading") for place in values}
 
     def answer(self, topic: str, payload: bytes, *, retained: bool) -> tuple[str, dict[str, Any]]:
         """The topic of the reply, and the reply."""
@@ -33,7 +34,8 @@ class CommandTopics:
         try:
             if retained:
                 raise UserError("A retained message is about some earlier moment. Publish it without retain.")
-            named = {key: name for key, name in zip(("camera", "region"), place, strict=True) if name}
+            keys = "camera", "name" if command == "set-reading" else "region"
+            named = {key: name for key, name in zip(keys, place, strict=True) if name}
             reply = self._remote(command, {"who": "mqtt"} | _fields(command, payload) | named)
         except UserError as error:
             log.warning("The MQTT message to %s was refused. %s", topic, error)
