@@ -9,10 +9,11 @@ import {Label} from "./screens/label.js";
 import {Region} from "./screens/region.js";
 import {Setup} from "./screens/setup.js";
 import {Train} from "./screens/train.js";
+import {Value} from "./screens/value.js";
 import {Watch} from "./screens/watch.js";
 import {total} from "./words.js";
 
-const SCREENS = {watch: Watch, region: Region, label: Label, train: Train, setup: Setup};
+const SCREENS = {watch: Watch, region: Region, value: Value, label: Label, train: Train, setup: Setup};
 
 function Tabs({site, screen, model}) {
   const teachable = site.can_edit || site.models.some(model => model.teachable);
@@ -22,7 +23,7 @@ function Tabs({site, screen, model}) {
     teachable && ["train", "Train"],
     site.can_edit && ["setup", "Set up"],
   ].filter(Boolean);
-  const current = screen === "region" ? "watch" : screen;
+  const current = ["region", "value"].includes(screen) ? "watch" : screen;
   return tabs.length > 1 && html`<nav aria-label="Screens">${tabs.map(([name, title, waiting]) => html`
     <a href=${link(name, {model})} aria-current=${name === current ? "page" : null}>
       ${title}${waiting > 0 && html`<span class="badge" title="Pictures that wait for a label">${waiting}</span>`}

@@ -29,3 +29,6 @@ export function accuracyIn({accuracy}) {
   const {value, low, high, audits} = accuracy;
   return `${percent(value)} right on ${count(audits, "spot check")}. The true figure is likely between ${percent(low)} and ${percent(high)}.`;
 }
+
+export const amount = ({decimals, unit}, number) => number === null ? "Unknown" : [number.toFixed(decimals), unit].filter(Boolean).join(" ");
+export const recipeOf = value => value.count ? `A count of ${value.count}` : `A meter of ${count(value.digits.length, "digit")}`;

@@ -1,10 +1,11 @@
-// Cameras, their regions, and Home Assistant.
+// Cameras, their regions and values, and Home Assistant.
 import {post, useAnswer} from "../api.js";
 import {html, useState} from "../lib.js";
 import {State} from "../parts/live.js";
 import {Regions} from "../parts/regions.js";
 import {Dialog, Empty, Notice, useAction} from "../parts/states.js";
 import {tell} from "../parts/toast.js";
+import {Values} from "../parts/values.js";
 import {titleOf} from "../words.js";
 
 const valuesOf = event => Object.fromEntries(new FormData(event.target));
@@ -55,6 +56,7 @@ function Camera({camera, site, files}) {
         </div>
       </div>
       <${Regions} camera=${camera} models=${site.models} files=${files.models}/>
+      <${Values} camera=${camera} models=${site.models}/>
       ${dialog === "removal" && html`<${Removal} camera=${camera} close=${close}/>`}
       ${dialog === "address" && html`
         <${Dialog} title="The address of ${titleOf(camera)}" close=${close}><${CameraForm} camera=${camera} videos=${files.videos} done=${close}/><//>`}

@@ -1,10 +1,10 @@
-// Every camera, with its regions and their labels.
+// Every camera, with its values, its regions and their labels.
 import {html, useState} from "../lib.js";
 import {Chip, colourOf, Status} from "../parts/classes.js";
 import {boxStyle, Live, State} from "../parts/live.js";
 import {Empty} from "../parts/states.js";
 import {link} from "../route.js";
-import {percent, stateIn, titleOf, when} from "../words.js";
+import {amount, percent, stateIn, titleOf, when} from "../words.js";
 
 const MANY = 8; // regions, from which their names would hide the picture
 
@@ -22,6 +22,13 @@ function Reading({region: {model, prediction}}) {
     <span class="label">${stateIn(prediction)}</span>
     ${prediction.status === "ok" ? html`<span class="muted">${percent(prediction.confidence)}</span>` : html`<${Status} status=${prediction.status}/>`}`;
 }
+
+const Values = ({camera}) => camera.values.length > 0 && html`
+  <div class="values">${camera.values.map(({name, record, ...value}) => html`
+    <a key=${name} class="value" href=${link("value", {camera: camera.name, name})}>
+      <small>${name}</small><b>${amount(value, record?.state ?? null)}</b>${record && html`<${Status} status=${record.status}/>`}
+    </a>`)}
+  </div>`;
 
 function Camera({camera, site}) {
   const [pointed, point] = useState(), many = camera.regions.length > MANY;
@@ -46,6 +53,7 @@ function Camera({camera, site}) {
           </a>`)}
         <//>
         <div class="side">
+          <${Values} camera=${camera}/>
           ${many && html`<${Counts} regions=${regions}/>`}
           <div class="regions">${regions.map(region => html`
             <a ...${shared(region, "region")} style=${colour(region)}>
