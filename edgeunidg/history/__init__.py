@@ -1,0 +1,1 @@
+"""What a site has seen, kept in SQLite, and the answers that it gives."""
