@@ -8,6 +8,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from edgeunidg.config import Config, SiteConfig, ValueConfig
 from edgeunidg.data.folders import VIDEO_SUFFIXES
 from edgeunidg.errors import Forbidden, UserError
@@ -18,9 +20,10 @@ from edgeunidg.state.site import view_file
 from edgeunidg.streams.remote import ABOUT_CLASSES
 from edgeunidg.streams.sinks.broker import Broker
 from edgeunidg.streams.sinks.monitor import Monitor
-from edgeunidg.streams.web.api import Api
+from edgeunidg.streams.web.api import Api, Handler
 from edgeunidg.studio import labelling, overview, value_checks
 from edgeunidg.studio.addresses import without_secrets
+from edgeunidg.studio.chart import Stretch
 from edgeunidg.studio.editing import Drawn, Editor, Name
 from edgeunidg.studio.labelling import described
 from edgeunidg.studio.model_view import ModelView
@@ -98,6 +101,10 @@ class _Value(_Named, ValueConfig):
     new: bool = False
 
 
+class _Past(_Named):
+    hours: float = Field(24, ge=0.001, le=100_000)
+
+
 class _Broker(Config):
     address: str
     password: str | None = None
@@ -115,13 +122,15 @@ class Studio:
         self._overview: tuple[float, Running | None, Answer] = 0.0, None, {}
 
     def api(self) -> Api:
-        reading = {"site": self._site, "region": self._region, "pictures": self._pictures, "versions": self._versions}
+        reading: dict[str, Handler] = {"site": self._site, "region": self._region, "files": self._files}
+        reading |= {"pictures": self._pictures, "picture": self._picture, "versions": self._versions}
+        reading |= {"history": lambda x: self._past(x).drawn(), "history.csv": lambda x: self._past(x).csv()}
         teaching = {"snapshot": self._snapshot, "label": self._label, "train": self._train, "version": self._version}
         teaching |= {name: partial(self._change_class, name) for name in ABOUT_CLASSES}
         teaching |= {"accept-view": self._accept_view, "set-reading": self._set_reading}
         editing = {"camera": self._camera, "remove-camera": self._remove, "regions": self._regions, "mqtt": self._mqtt}
         editing |= {"value": self._value, "remove-value": self._remove_value}
-        return Api({**reading, "picture": self._picture, "files": self._files}, teaching | editing, self._upload)
+        return Api(reading, teaching | editing, self._upload)
 
     def _site(self, fields: Mapping[str, Any]) -> Answer:
         (made, of, answer), running = self._overview, self.running
@@ -178,6 +187,14 @@ class Studio:
     def _versions(self, fields: Mapping[str, Any]) -> Answer:
         model = self._model(_Model.of(fields).model)
         return {"current": model.taught().versions.current(), "versions": model.reports()}
+
+    def _past(self, fields: Mapping[str, Any]) -> Stretch:
+        asked, state = _Past.of(fields), self.running.site.state
+        if asked.name not in self._values_of(asked.camera):
+            raise UserError("There is no such value. Check its camera and name, or load the page again.")
+        if state is None:
+            raise UserError("This site keeps no history. Give --state for one.")
+        return Stretch.until_now(state, asked.camera, asked.name, asked.hours)
 
     def _files(self, fields: Mapping[str, Any]) -> Answer:
         videos = sorted(path.name for path in Path().iterdir() if path.suffix.lower() in VIDEO_SUFFIXES)

@@ -15,9 +15,10 @@ from edgeunidg.streams.remote import CHANGING, LISTING, Remote, parse_fields
 
 MOST_UPLOAD_BYTES, _MOST_JSON_BYTES = 25_000_000, 200_000
 _JSON, _BYTES = "application/json", "application/octet-stream"
+_TYPES = {"png": "image/png", "csv": "text/csv"}
 Fields = Mapping[str, Any]
 Handler = Callable[[Fields], dict[str, Any] | bytes]
-"""Bytes are a picture. It raises `UserError` for a request that cannot be met."""
+"""Bytes are a picture, or what the route's ending says. It raises `UserError` for a request that cannot be met."""
 
 
 class Api(NamedTuple):
@@ -71,7 +72,7 @@ def _route(path: str, takes: str | None, answer: Callable[[Fields, bytes], dict[
         except (UserError, ClientDisconnect) as error:
             return _json({"error": str(error)}, 403 if isinstance(error, Forbidden) else 400)
         if isinstance(content, bytes):
-            return Response(content, media_type="image/png" if path.endswith(".png") else "image/jpeg")
+            return Response(content, media_type=_TYPES.get(path.rpartition(".")[2], "image/jpeg"))
         return _json(content)
 
     return Route(path, endpoint, methods=["POST" if takes else "GET"])
