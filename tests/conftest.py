@@ -6,6 +6,7 @@ import signal
 import sys
 from contextlib import closing, nullcontext
 
+import numpy as np
 import pytest
 import rig
 import torch
@@ -125,6 +126,20 @@ def camera(scene, tmp_path):
 def mjpeg(scene):
     """The same as HTTP MJPEG, at 100 frames a second."""
     with closing(rig.MjpegCamera(read_video(scene.video)[::5])) as camera:
+        yield camera
+
+
+@pytest.fixture
+def mjpeg_meter(scene):
+    """A meter that stands at 172, with the site file's regions for its wheels."""
+    frames, rng = (
+        dict(zip(scene.truth[235::-10], read_video(scene.video)[235::-10], strict=True)),
+        np.random.default_rng(0),
+    )
+    picture = np.hstack([frames[digit] for digit in "172"])
+    noisy = [(picture + rng.normal(0, 3, picture.shape)).clip(0, 255).astype(np.uint8) for _ in range(37)]
+    with closing(rig.MjpegCamera(noisy)) as camera:
+        camera.regions = "".join(f"[cameras.cellar.regions.d{n}]\ncrop = '{96 * n},0,96,96'\n" for n in range(3))
         yield camera
 
 

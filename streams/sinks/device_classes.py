@@ -7,7 +7,7 @@ _ENERGY = "Wh kWh MWh GWh kJ MJ GJ kcal Mcal Gcal"
 _VOLUME = "m³ L mL gal ft³ CCF MCF"
 _EITHER = {"weight": "mg g kg oz lb st", "distance": "mm cm m km in ft yd mi", "duration": "ms s min h d"}
 # The units of each device class, for a total and for a measurement.
-_UNITS = {
+UNITS = {
     "total_increasing": {
         "energy": _ENERGY,
         "water": "m³ L gal ft³ CCF MCF",
@@ -42,7 +42,7 @@ def device_class(value: ValueConfig) -> str | None:
     """Only the owner knows whether a meter in m³ is for water or gas. Until they say, it is a plain volume."""
     if value.device_class or value.count:
         return value.device_class
-    fitting = [name for name, units in _UNITS[state_class(value)].items() if value.unit in units.split()]
+    fitting = [name for name, units in UNITS[state_class(value)].items() if value.unit in units.split()]
     return fitting[0] if len(fitting) == 1 else "volume" if "volume" in fitting else None
 
 
@@ -50,7 +50,7 @@ def check_device_class(value: ValueConfig, where: str) -> None:
     """`where` is the key of its table."""
     if value.device_class is None:
         return
-    classes, name = _UNITS[state_class(value)], value.device_class
+    classes, name = UNITS[state_class(value)], value.device_class
     if name not in classes:
         kind = "a count" if value.count else "a rising meter" if value.rising else "a display that may fall"
         raise UserError(f"'{where}.device-class' cannot be {name!r} for {kind}. Choose from {', '.join(classes)}.")

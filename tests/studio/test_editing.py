@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from edgeunidg import UserError
-from edgeunidg.config import SiteConfig, check_name
+from edgeunidg.config import SiteConfig, ValueConfig, check_name
 from edgeunidg.runtime.site_file import read_site
 from edgeunidg.studio.editing import Drawn, Editor
 
@@ -54,6 +54,31 @@ def test_only_what_changes_is_written(editor):
     editor.remove_camera("yard")
     assert not read_site(editor.path).cameras
     assert all(line in editor.path.read_text() for line in BY_HAND.splitlines() if line.startswith("#"))
+
+
+def test_values_follow_their_regions(editor):
+    def values():
+        return {name: x.digits or x.regions for name, x in read_site(editor.path).cameras["yard"].values.items()}
+
+    editor.path.write_text(BY_HAND + "\n[cameras.door]\nsource = '0'\n")
+    editor.set_value("yard", "a meter", ValueConfig(digits=["right", "left"], rising=False, unit='"'), new=True)
+    editor.set_value("yard", "free", ValueConfig(count="free", regions=["left", "right"]), new=True)
+    editor.set_regions("yard", [kept("left", "right"), kept("right", "b"), Drawn(name="c", model="m.safetensors")])
+    assert values() == {"a meter": ("b", "right"), "free": ("right", "b")}
+    with pytest.raises(UserError, match="a meter needs the region b"):
+        editor.set_regions("yard", [kept("right"), kept("c")])
+    with pytest.raises(UserError, match="has the name of a region"):
+        editor.set_regions("yard", [kept("right"), kept("b"), kept("c", "free")])
+    with pytest.raises(UserError, match="already"):
+        editor.set_value("yard", "free", ValueConfig(count="x"), new=True)
+    editor.set_value("yard", "a meter", ValueConfig(digits=["c"], max_rate=4), ["c"], new=False)
+    camera = read_site(editor.path).cameras["yard"]
+    assert camera.values["a meter"] == ValueConfig(digits=["c"], max_rate=4) and len(camera.regions["c"].classes) == 10
+    editor.remove_value("yard", "a meter")
+    editor.set_regions("yard", [kept("b")])
+    assert values() == {"free": ("b",)}
+    editor.remove_camera("yard")
+    assert list(read_site(editor.path).cameras) == ["door"]
 
 
 def test_a_single_camera_at_the_top_keeps_its_form(editor):
