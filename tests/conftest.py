@@ -12,6 +12,7 @@ import rig
 import torch
 from helpers import ROOT, make_scene, read_video, timm_folder
 from hypothesis import settings
+from PIL import Image
 from playwright.sync_api import sync_playwright
 from pretend_gpu import pretend_gpu
 
@@ -132,11 +133,8 @@ def mjpeg(scene):
 @pytest.fixture
 def mjpeg_meter(scene):
     """A meter that stands at 172, with the site file's regions for its wheels."""
-    frames, rng = (
-        dict(zip(scene.truth[235::-10], read_video(scene.video)[235::-10], strict=True)),
-        np.random.default_rng(0),
-    )
-    picture = np.hstack([frames[digit] for digit in "172"])
+    picture = np.hstack([Image.open(min((scene.data / digit).iterdir())) for digit in "172"])
+    rng = np.random.default_rng(0)
     noisy = [(picture + rng.normal(0, 3, picture.shape)).clip(0, 255).astype(np.uint8) for _ in range(37)]
     with closing(rig.MjpegCamera(noisy)) as camera:
         camera.regions = "".join(f"[cameras.cellar.regions.d{n}]\ncrop = '{96 * n},0,96,96'\n" for n in range(3))
