@@ -253,7 +253,7 @@ class Running(Forked):
             response = connection.getresponse()
             return response.status, response.read().decode()
 
-    def api(self, name, status=200, **fields):
+    def api(self, name, status=200, /, **fields):
         if name in ("site", "region", "pictures", "versions", "files", "history"):
             found, text = self.get(f"/api/{name}?{urlencode(fields)}")
         else:
