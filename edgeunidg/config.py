@@ -276,6 +276,10 @@ class CameraConfig(SourceConfig, RegionConfig):
     max_frame_age: Annotated[float | None, _needs(lambda x: x > 0, "The frame age is {}. Give seconds above 0.")] = (
         _option(None, "/healthz fails beyond this. [default: 10, or three frames]", "SECONDS")
     )
+    start_time: str | None = _option(None, "When a recording began, or `pictures` for their own times.", "TIME")
+    frame_interval: Annotated[float | None, _above_zero("The time between frames", "300")] = _option(
+        None, "The real time between the frames of a time-lapse or a folder.", "SECONDS"
+    )
     regions: Annotated[dict[str, RegionConfig], AfterValidator(_named)] = {}
     values: Annotated[dict[str, ValueConfig], AfterValidator(_named)] = {}
 
@@ -311,6 +315,9 @@ class SiteConfig(CameraConfig):
     mqtt_discovery_prefix: Annotated[
         str, _needs(lambda x: bool(re.fullmatch(r"[\w-]+(/[\w-]+)*", x)), "{!r} cannot be the discovery prefix.")
     ] = _option("homeassistant", "The topic that Home Assistant watches.", "TEXT")
+    history_days: Annotated[float, _needs(lambda x: x >= 0, "The history cannot last {} days. Give 0 or more.")] = (
+        _option(400.0, "How long --state keeps the history; 0 records none.", "DAYS")
+    )
     cameras: Annotated[dict[str, CameraConfig], AfterValidator(_named)] = {}
 
     def all_cameras(self) -> dict[str | None, CameraConfig]:

@@ -12,6 +12,7 @@ from typer.core import TyperGroup
 
 from edgeunidg.cli import (
     bench_domainbed,
+    bench_history,
     bench_memory,
     bench_sites,
     bench_speed,
@@ -22,6 +23,7 @@ from edgeunidg.cli import (
     demo,
     doctor,
     export,
+    history,
     import_,
     start,
     state,
@@ -57,6 +59,7 @@ app.command("demo")(demo.run)
 app.command("train")(train.run)
 app.command("import")(import_.run)
 app.command("stream", cls=_ServeOnTheUsualPort)(stream.run)
+app.command("history")(history.run)
 app.command("teach")(teach.teach)
 app.command("withdraw")(teach.withdraw)
 app.add_typer(teach.classes, name="class")
@@ -69,6 +72,7 @@ app.add_typer(state.app, name="state")
 bench = typer.Typer(cls=_SpeedByDefault, rich_markup_mode=None, help="Benchmarks. Without a command: speed.")
 bench.command("speed", cls=OneSource)(bench_speed.run)
 bench.command("memory")(bench_memory.run)
+bench.command("history")(bench_history.run)
 bench.command("streams")(bench_streams.run)
 bench.command("sites")(bench_sites.run)
 bench.command("domainbed")(bench_domainbed.run)

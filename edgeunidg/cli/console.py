@@ -17,24 +17,24 @@ _console = Console(stderr=True, markup=False, highlight=False, emoji=False)
 _LOG_EVERY_S = 30.0
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Names from users' files must not drive the terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def say(text: str, style: str = "") -> None:
     with suppress(OSError):  # a log on a full disk must not stop a stream
-        _console.print(Text(_printable(text), style), soft_wrap=True)
+        _console.print(Text(printable(text), style), soft_wrap=True)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> None:
     result = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 0, 0, 1))
     for position, title in enumerate(header):
         result.add_column(
-            Text(_printable(title)), justify="left" if position < text_columns else "right", overflow="fold"
+            Text(printable(title)), justify="left" if position < text_columns else "right", overflow="fold"
         )
     for row in rows:
-        result.add_row(*(Text(_printable(cell)) for cell in row))
+        result.add_row(*(Text(printable(cell)) for cell in row))
     _console.print(result)
 
 
@@ -51,7 +51,7 @@ def progress(total: int | None, *, live: bool = True) -> Iterator[Callable[..., 
     def update(done: int, status: str, total: int | None = total) -> None:
         nonlocal logged
         if live:
-            bar.update(task, completed=done, total=total, description=_printable(status))
+            bar.update(task, completed=done, total=total, description=printable(status))
         elif time.monotonic() - logged > _LOG_EVERY_S:
             logged = time.monotonic()
             say(f"{done}/{total} {status}" if total else status)

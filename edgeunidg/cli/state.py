@@ -29,7 +29,7 @@ def _open(path: Path, version: int | None = None) -> list["StateFolder"]:
 
 @app.command()
 def show(path: Folder) -> None:
-    """Describe the newest save that is whole, the examples and the retrained versions."""
+    """Describe the newest save that is whole, the examples, the retrained versions and the history."""
     for folder in _open(path):
         if save := folder.newest():
             console.say(f"Save: {save.path}, {time.strftime('%Y-%m-%d %H:%M:%S %Z', time.localtime(save.time))}")
@@ -46,6 +46,19 @@ def show(path: Folder) -> None:
         if aside := sorted(file.name for file in folder.home.glob("*.state-*.safetensors")):
             console.say(f"Set aside: {', '.join(aside)}")
         _show_teaching(folder)
+    _show_history(path)
+
+
+def _show_history(path: Path) -> None:
+    from edgeunidg.history.clock import local
+    from edgeunidg.history.queries import read
+
+    try:
+        with read(path) as history:
+            if known := history.extent(history.series):
+                console.say(f"History: from {local(known[0])} to {local(known[1])}")
+    except UserError as error:
+        console.say(f"History: {error}")
 
 
 def _show_teaching(folder: "StateFolder") -> None:
@@ -113,7 +126,7 @@ def accept_view(
 
 @app.command()
 def reset(path: Folder) -> None:
-    """Start again from the model as it was trained. The saves are set aside, and the examples stay."""
+    """Start again from the model as it was trained. The saves are set aside, and examples and history stay."""
     folders = _open(path, 0)
     with ExitStack() as stack:
         for folder in folders:  # all of a site, or none

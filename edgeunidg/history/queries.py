@@ -26,7 +26,7 @@ class Reading:
 
     def spans(self, series: Series, start: float = -math.inf, end: float = math.inf) -> list[Row]:
         """In order, and whole: those that begin from `start` to `end`, and the last that began before."""
-        first = next(self.backwards(series, start), None)
+        first = self.last(series, start)
         given = (self._ids[series], first.start if first else start, end)
         where = "WHERE series = ? AND start BETWEEN ? AND ? ORDER BY start"
         rows = self._db.execute(f"SELECT start, end, state FROM spans {where}", given).fetchall()
@@ -41,9 +41,12 @@ class Reading:
         query = f"{own.format('spans')} UNION ALL {own.format('current')} ORDER BY start DESC"
         return map(Span._make, self._db.execute(query, {"id": self._ids[series], "before": before}))
 
+    def last(self, series: Series, before: float = math.inf) -> Span | None:
+        return next(self.backwards(series, before), None)
+
     def extent(self, chosen: list[Series]) -> tuple[float, float] | None:
         """The first and the last time at which any of these was known."""
-        ends = [span.end for series in chosen if (span := next(self.backwards(series), None))]
+        ends = [span.end for series in chosen if (span := self.last(series))]
         query = "SELECT min(start) FROM spans WHERE series = :id UNION ALL SELECT start FROM current WHERE series = :id"
         starts = [x for series in chosen for (x,) in self._db.execute(query, {"id": self._ids[series]})]
         return (min(x for x in starts if x is not None), max(ends)) if ends else None
@@ -52,7 +55,7 @@ class Reading:
         """The state in force at `start`, and then each change up to `end`. None is unknown."""
         found: list[Change] = [(start, None)]
         for began, ended, state in self.spans(series, start, end):
-            if ended < start:
+            if began < start and ended <= start:
                 continue
             if found[-1] == (began := max(began, start), None):
                 found.pop()
@@ -60,8 +63,7 @@ class Reading:
                 found.append((began, state))
             if ended < end:
                 found.append((ended, None))
-        # A state that ended just as the stretch began was not in force.
-        return found[1:] if len(found) > 1 and found[1][0] == start and found[1][1] is not None else found
+        return found
 
     def events(self, start: float, end: float) -> list[Entry]:
         query = f"SELECT {', '.join(Entry._fields)} FROM events WHERE time BETWEEN ? AND ? ORDER BY time"

@@ -82,10 +82,13 @@ class Store:
                 "UPDATE series SET (unit, digits, decimals, max_rate) = (?,?,?,?) WHERE id = ?", (*series[3:], id)
             )
             db.execute("INSERT OR IGNORE INTO spans SELECT * FROM current WHERE series = ?", (id,))  # an earlier run's
+            db.execute("DELETE FROM current WHERE series = ?", (id,))
             self._ids[series] = id
         return self._ids[series]
 
     def _put(self, db: sqlite3.Connection, id: int, spans: Sequence[Span]) -> None:
+        ended = "INSERT OR IGNORE INTO spans SELECT * FROM current WHERE series = ? AND start != ?"
+        db.execute(ended, (id, spans[0].start))
         for span in spans:
             _clear(db, id, span.start, span.end)
             table = "REPLACE INTO current" if span is spans[-1] else "INSERT OR IGNORE INTO spans"

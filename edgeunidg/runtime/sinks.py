@@ -11,6 +11,7 @@ from edgeunidg.config import RegionConfig, SiteConfig
 from edgeunidg.errors import UserError
 from edgeunidg.files import check_writable, short_hash
 from edgeunidg.runtime.feed import Feed
+from edgeunidg.runtime.recording import recorders
 from edgeunidg.streams.remote import Remote
 from edgeunidg.streams.sinks.filters import Filter
 from edgeunidg.streams.sinks.records import STDOUT, RecordWriter
@@ -35,7 +36,7 @@ class Sinks:
         sinks: ExitStack,
     ) -> None:
         """The stack closes the sinks."""
-        self._cameras, self._stack = site.all_cameras(), sinks
+        self._site, self._cameras, self._stack = site, site.all_cameras(), sinks
         named = (config, *(x.model for x in regions.values()), *(x.labels for x in self._cameras.values()))
         self._taken = [*(file for source in sources.values() for file in source.files), *filter(None, named)]
         self._live, rotation = any(source.live for source in sources.values()), Rotation(site.rotate, site.keep)
@@ -73,7 +74,9 @@ class Sinks:
                 self._home_assistant = self._add(HomeAssistant(broker, password, prefix, regions, id))
 
     def connect(self, feeds: Sequence[Feed]) -> None:
-        """Let the outputs that take commands reach these."""
+        """Keep the history of these, and let the outputs that take commands reach them."""
+        for recorder in recorders(self._site, feeds):
+            self._add(recorder)
         if self._teachable:
             from edgeunidg.runtime.remote import SiteRemote
 

@@ -17,6 +17,7 @@ from edgeunidg.state.site import view_file
 from edgeunidg.streams.sources.opening import open_source
 from edgeunidg.streams.sources.replay import Replay
 from edgeunidg.streams.sources.source import Source
+from edgeunidg.streams.sources.timing import timed
 from edgeunidg.streams.sources.video import Video
 
 log = logging.getLogger(__name__)
@@ -57,6 +58,7 @@ class Site:
                 with starting(name):
                     source = open_source(cameras[name].source, cameras[name], patient=watched or len(cameras) > 1)
                     stack.enter_context(closing(source))
+                    source = timed(source, cameras[name])
                     sources[name] = Replay(source) if watched and isinstance(source, Video) else source
             regions = {(name, key): x for name, own in plans.items() for plan in own for key, x in plan.regions.items()}
             sinks = Sinks(config, sources, regions, file, stack)  # before any model loads, to show a mistake at once

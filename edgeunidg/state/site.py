@@ -12,9 +12,13 @@ def predictor_folder(root: Path, camera: str, model: str) -> Path:
     return root / "cameras" / camera / model
 
 
+def state_root(camera: CameraConfig) -> Path | None:
+    return camera.state or next((region.state for region in camera.regions.values() if region.state), None)
+
+
 def view_file(name: str | None, camera: CameraConfig) -> ViewFile | None:
     """Beside the folders of the camera's predictors. None if it has no state."""
-    root = camera.state or next((region.state for region in camera.regions.values() if region.state), None)
+    root = state_root(camera)
     return ViewFile(root / "cameras" / name if name else root) if root else None
 
 
