@@ -50,8 +50,8 @@ def _spans(start: float, changes: np.ndarray, end: float, states: np.ndarray) ->
     return [Span(*pair, state) for pair, state in zip(edges, states.tolist(), strict=True)]
 
 
-def time_queries(state: Path) -> Iterator[tuple[str, int, float]]:
-    """Each query over the whole history: what it asks, its rows, and the median seconds of three, opening included."""
+def time_queries(state: Path) -> Iterator[tuple[str, int, float, float]]:
+    """Each query over the whole history: its words, its rows, its seconds and those of the CPU, as medians of three."""
     for query, name in (
         ("last", None),
         ("changes", "bay-00"),
@@ -62,10 +62,10 @@ def time_queries(state: Path) -> Iterator[tuple[str, int, float]]:
     ):
         asked, seconds = QUERIES[query], []
         for _ in range(3):
-            began = time.perf_counter()
+            began, worked = time.perf_counter(), time.process_time()
             with read(state) as history:
                 chosen = [x for x in history.series if x.kind in asked.kinds and name in (None, x.name)]
                 start, end = history.extent(chosen) or (0, 0)
                 rows = list(asked.answer(history, chosen, periods(start, end, asked.by)))
-            seconds.append(time.perf_counter() - began)
-        yield f"{query} --name {name}" if name else query, len(rows), sorted(seconds)[1]
+            seconds.append((time.perf_counter() - began, time.process_time() - worked))
+        yield f"{query} --name {name}" if name else query, len(rows), *np.median(seconds, 0).tolist()

@@ -21,5 +21,5 @@ def run(
     with tempfile.TemporaryDirectory() as folder:
         spans = write_car_park(Path(folder), bays, days, changes)
         console.say(f"{days} days of {bays} bays: {spans} spans in {Path(folder, FILE).stat().st_size / 1e6:.1f} MB.")
-        rows = [[query, str(count), f"{seconds:.3f}"] for query, count, seconds in time_queries(Path(folder))]
-    console.table(("Query", "Rows", "Seconds"), rows)
+        rows = [[query, str(n), f"{wall:.3f}", f"{cpu:.3f}"] for query, n, wall, cpu in time_queries(Path(folder))]
+    console.table(("Query", "Rows", "Seconds", "CPU seconds"), rows)

@@ -1,20 +1,17 @@
 """The questions that people ask of a history. Each answer is a table, in which None is unknown."""
 
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from edgeunidg.history.clock import local
 from edgeunidg.history.format import Series, State
 from edgeunidg.history.queries import Reading, Row
-from edgeunidg.history.use import MENDED_WITHIN_S, steps
+from edgeunidg.history.use import MENDED_WITHIN_S, Array, steps
 
-Array = NDArray[np.float64]
 Rows = Iterator[tuple[Any, ...]]
 _NOTHING_S = 0.001
 
@@ -66,7 +63,7 @@ def occupancy(history: Reading, chosen: Sequence[Series], edges: Sequence[float]
 
 def mean(history: Reading, chosen: Sequence[Series], edges: Sequence[float]) -> Rows:
     for series in chosen:
-        starts, ends, values = np.array(history.spans(series, edges[0], edges[-1]), float).reshape(-1, 3).T
+        starts, ends, values = _numbers(history.spans(series, edges[0], edges[-1])).T
         known, sums = _within(starts, ends, edges).tolist(), _within(starts, ends, edges, values).tolist()
         for (start, end), seconds, total in zip(pairwise(edges), known, sums, strict=True):
             average = round(total / seconds, 4) + 0 if seconds > _NOTHING_S else None
@@ -76,22 +73,16 @@ def mean(history: Reading, chosen: Sequence[Series], edges: Sequence[float]) -> 
 def use(history: Reading, chosen: Sequence[Series], edges: Sequence[float]) -> Rows:
     """What went through in a gap that began in an earlier period is shown apart, in the period in which it ended."""
     for series in chosen:
-        spans = history.spans(series, edges[0] - MENDED_WITHIN_S, edges[-1] + MENDED_WITHIN_S)
-        starts, ends, _ = np.array(spans, float).reshape(-1, 3).T
-        known = _within(starts, ends, edges).tolist()
-        used, unseen, jumps = defaultdict[int, float](float), defaultdict[int, float](float), defaultdict[int, int](int)
-        for step in steps(series, spans):
-            period = bisect_right(edges, step.end) - 1 if step.end != edges[-1] else len(known) - 1
-            if step.use is None:
-                jumps[period] += 1
-            else:
-                (used if step.start >= edges[max(period, 0)] else unseen)[period] += step.use
+        spans = _numbers(history.spans(series, edges[0] - MENDED_WITHIN_S, edges[-1] + MENDED_WITHIN_S))
+        known, (starts, ends, uses) = _within(spans[:, 0], spans[:, 1], edges).tolist(), steps(series, spans)
         for period, (start, end) in enumerate(pairwise(edges)):
-            seen = known[period] > _NOTHING_S or period in used
-            amounts = [round(x.get(period, 0.0), series.decimals or None) for x in (used, unseen)]
-            unknown = abs(round(end - start - known[period], 3))
-            row = (amounts[0] if seen else None, amounts[1], series.unit, jumps[period], unknown)
-            yield (local(start), *_names(series), *row)
+            # A change at the very end counts only if nothing later is known, or two stretches would both have it.
+            final = period == len(known) - 1 and not (spans[:, 1] > end).any()
+            own = slice(np.searchsorted(ends, start), np.searchsorted(ends, end, "right" if final else "left"))
+            inside, unknown = starts[own] >= start, abs(round(end - start - known[period], 3))
+            used, in_gap = (round(float(np.nansum(uses[own][x])), series.decimals) for x in (inside, ~inside))
+            seen, jumps = known[period] > _NOTHING_S or inside.any(), int(np.isnan(uses[own]).sum())
+            yield (local(start), *_names(series), used if seen else None, in_gap, series.unit, jumps, unknown)
 
 
 def events(history: Reading, chosen: Sequence[Series], edges: Sequence[float]) -> Rows:
@@ -104,6 +95,10 @@ def events(history: Reading, chosen: Sequence[Series], edges: Sequence[float]) -
 
 def _names(series: Series) -> tuple[str | None, str | None]:
     return series.camera or None, series.name or None
+
+
+def _numbers(spans: Sequence[Row]) -> Array:
+    return np.fromiter(chain.from_iterable(spans), float).reshape(-1, 3)
 
 
 def _by_state(spans: Sequence[Row], edges: Sequence[float], series: int) -> Iterator[tuple[int, State | None, float]]:

@@ -1,51 +1,37 @@
 """How much went through a meter, from its readings."""
 
-import math
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
-from typing import NamedTuple
+import numpy as np
+from numpy.typing import NDArray
 
 from edgeunidg.history.format import Series
-from edgeunidg.history.queries import Row
 
+Array = NDArray[np.float64]
 MENDED_WITHIN_S = 86400.0
 """A reading that is put right sooner than this is taken never to have been."""
 
 
-class Step(NamedTuple):
-    """From one reading to the next."""
+def steps(meter: Series, spans: Array) -> tuple[Array, Array, Array]:
+    """From each reading to the next: when the one was last seen, when the other was first, and the use between.
 
-    start: float
-    end: float
-    """When the first was last seen, and the second first. They differ across a gap."""
-    use: float | None
-    """None if the readings cannot be of one meter."""
-
-
-def steps(meter: Series, spans: Sequence[Row]) -> Iterator[Step]:
-    kept: list[Row] = []
-    for span in spans:
-        if kept and float(span[2]) < float(kept[-1][2]) and _step(meter, kept[-1], span).use is None:
-            del kept[_first_wrong(kept, span) :]
-        kept.append(span)
-    return (_step(meter, *pair) for pair in pairwise(kept))
+    `spans` is [count, 3]. The use is NaN if the two readings cannot be of one meter.
+    """
+    starts, _, readings = spans.T
+    right = np.ones(len(spans), bool)
+    for fallen in 1 + np.flatnonzero((np.diff(readings) < 0) & np.isnan(_use(meter, spans))):
+        first = max(0, int(np.searchsorted(starts, starts[fallen] - MENDED_WITHIN_S)) - 1)
+        # If the meter has not been this low all day, it is another meter.
+        for lower in np.flatnonzero(right[first:fallen] & (readings[first:fallen] <= readings[fallen]))[-1:]:
+            right[first + lower + 1 : fallen] = False
+    spans = spans[right]
+    return spans[:-1, 1], spans[1:, 0], _use(meter, spans)
 
 
-def _first_wrong(kept: list[Row], fallen: Row) -> int:
-    """Where the readings that were too high begin. None was, if the meter is lower than it has been all day."""
-    for index in range(len(kept) - 1, 0, -1):
-        if fallen[0] - kept[index][0] > MENDED_WITHIN_S:
-            break
-        if float(kept[index - 1][2]) <= float(fallen[2]):
-            return index
-    return len(kept)
-
-
-def _step(meter: Series, before: Row, after: Row) -> Step:
+def _use(meter: Series, spans: Array) -> Array:
     least = 10.0 ** -(meter.decimals or 0)
-    size, hours = least * 10 ** (meter.digits or 0), math.ceil((after[0] - before[1]) / 3600) or 1
-    use = float(after[2]) - float(before[2])
+    size, rises = least * 10 ** (meter.digits or 0), np.diff(spans[:, 2])
+    # A wheel may be read late, so even a moment is allowed an hour's use.
+    hours = np.ceil((spans[1:, 0] - spans[:-1, 1]) / 3600).clip(min=1)
     most = meter.max_rate * hours + least if meter.max_rate else size / 10 * hours
-    if use < 0:  # it has rolled over only if that is a short way
-        use, most = use + size, min(most, size / 10, max(size / 100, 100 * least))
-    return Step(before[1], after[0], use if 0 <= use <= most else None)
+    rolled = np.minimum(most, min(size / 10, max(size / 100, 100 * least)))  # a fall is one only by a short way
+    use = np.where(rises < 0, rises + size, rises)
+    return np.where((use >= 0) & (use <= np.where(rises < 0, rolled, most)), use, np.nan)
