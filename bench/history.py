@@ -68,4 +68,5 @@ def time_queries(state: Path) -> Iterator[tuple[str, int, float, float]]:
                 start, end = history.extent(chosen) or (0, 0)
                 rows = list(asked.answer(history, chosen, periods(start, end, asked.by)))
             seconds.append((time.perf_counter() - began, time.process_time() - worked))
-        yield f"{query} --name {name}" if name else query, len(rows), *np.median(seconds, 0).tolist()
+        wall, cpu = np.median(seconds, 0).tolist()
+        yield f"{query} --name {name}" if name else query, len(rows), wall, cpu

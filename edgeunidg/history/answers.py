@@ -103,7 +103,7 @@ def _numbers(spans: Sequence[Row]) -> Array:
 
 def _by_state(spans: Sequence[Row], edges: Sequence[float], series: int) -> Iterator[tuple[int, State | None, float]]:
     """For each period, the seconds that so many series spent in each state, unknown included."""
-    groups = defaultdict(list)
+    groups = defaultdict[State, list[float]](list)
     for start, end, state in spans:
         groups[state] += start, end
     seconds: dict[State | None, Array] = {}

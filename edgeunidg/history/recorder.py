@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from edgeunidg.config import ValueConfig
 from edgeunidg.errors import UserError, first_line
@@ -178,6 +179,7 @@ class Recorder(Sink):
             for series, own in newer.items():
                 for span in own:
                     self._keep(series, span)
-            for waiting in (*self._spans.values(), self._events):
+            queues: list[list[Any]] = [*self._spans.values(), self._events]
+            for waiting in queues:
                 self._lost += len(waiting[:-_WAITING])
                 del waiting[:-_WAITING]

@@ -288,7 +288,7 @@ def test_times_from_pictures(stream, tmp_path):
     [
         ("--frame-interval 5", "--start-time too"),
         ("--start-time noon", "--start-time is 'noon'"),
-        ("--start-time 2999-01-01", "in the future"),
+        ("--start-time 2999-01-01 --frame-interval 1", "in the future"),
         ("--start-time 2025-06-01 --follow", "its own times"),
     ],
 )

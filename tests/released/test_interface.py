@@ -33,7 +33,10 @@ COMMANDS = {
         --mqtt --mqtt-topic --mqtt-password --config --skip-still --no-skip-still
         --ask --no-ask --remote-teaching --no-remote-teaching --examples-room=500.0 --retrain-after --retrain-data
         --mqtt-discovery --no-mqtt-discovery --mqtt-discovery-prefix=homeassistant --teacher --teacher-budget=0.1
-        --follow --wait-for-camera --align --no-align --classes --backbone""",
+        --follow --wait-for-camera --align --no-align --classes --backbone --start-time --frame-interval
+        --history-days=400.0""",
+    "history": "DIR --name --camera --from --to --by --format=table",
+    "bench history": "--bays=40 --days=365 --changes=12",
     "start": "--config=site.toml --backbone --serve --token --mqtt",
     "teach": "--label --state --who --examples-room=500.0",
     "withdraw": "--state",
