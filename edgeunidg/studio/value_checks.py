@@ -19,7 +19,7 @@ def check_value(value: ValueConfig, models: Sequence[ModelView]) -> list[str]:
         if region not in views:
             raise UserError(f"There is no region {region!r}.{suggest(region, filter(None, views))}")
     if value.count:
-        classes = [label for region in value.regions or views for label in views[region].counts()]
+        classes = [label for region in value.regions or views for label in views[region].running().classes()]
         if not _suits(value, classes):
             raise UserError(f"None of these regions has the class {value.count!r}.{suggest(value.count, classes)}")
     untaught = [region for region in value.digits if _is_untaught(views[region])]
@@ -48,7 +48,7 @@ def check_regions(
 
 def _is_untaught(model: ModelView) -> bool:
     """Without a model or classes, a region shows ImageNet's labels."""
-    return not model.counts() if model.plan.from_nothing else model.config.model is None
+    return not model.running().classes() if model.plan.from_nothing else model.config.model is None
 
 
 def _undeclared(model: ModelView) -> list[str]:

@@ -16,6 +16,7 @@ from edgeunidg.runtime.site_file import parse_site
 from edgeunidg.streams.sinks.broker import Broker
 from edgeunidg.streams.sinks.device_classes import UNITS, device_class
 
+HOME_PYTHON = ROOT / ".tools/home-assistant/bin/python"
 WATER = (
     "[cameras.cellar.values.water]\ndigits = ['d0', 'd1', 'd2']\ndecimals = 1\nunit = 'm³'\ndevice-class = 'water'\n"
 )
@@ -195,15 +196,15 @@ def test_trouble_with_tls_is_named(broker, tmp_path, monkeypatch):
         assert outcome(secure.url.replace("mqtt", "mqtts")) is True
 
 
-@pytest.mark.slow
-def test_a_real_home_assistant(broker, mjpeg, mjpeg_meter, running, tmp_path):
-    if not (python := ROOT / ".tools/home-assistant/bin/python").exists():
+@pytest.fixture
+def home(broker, tmp_path):
+    if not HOME_PYTHON.exists():
         pytest.skip("`make test-home-assistant` installs Home Assistant")
 
     @contextmanager
-    def home():
+    def start():
         line = [
-            python,
+            HOME_PYTHON,
             ROOT / "tests/streams/real_home.py",
             tmp_path / "home",
             broker.port,
@@ -220,6 +221,11 @@ def test_a_real_home_assistant(broker, mjpeg, mjpeg_meter, running, tmp_path):
 
             yield states
 
+    return start
+
+
+@pytest.mark.slow
+def test_a_real_home_assistant(mjpeg, running, home):
     gate = "[cameras.yard.regions.gate]\ncrop = '0,0,0.1,0.1'\nclasses = ['van']\n"
     with home() as states:
         with running(mjpeg, gate + "[cameras.yard.regions.bay]\n[cameras.door]\nmin-confidence = 1\n") as run:
@@ -232,7 +238,11 @@ def test_a_real_home_assistant(broker, mjpeg, mjpeg_meter, running, tmp_path):
         run.until(lambda: len(found := states()) == 5 and found["sensor.yard_gate"] == "van")
     with run, home() as states:
         run.until(lambda: len(found := states()) == 5 and found["sensor.yard_gate"] == "van")
-        run.end()
+
+
+@pytest.mark.slow
+def test_values_in_a_real_home_assistant(mjpeg_meter, running, home):
+    with home() as states:
         with running(mjpeg_meter, mjpeg_meter.regions + WATER + SEVENS) as run:
             run.until(lambda: [states().get(f"sensor.cellar_{name}") for name in ("water", "sevens")] == ["17.2", "1"])
         with running(mjpeg_meter, mjpeg_meter.regions + WATER) as run:
@@ -246,4 +256,4 @@ for kind, classes in json.load(sys.stdin).items():
     for name, units in classes.items():
         assert kind in DEVICE_CLASS_STATE_CLASSES[name] and set(units.split()) <= DEVICE_CLASS_UNITS[name], name
 """
-    subprocess.run([python, "-c", check], input=json.dumps(UNITS), text=True, check=True)
+    subprocess.run([HOME_PYTHON, "-c", check], input=json.dumps(UNITS), text=True, check=True)

@@ -1,6 +1,7 @@
 """Values on the page, in a browser."""
 
 import csv
+import re
 import time
 from contextlib import closing
 from datetime import datetime
@@ -33,6 +34,7 @@ def test_a_meter_is_set_up_taught_charted_and_deleted(page, mjpeg_meter, backbon
         store.write({Series("cellar", NAME, "meter"): spans})
     with rig.Started("--backbone", backbone) as run:
         page.goto(f"http://127.0.0.1:{run.port}/#setup")
+        expect(page.locator(".state")).to_have_text("Live")
         button("+ Add a value").click()
         button("A meter").click()
         page.get_by_label("Value's name").fill(NAME)
@@ -52,12 +54,13 @@ def test_a_meter_is_set_up_taught_charted_and_deleted(page, mjpeg_meter, backbon
         button("Set reading").click()
         expect(page.locator(".verdict .label")).to_have_text("17.2 m³")
 
-        assert page.locator(".chart path").get_attribute("d").count("M") >= 2  # it is broken by the gap
+        expect(page.locator(".chart path")).to_have_attribute("d", re.compile("M.*V.*M"))  # a step, and a gap
         with page.expect_download() as download:
             page.get_by_role("link", name="Download CSV").click()
         rows = list(csv.DictReader(download.value.path().read_text().splitlines()))
         assert [row["state"] for row in rows[:6]] == ["", "15.1", "16", "", "17", ""]
         assert datetime.fromisoformat(rows[1]["time"]).timestamp() == then
+        run.until(lambda: 17.2 in dict(run.api("history", camera="cellar", name=NAME)["changes"]).values())
         assert "no such value" in run.api("history", 400, camera="cellar", name="d0")["error"]
         assert "hours" in run.api("history", 400, camera="cellar", name=NAME, hours="nan")["error"]
 

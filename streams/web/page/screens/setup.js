@@ -77,7 +77,7 @@ function HomeAssistant({mqtt}) {
         ${mqtt.address && html`<span class="state ${mqtt.connected ? "live" : mqtt.trouble ? "down" : ""}">
           ${mqtt.connected ? "Connected" : mqtt.trouble ? "Not connected" : "Connecting"}</span>`}
       </div>
-      <p class="muted">Give the MQTT broker that Home Assistant uses, and each region appears there as a sensor.</p>
+      <p class="muted">Give the MQTT broker that Home Assistant uses, and each region and value appears there as a sensor.</p>
       ${mqtt.trouble && html`<${Notice} kind="bad">${mqtt.trouble}<//>`}
       <form class="fields" key=${mqtt.address + mqtt.teaching} onSubmit=${submit}>
         <label>Broker<input name="address" defaultValue=${mqtt.address} placeholder="mqtt://user@homeassistant.local" autocapitalize="off"/></label>
