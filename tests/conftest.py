@@ -6,11 +6,13 @@ import signal
 import sys
 from contextlib import closing, nullcontext
 
+import numpy as np
 import pytest
 import rig
 import torch
 from helpers import ROOT, make_scene, read_video, timm_folder
 from hypothesis import settings
+from PIL import Image
 from playwright.sync_api import sync_playwright
 from pretend_gpu import pretend_gpu
 
@@ -125,6 +127,17 @@ def camera(scene, tmp_path):
 def mjpeg(scene):
     """The same as HTTP MJPEG, at 100 frames a second."""
     with closing(rig.MjpegCamera(read_video(scene.video)[::5])) as camera:
+        yield camera
+
+
+@pytest.fixture
+def mjpeg_meter(scene):
+    """A meter that stands at 172, with the site file's regions for its wheels."""
+    picture = np.hstack([Image.open(min((scene.data / digit).iterdir())) for digit in "172"])
+    rng = np.random.default_rng(0)
+    noisy = [(picture + rng.normal(0, 3, picture.shape)).clip(0, 255).astype(np.uint8) for _ in range(37)]
+    with closing(rig.MjpegCamera(noisy)) as camera:
+        camera.regions = "".join(f"[cameras.cellar.regions.d{n}]\ncrop = '{96 * n},0,96,96'\n" for n in range(3))
         yield camera
 
 

@@ -7,10 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from edgeunidg.config import RegionConfig, SiteConfig
+from edgeunidg.config import RegionConfig, SiteConfig, ValueConfig
 from edgeunidg.errors import UserError
 from edgeunidg.files import check_writable, short_hash
 from edgeunidg.runtime.feed import Feed
+from edgeunidg.runtime.recording import recorders
 from edgeunidg.streams.remote import Remote
 from edgeunidg.streams.sinks.filters import Filter
 from edgeunidg.streams.sinks.records import STDOUT, RecordWriter
@@ -35,7 +36,7 @@ class Sinks:
         sinks: ExitStack,
     ) -> None:
         """The stack closes the sinks."""
-        self._cameras, self._stack = site.all_cameras(), sinks
+        self._site, self._cameras, self._stack = site, site.all_cameras(), sinks
         named = (config, *(x.model for x in regions.values()), *(x.labels for x in self._cameras.values()))
         self._taken = [*(file for source in sources.values() for file in source.files), *filter(None, named)]
         self._live, rotation = any(source.live for source in sources.values()), Rotation(site.rotate, site.keep)
@@ -66,18 +67,23 @@ class Sinks:
             broker, password = site.mqtt, site.mqtt_password
             what = str(config.resolve()) if config else [source.name for source in sources.values()]
             id = short_hash((site.mqtt_topic or socket.gethostname(), what))
-            self._publisher = self._add(Publisher(broker, site.mqtt_topic, password, regions, id))
+            values: dict[Place, ValueConfig] = {
+                (name, key): x for name, camera in self._cameras.items() for key, x in camera.values.items()
+            }
+            self._publisher = self._add(Publisher(broker, site.mqtt_topic, password, regions, values, id))
             self.broker = self._publisher.broker
             if site.mqtt_discovery:
                 prefix = site.mqtt_discovery_prefix
-                self._home_assistant = self._add(HomeAssistant(broker, password, prefix, regions, id))
+                self._home_assistant = self._add(HomeAssistant(broker, password, prefix, regions, values, id))
 
     def connect(self, feeds: Sequence[Feed]) -> None:
-        """Let the outputs that take commands reach these."""
+        """Keep the history of these, and let the outputs that take commands reach them."""
+        for recorder in recorders(self._site, feeds):
+            self._add(recorder)
         if self._teachable:
             from edgeunidg.runtime.remote import SiteRemote
 
-            self.remote = SiteRemote(feeds)
+            self.remote = SiteRemote(feeds, self._cameras)
             if self._publisher:
                 self._publisher.listen(self.remote)
         if self._home_assistant:

@@ -1,10 +1,11 @@
-// Cameras, their regions, and Home Assistant.
+// Cameras, their regions and values, and Home Assistant.
 import {post, useAnswer} from "../api.js";
 import {html, useState} from "../lib.js";
 import {State} from "../parts/live.js";
 import {Regions} from "../parts/regions.js";
 import {Dialog, Empty, Notice, useAction} from "../parts/states.js";
 import {tell} from "../parts/toast.js";
+import {Values} from "../parts/values.js";
 import {titleOf} from "../words.js";
 
 const valuesOf = event => Object.fromEntries(new FormData(event.target));
@@ -55,6 +56,7 @@ function Camera({camera, site, files}) {
         </div>
       </div>
       <${Regions} camera=${camera} models=${site.models} files=${files.models}/>
+      <${Values} camera=${camera} models=${site.models}/>
       ${dialog === "removal" && html`<${Removal} camera=${camera} close=${close}/>`}
       ${dialog === "address" && html`
         <${Dialog} title="The address of ${titleOf(camera)}" close=${close}><${CameraForm} camera=${camera} videos=${files.videos} done=${close}/><//>`}
@@ -75,7 +77,7 @@ function HomeAssistant({mqtt}) {
         ${mqtt.address && html`<span class="state ${mqtt.connected ? "live" : mqtt.trouble ? "down" : ""}">
           ${mqtt.connected ? "Connected" : mqtt.trouble ? "Not connected" : "Connecting"}</span>`}
       </div>
-      <p class="muted">Give the MQTT broker that Home Assistant uses, and each region appears there as a sensor.</p>
+      <p class="muted">Give the MQTT broker that Home Assistant uses, and each region and value appears there as a sensor.</p>
       ${mqtt.trouble && html`<${Notice} kind="bad">${mqtt.trouble}<//>`}
       <form class="fields" key=${mqtt.address + mqtt.teaching} onSubmit=${submit}>
         <label>Broker<input name="address" defaultValue=${mqtt.address} placeholder="mqtt://user@homeassistant.local" autocapitalize="off"/></label>
