@@ -18,8 +18,3 @@ def opencv() -> Any:
             "on a Jetson, make the environment with --system-site-packages."
         ) from error
     return cv2
-
-
-def plausible_rate(fps: float) -> float:
-    """What a capture claims, unless that is absurd."""
-    return fps if 0 < fps <= 1000 else 30.0

@@ -10,6 +10,7 @@ import re
 import shutil
 import signal
 import socket
+import socketserver
 import subprocess
 import threading
 import time
@@ -91,7 +92,8 @@ class RtspCamera(Daemon):
         return clip
 
     def start(self, size="64x48", at=0):
-        clip = self.prepare(size)
+        """With no size, the video is sent as it is."""
+        clip = self.prepare(size) if size else self._video
         hashed = base64.b64encode(hashlib.sha256(self.password.encode()).digest()).decode()
         settings = {
             **dict.fromkeys(("rtmp", "hls", "webrtc", "srt"), False),
@@ -115,6 +117,41 @@ class RtspCamera(Daemon):
             f"rtsp://feeder:feeder@127.0.0.1:{self.port}/live",
         ]
         self._spawn(self._programs[1], "-re", "-stream_loop", -1, "-ss", at, "-i", clip, *feed)
+
+
+class LossyRelay(socketserver.ThreadingTCPServer):
+    """Passes on an `RtspCamera`, but leaves out the next RTP packet for which `lose(payload)` is true."""
+
+    daemon_threads = True
+
+    def __init__(self, camera):
+        super().__init__(("127.0.0.1", 0), _Relayed)
+        self.camera, self.lose = camera, None
+        self.url = camera.url.replace(f":{camera.port}/", f":{self.server_address[1]}/")
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def close(self):
+        self.shutdown()
+        self.server_close()
+
+
+class _Relayed(socketserver.BaseRequestHandler):
+    def handle(self):
+        with suppress(OSError), socket.create_connection(("127.0.0.1", self.server.camera.port)) as camera:
+            threading.Thread(target=self._answer, args=(camera,), daemon=True).start()
+            while request := self.request.recv(65536):
+                camera.sendall(request)
+
+    def _answer(self, camera):
+        with suppress(OSError), camera.makefile("rb") as answers:
+            while part := answers.read(1):
+                if part == b"$":  # then come a channel, a length, and a packet with a header of 12 bytes
+                    part += answers.read(3)
+                    part += answers.read(int.from_bytes(part[2:], "big"))
+                    if part[1] == 0 and self.server.lose and self.server.lose(part[16:]):
+                        self.server.lose = None
+                        continue
+                self.request.sendall(part)
 
 
 class MjpegCamera(ThreadingHTTPServer):

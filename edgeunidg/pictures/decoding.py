@@ -28,6 +28,8 @@ def read_image(path: Path | str, content: bytes | None = None) -> Pixels:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             pixels = image.width * image.height
+            if _ends_in_grey(image):
+                _decode_strictly(Path(path).read_bytes() if content is None else content)
             ImageOps.exif_transpose(image, in_place=True)
             return to_rgb(image)
     except UnidentifiedImageError as error:
@@ -38,6 +40,24 @@ def read_image(path: Path | str, content: bytes | None = None) -> Pixels:
         if isinstance(error, MemoryError) or not (getattr(error, "errno", None) or has_room_for(pixels)):
             raise MemoryError(f"there is no room to decode {path}") from error
         raise UnreadableImage(f"Cannot read {path}: {first_line(error)}.") from error
+
+
+def _ends_in_grey(image: Image.Image) -> bool:
+    """A JPEG that is cut short but has its end marker gives no error in Pillow, which paints the rest mid-grey."""
+    return image.format in ("JPEG", "MPO") and image.getpixel((-1, -1)) in (128, (128, 128, 128))
+
+
+def _decode_strictly(jpeg: bytes) -> None:
+    import av  # not before it is needed, as it takes memory
+
+    decoder = av.CodecContext.create("mjpeg", "r")
+    decoder.options = {"err_detect": "explode"}
+    try:
+        decoder.decode(av.Packet(jpeg))
+    except av.InvalidDataError as error:
+        raise ValueError("it is damaged or cut short") from error
+    except av.error.PatchWelcomeError:  # a rare kind of JPEG, which only Pillow reads
+        pass
 
 
 def open_image(file: Path | str | io.BytesIO) -> Image.Image:

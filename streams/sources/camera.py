@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from edgeunidg.errors import UserError
-from edgeunidg.streams.opencv import plausible_rate
 from edgeunidg.streams.sources.link import Link, Plan
-from edgeunidg.streams.sources.source import TICK_S, Item, LiveSource, Prepare, Sample
+from edgeunidg.streams.sources.losses import Losses
+from edgeunidg.streams.sources.source import TICK_S, Item, LiveSource, Prepare, Sample, plausible_rate
 from edgeunidg.types import Event, Frame
 
 log = logging.getLogger(__name__)
@@ -35,6 +35,7 @@ class Camera(LiveSource):
         self._outage: float | None = None  # since when
         self._causes: set[str] = set()
         self._refusals, self._slack = 0, 0.0
+        self._losses = Losses(self.name)
         if plan.local and not patient:
             self._check_present()
 
@@ -66,9 +67,14 @@ class Camera(LiveSource):
         """The watchdog is here: it ends when the grabber does, or has been silent for too long."""
         link = self._link = self._link or Link(self._plan, self._open_seconds)
         link.ask()
-        self._number, heard = 0, time.monotonic()
+        self._number, heard, undecoded = 0, time.monotonic(), False
         while True:
             answer = link.answer(TICK_S)
+            if answer and "undecoded" in answer:
+                self.skipped += answer["undecoded"]
+                self._losses.add(undecoded=answer["undecoded"])
+                answer, undecoded = None, True
+            self._losses.warn_if_due()
             if answer is None:
                 patience = (
                     self._timeout + self._slack
@@ -76,7 +82,8 @@ class Camera(LiveSource):
                     else self._open_seconds * len(self._plan.targets) + self._timeout
                 )
                 if time.monotonic() - heard > patience:
-                    yield from self._down(f"there was no frame for {patience:g} s")
+                    what = "its pictures were too damaged to decode" if undecoded else "there was no frame"
+                    yield from self._down(f"{what} for {patience:g} s")
                     return
                 yield None
                 continue
@@ -95,7 +102,7 @@ class Camera(LiveSource):
                 yield from self._down(answer["trouble"])
                 if answer.get("ended"):
                     return
-            heard = time.monotonic()
+            heard, undecoded = time.monotonic(), False
 
     def _deliver(self, answer: dict[str, Any], resize: Prepare) -> Generator[Item, None, None]:
         image, now, arrived = answer["image"], time.time(), time.perf_counter()
@@ -111,7 +118,8 @@ class Camera(LiveSource):
             yield self._event("reconnected", f"{image.shape[1]} x {image.shape[0]} after {seconds:.1f} s")
         self._index += 1
         frame = Frame(image, self._index, now - answer["age"], self.name)
-        yield Sample(frame, resize(image), arrived - answer["age"])
+        self._losses.add(damaged=answer["damaged"])
+        yield Sample(frame, resize(image), arrived - answer["age"], answer["damaged"])
 
     def _down(self, cause: str) -> Generator[Item, None, None]:
         """One event for an outage, however many attempts it takes."""
@@ -132,4 +140,5 @@ class Camera(LiveSource):
             self._link = None
 
     def close(self) -> None:
+        self._losses.warn()
         self._disconnect(gently=not self._outage or self._plan.backend != "FFMPEG")

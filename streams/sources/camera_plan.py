@@ -66,7 +66,6 @@ def _network(address: Address, decoder: str) -> Plan:
     rtsp = address.scheme.startswith("rtsp")
     hardware = rtsp and is_jetson() and has_element("nvv4l2decoder")
     if decoder == "ffmpeg" or (decoder == "auto" and not (hardware and gstreamer_python())):
-        opencv()
         return Plan(str(address), tuple(address.urls()), "FFMPEG")
     source = "rtspsrc protocols=tcp latency=100" if rtsp else "souphttpsrc is-live=true"
     unpack = "application/x-rtp,media=video ! parsebin" if rtsp else "multipartdemux"

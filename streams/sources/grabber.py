@@ -1,22 +1,28 @@
-"""The program that holds a camera open. It is run by path, perhaps by another Python, and so imports only OpenCV.
+"""The program that holds a camera open. It is run by path, perhaps by another Python, which may have only OpenCV.
 
 It reads one line of JSON: what to open. Each byte after that asks for the newest frame, and the end of its input
 releases the camera. Each answer is a line of JSON, which a frame's RGB bytes follow.
+
+A reader makes one visit to the camera, and yields dictionaries: a frame's facts, with `rgb` to call if it is wanted; a
+count of frames `undecoded`; or `too_large`.
 """
 
 import json
 import os
+import select
 import sys
 import threading
 import time
+from collections.abc import Generator
+from contextlib import closing
+from functools import partial
 from typing import Any, BinaryIO
 
 _ATTEMPTS = 100  # then a new process takes over, in case failing leaks
 _KEYFRAME_S = 4.0
 _PAUSES = (0.1, 0.2, 0.4, 0.8, 1.0)
 _SNAPSHOTS, _SNAPSHOT_S = 10_000, 0.2  # the same; and the least time between two
-_IN_SEGMENTS = (b"h264", b"avc1", b"hevc", b"hvc1", b"hev1")  # what HLS carries. MJPEG has no true times
-_HURRY = 1.001  # so that a camera's fast clock cannot build up a lag
+_LOST = "rtp: missed"
 _REFUSED = "the camera refuses the user or the password"
 _CAUSES = {
     "unauthorized": _REFUSED,
@@ -32,30 +38,52 @@ _CAUSES = {
 }
 
 
-class _Pace:
-    """HLS comes several seconds at a time. This lets each frame through at its own time."""
+class _Log:
+    """The libraries' messages hold the password, so they go no further. Known ones are put in our own words."""
 
     def __init__(self) -> None:
-        self._due, self._stamp = 0.0, 0.0
+        self._pipe, end = os.pipe()
+        for descriptor in (1, 2):
+            os.dup2(end, descriptor)
+        self._cause, self._lost, self._reading = "", False, threading.Lock()
+        threading.Thread(target=self._watch, daemon=True).start()
 
-    def wait(self, stamp: float) -> None:
-        step, self._stamp = stamp - self._stamp, stamp
-        self._due = max(self._due + step / _HURRY * (0 < step < 2), time.monotonic() - 0.2)  # not across a gap
-        time.sleep(max(0.0, self._due - time.monotonic()))
+    def cause(self) -> str:
+        """The last that was given since this was last asked."""
+        with self._reading:
+            self._catch_up()
+            cause, self._cause = self._cause, ""
+        return cause
+
+    def has_lost(self) -> bool:
+        """Whether packets have gone missing since this was last asked."""
+        with self._reading:
+            self._catch_up()
+            lost, self._lost = self._lost, False
+        return lost
+
+    def _watch(self) -> None:
+        """A full pipe would stop whoever writes to it."""
+        while select.select([self._pipe], [], []):
+            with self._reading:
+                self._catch_up()
+
+    def _catch_up(self) -> None:
+        while select.select([self._pipe], [], [], 0)[0]:
+            text = os.read(self._pipe, 65536).decode(errors="replace").lower()
+            self._cause = next((cause for sign, cause in _CAUSES.items() if sign in text), self._cause)
+            self._lost |= _LOST in text
 
 
 class _Grabber:
-    def __init__(self, plan: dict[str, Any], answers: BinaryIO) -> None:
-        self._plan, self._answers, self._sending = plan, answers, threading.Lock()
-        self._newest: tuple[Any, dict[str, Any]] | None = None
+    def __init__(self, plan: dict[str, Any], answers: BinaryIO, log: _Log) -> None:
+        self._plan, self._answers, self._log, self._sending = plan, answers, log, threading.Lock()
+        self._newest: dict[str, Any] | None = None
         self._changed = threading.Condition()
         self._asked = self._ending = False
-        self._cause, self._number = "", 0
+        self._cause, self._number, self._undecoded = "", 0, 0
 
     def run(self) -> None:
-        import cv2
-
-        self._cv2: Any = cv2
         threading.Thread(target=self._answer, daemon=True).start()
         choices = list(range(len(self._plan["targets"])))
         for attempt in range(_ATTEMPTS):
@@ -65,8 +93,8 @@ class _Grabber:
                 frames = self._visit(choice)
                 if self._poll(choice) if frames == 1 and self._is_http(choice) else frames:
                     return
-                time.sleep(0.05)  # for the log to be read
-                causes[choice] = self._cause
+                logged = self._log.cause()
+                causes[choice] = self._cause or logged
             choices = [choice for choice in choices if causes[choice] != _REFUSED]  # each is refused only once
             cause = causes[choices[-1]] if choices else _REFUSED
             self._send({"trouble": cause or "it does not answer with a picture", "refused": not choices})
@@ -91,52 +119,40 @@ class _Grabber:
         return _SNAPSHOTS
 
     def _visit(self, choice: int) -> int:
-        """Open the camera, and read until it stops. Returns the number of frames."""
-        capture = self._open(self._plan["targets"][choice])
-        try:
-            return self._read(capture, choice) if capture.isOpened() else 0
-        finally:
-            capture.release()
+        """Open the camera, and read until it stops. Returns the number of frames, with those that did not decode."""
+        target, count = self._plan["targets"][choice], 0
+        if self._plan["backend"] == "FFMPEG":
+            from edgeunidg.streams.sources import network
 
-    def _open(self, target: str | int) -> Any:
-        cv2, backend = self._cv2, self._plan["backend"]
-        if backend != "FFMPEG":
-            return cv2.VideoCapture(target, getattr(cv2, f"CAP_{backend}"))
-        limits = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, int(1000 * self._plan["open_seconds"])]
-        limits += [cv2.CAP_PROP_READ_TIMEOUT_MSEC, int(1000 * self._plan["open_seconds"])]
-        return cv2.VideoCapture(target, cv2.CAP_FFMPEG, limits)
-
-    def _read(self, capture: Any, choice: int) -> int:
-        cv2, count = self._cv2, 0
-        if capture.get(cv2.CAP_PROP_FRAME_WIDTH) * capture.get(cv2.CAP_PROP_FRAME_HEIGHT) > self._plan["max_pixels"]:
-            self._cause = f"its frames are over {self._plan['max_pixels'] // 10**6} megapixels"
-            return 0
-        codec = (int(capture.get(cv2.CAP_PROP_FOURCC)) % 2**32).to_bytes(4, "little").lower()
-        pace = _Pace() if self._is_http(choice) and codec in _IN_SEGMENTS else None
-        facts = {"fps": capture.get(cv2.CAP_PROP_FPS), "choice": choice, "segmented": bool(pace)}
-        settled = time.monotonic() + _KEYFRAME_S * (not self._is_http(choice))
-        while not self._ending and (image := capture.read()[1]) is not None:
-            if not count and time.monotonic() < settled and _is_filler(image):
-                continue
-            if pace:
-                pace.wait(capture.get(cv2.CAP_PROP_POS_MSEC) / 1000)
-            count, self._number = count + 1, self._number + 1
-            with self._changed:
-                self._newest = image, {**facts, "number": self._number, "at": time.monotonic()}
-                self._changed.notify_all()
+            reader = network.read(target, self._plan, self._log.has_lost)
+        else:
+            reader = _read_with_opencv(target, self._plan)
+        with closing(reader):
+            for found in reader:
+                with self._changed:
+                    if "rgb" in found:
+                        count, self._number = count + 1, self._number + 1
+                        self._newest = {**found, "choice": choice, "number": self._number, "at": time.monotonic()}
+                    elif "undecoded" in found:
+                        count, self._undecoded = count + found["undecoded"], self._undecoded + found["undecoded"]
+                    else:
+                        self._cause = f"its frames are over {self._plan['max_pixels'] // 10**6} megapixels"
+                    self._changed.notify_all()
+                if self._ending:
+                    break
         return count
 
     def _answer(self) -> None:
-        cv2 = self._cv2
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._asked and self._newest)
-                assert self._newest is not None
-                (image, facts), self._newest, self._asked = self._newest, None, False
-            grey = image.ndim == 2 or image.shape[2] == 1
-            rgb = cv2.cvtColor(image, cv2.COLOR_GRAY2RGB if grey else cv2.COLOR_BGR2RGB)
-            rgb = rgb if rgb.itemsize == 1 else cv2.convertScaleAbs(rgb, alpha=1 / 257)
-            self._send({**facts, "shape": rgb.shape, "age": time.monotonic() - facts["at"]}, rgb.data)
+                self._changed.wait_for(lambda: self._asked and (self._newest or self._undecoded))
+                facts, undecoded = self._newest, self._undecoded
+                self._newest, self._undecoded, self._asked = None, 0, not facts
+            if undecoded:
+                self._send({"undecoded": undecoded})
+            if facts:
+                rgb = facts.pop("rgb")()
+                self._send({**facts, "shape": rgb.shape, "age": time.monotonic() - facts["at"]}, rgb.data)
 
     def _send(self, message: dict[str, Any], pixels: Any = b"") -> None:
         with self._sending:
@@ -155,10 +171,29 @@ class _Grabber:
         time.sleep(3)  # a CSI camera that is not released cannot be opened again; one that hangs never will be
         os._exit(0)
 
-    def watch_log(self, log: int) -> None:
-        """The libraries' messages hold the password, so they go no further. Known ones are put in our own words."""
-        while text := os.read(log, 65536).decode(errors="replace").lower():
-            self._cause = next((cause for sign, cause in _CAUSES.items() if sign in text), self._cause)
+
+def _read_with_opencv(target: str | int, plan: dict[str, Any]) -> Generator[dict[str, Any], None, None]:
+    """For local cameras and GStreamer. It does not tell of damage."""
+    import cv2
+
+    def rgb(image: Any) -> Any:
+        grey = image.ndim == 2 or image.shape[2] == 1
+        image = cv2.cvtColor(image, cv2.COLOR_GRAY2RGB if grey else cv2.COLOR_BGR2RGB)
+        return image if image.itemsize == 1 else cv2.convertScaleAbs(image, alpha=1 / 257)
+
+    capture = cv2.VideoCapture(target, getattr(cv2, f"CAP_{plan['backend']}"))
+    try:
+        if capture.get(cv2.CAP_PROP_FRAME_WIDTH) * capture.get(cv2.CAP_PROP_FRAME_HEIGHT) > plan["max_pixels"]:
+            yield {"too_large": True}
+            return
+        facts = {"fps": capture.get(cv2.CAP_PROP_FPS), "segmented": False, "damaged": False}
+        settled = time.monotonic() + _KEYFRAME_S
+        while capture.isOpened() and (image := capture.read()[1]) is not None:
+            if time.monotonic() >= settled or not _is_filler(image):
+                settled = 0.0
+                yield {**facts, "rgb": partial(rgb, image)}
+    finally:
+        capture.release()
 
 
 def _is_filler(image: Any) -> bool:
@@ -168,15 +203,12 @@ def _is_filler(image: Any) -> bool:
 
 
 def _main() -> None:
-    answers, (log, logged) = os.fdopen(os.dup(1), "wb"), os.pipe()
-    for descriptor in (1, 2):
-        os.dup2(logged, descriptor)
+    answers, log = os.fdopen(os.dup(1), "wb"), _Log()
     line = b""
     while not line.endswith(b"\n"):
         line += os.read(0, 1) or sys.exit()
-    grabber = _Grabber(json.loads(line), answers)
+    grabber = _Grabber(json.loads(line), answers, log)
     threading.Thread(target=grabber.listen, daemon=True).start()
-    threading.Thread(target=grabber.watch_log, args=(log,), daemon=True).start()
     try:
         grabber.run()
     finally:

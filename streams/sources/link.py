@@ -1,6 +1,6 @@
 """Talking to the process that holds a camera open.
 
-A read in OpenCV can hang beyond any timeout, leak or crash, and its log shows the password. A process can be
+A read in FFmpeg or OpenCV can hang beyond any timeout, leak or crash, and its log shows the password. A process can be
 killed, takes its leaks with it, and has a log of its own.
 """
 
@@ -19,7 +19,6 @@ import numpy as np
 
 from edgeunidg.pictures.decoding import MAX_PIXELS
 
-_FFMPEG_OPTIONS = "rtsp_transport;tcp|fpsprobesize;0|analyzeduration;1000000"
 _RELEASE_S = 2.0
 
 
@@ -42,8 +41,8 @@ class Link:
         # Our own quiet settings would hide the causes that the grabber looks for, and no secret is its business.
         hidden = ("OPENCV_LOG_LEVEL", "OPENCV_FFMPEG_LOGLEVEL", "EDGEUNIDG_")
         environment = {name: value for name, value in os.environ.items() if not name.startswith(hidden)}
-        environment.setdefault("OPENCV_FFMPEG_CAPTURE_OPTIONS", _FFMPEG_OPTIONS)
-        environment["OPENCV_FFMPEG_LOGLEVEL"] = "24"  # HTTP's refusals are only warnings
+        if plan.backend == "FFMPEG":  # it imports this package, from wherever we did
+            environment["PYTHONPATH"] = os.pathsep.join(map(str, sys.path))
         self._process: Any = subprocess.Popen(
             [plan.python, "-u", str(Path(__file__).with_name("grabber.py"))],
             stdin=subprocess.PIPE,
@@ -63,7 +62,7 @@ class Link:
         self._write(b"?")
 
     def answer(self, seconds: float) -> dict[str, Any] | None:
-        """One with an `image`, or with `trouble`, which is final if it has `ended`."""
+        """One with an `image`, a count of frames `undecoded`, or `trouble`, which is final if it has `ended`."""
         try:
             return self._answers.get(timeout=seconds)
         except queue.Empty:

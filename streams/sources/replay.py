@@ -5,6 +5,7 @@ from collections.abc import Generator
 from contextlib import closing
 from itertools import count
 
+from edgeunidg.streams.sources.losses import Losses
 from edgeunidg.streams.sources.source import TICK_S, Item, LiveSource, Prepare, Sample, unchanged
 from edgeunidg.streams.sources.video import Video
 from edgeunidg.types import Frame
@@ -17,13 +18,14 @@ class Replay(LiveSource):
 
     def __init__(self, video: Video) -> None:
         self._video, self.name, self.fps, self.files = video, video.name, video.fps, video.files
+        self._losses = Losses(self.name)
 
     def items(self, resize: Prepare) -> Generator[Item, None, None]:
         numbers = count()
         while True:
             with closing(self._video) as video, closing(video.read(unchanged)) as samples:
                 start = asked = time.monotonic()
-                for frame in (sample.frame for sample in samples):
+                for frame, damaged in ((sample.frame, sample.damaged) for sample in samples):
                     if (late := time.monotonic() - start - frame.time) > 1 / video.fps and frame.index:
                         if time.monotonic() - asked < _CATCHING_UP_S:
                             self.dropped += 1
@@ -33,10 +35,13 @@ class Replay(LiveSource):
                         time.sleep(min(early, TICK_S))
                         yield None
                     now = Frame(frame.image, next(numbers), time.time(), self.name)
-                    yield Sample(now, resize(frame.image), time.perf_counter())
+                    yield Sample(now, resize(frame.image), time.perf_counter(), damaged)
                     asked = time.monotonic()
+            self.skipped += video.skipped
+            self._losses.warn_if_due()
             time.sleep(min(1 / video.fps, TICK_S))
-            self._video = Video(self.files[0])
+            self._video = Video(self.files[0], self._losses)
 
     def close(self) -> None:
+        self._losses.warn()
         self._video.close()

@@ -79,6 +79,11 @@ def unchanged(image: Pixels) -> Pixels:
     return image
 
 
+def plausible_rate(fps: float) -> float:
+    """What a stream claims, unless that is absurd."""
+    return fps if 0 < fps <= 1000 else 30.0
+
+
 def read_ahead(
     tasks: Iterable[tuple[int, Callable[[], Sample | None]]], threads: int
 ) -> Generator[Sample | None, None, None]:

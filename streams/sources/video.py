@@ -2,113 +2,145 @@
 
 import logging
 import re
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
 from functools import partial
 from itertools import count
 from pathlib import Path
 
+import av
+import av.logging
+
 from edgeunidg.errors import UserError
 from edgeunidg.pictures.decoding import MAX_PIXELS, has_room_for
-from edgeunidg.streams.opencv import opencv, plausible_rate
-from edgeunidg.streams.sources.source import Prepare, Sample, Source, read_ahead
+from edgeunidg.streams.sources.decoder import Decoder, Picture
+from edgeunidg.streams.sources.losses import Losses
+from edgeunidg.streams.sources.source import Prepare, Sample, Source, plausible_rate, read_ahead
 from edgeunidg.types import Frame
 
 log = logging.getLogger(__name__)
 
 _RAW = ("h264", "hevc", "m4v", "mpegvideo", "mjpeg", "jpeg_pipe")  # FFmpeg's names
-_DECODING_PIXELS = 40_000_000  # each of the decoder's threads holds a frame
 
 
 class Video(Source):
     fps: float
 
-    def __init__(self, path: Path) -> None:
-        self._cv2 = cv2 = opencv()
+    def __init__(self, path: Path, losses: Losses | None = None) -> None:
+        """With `losses`, they are counted there, and warning of them is left to the caller."""
         self.name, self.files = str(path), [path]
-        # Absolute, or FFmpeg would take the start of "12:30.mp4" for a protocol.
-        self._capture = cv2.VideoCapture(str(path.absolute()))
-        width, height = (int(self._capture.get(side)) for side in (cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT))
-        if width * height > MAX_PIXELS:
-            self.close()
-            raise UserError(f"{path} is {width} x {height}, over {MAX_PIXELS // 10**6} megapixels. Scale it down.")
-        self._pixels = width * height
-        if self._pixels * self._capture.get(cv2.CAP_PROP_N_THREADS) > _DECODING_PIXELS:
-            threads = max(1, _DECODING_PIXELS // self._pixels)
-            self._capture.open(str(path.absolute()), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, threads])
-        self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
-        if not self._capture.grab():
+        self._losses, self._warns = losses or Losses(self.name), losses is None
+        try:
+            self._container = _open(path)
+        except (av.FFmpegError, OSError) as error:
+            if isinstance(error, MemoryError):
+                raise
+            raise self._refusal("it is empty, damaged, unreadable or not a video. Check that it plays") from error
+        try:
+            self._start()
+        except BaseException:
+            self._container.close()
+            raise
+
+    def _start(self) -> None:
+        if not self._container.streams.video:
+            raise self._refusal("it has no video track. Give a video or images")
+        stream = self._container.streams.video[0]
+        if not (codec := stream.codec_context):
+            raise self._undecodable(_tag(self.files[0]))
+        self._pixels = codec.width * codec.height
+        if self._pixels > MAX_PIXELS:
+            size = f"{codec.width} x {codec.height}"
+            raise UserError(f"{self.name} is {size}, over {MAX_PIXELS // 10**6} megapixels. Scale it down.")
+        self._raw = self._container.format.name in _RAW  # then only the codec's own headers know the rate
+        rate = codec.framerate if self._raw else stream.average_rate or stream.guessed_rate
+        self.fps = plausible_rate(float(rate or 25))
+        self._decoder = Decoder(stream, MAX_PIXELS)
+        self._pictures = self._decoded(stream)
+        self._first = next(self._pictures, None)
+        if self._first is None:
             self._check_room()
-            self.close()
-            raise UserError(f"No frame of {path} can be decoded: {_why_not(path)}.")
-        self.fps = plausible_rate(self._capture.get(cv2.CAP_PROP_FPS))
-        claimed = self._capture.get(cv2.CAP_PROP_FRAME_COUNT)
-        self.length = int(claimed) if 0 < claimed < 1e9 else None
-        self._raw_rate = None if self.length else _raw_rate(path)
-        self.fps = plausible_rate(self._raw_rate or self.fps)
+            raise self._undecodable(codec.codec.canonical_name)
+        if self._raw and not rate:
+            log.warning("%s does not say its frame rate, so its times assume 25 a second.", self.name)
+        claimed = stream.frames or round((self._container.duration or 0) / av.time_base * self.fps)
+        self.length = claimed if 0 < claimed < 1e9 and not self._raw else None
+        self._origin = float((stream.start_time or 0) * (stream.time_base or 0))
         self._time = -1 / self.fps
+
+    def _decoded(self, stream: av.VideoStream) -> Generator[Picture, None, None]:
+        for packet in self._packets(stream):
+            yield from self._decoder.decode(packet)
+        yield from self._decoder.finish()
+
+    def _packets(self, stream: av.VideoStream) -> Iterator[av.Packet]:
+        try:
+            yield from (packet for packet in self._container.demux(stream) if packet.size)
+        except MemoryError:
+            raise
+        except av.FFmpegError as error:
+            log.warning("%s cannot be read to its end: %s.", self.name, error.strerror)
 
     def read(self, resize: Prepare) -> Generator[Sample, None, None]:
         tasks = ((3 * self._pixels, partial(self._next, index, resize)) for index in count())
-        with closing(read_ahead(tasks, threads=1)) as samples:
-            frames, end = 0, 0.0
-            while sample := next(samples):
-                frames, end = frames + 1, sample.frame.time
-                yield sample
-                del sample
+        frames, end = 0, 0.0
+        try:
+            with closing(read_ahead(tasks, threads=1)) as samples:
+                while sample := next(samples):
+                    frames, end = frames + 1, sample.frame.time
+                    self._losses.add(damaged=sample.damaged)
+                    yield sample
+                    del sample
+        finally:
+            self.skipped = self._decoder.undecoded
+            self._losses.add(undecoded=self.skipped)
+            if self._warns:
+                self._losses.warn()
+        if self.skipped:
+            self._check_room()
         # The count is often an estimate from the duration, so both must fall short.
-        if self.length is None:
-            self._check_room()
-        elif max(frames, end * self.fps + 1) < self.length - 2:
-            self._check_room()
+        if self.length and max(frames + self.skipped, end * self.fps + 1) < self.length - 2:
             log.warning("%s ended after %d of about %d frames: it may be cut short.", self.name, frames, self.length)
 
     def _next(self, index: int, resize: Prepare) -> Sample | None:
-        ok, bgr = self._capture.read() if index else self._capture.retrieve()
-        if not ok:
+        picture, self._first = self._first or next(self._pictures, None), None
+        if picture is None:
             return None
-        stamp = index / self.fps if self._raw_rate else self._capture.get(self._cv2.CAP_PROP_POS_MSEC) / 1000
+        if self._raw or picture.time is None:
+            stamp = (index + self._decoder.undecoded) / self.fps
+        else:
+            stamp = picture.time - self._origin
         self._time = stamp if stamp > self._time else self._time + 1 / self.fps
-        image = self._cv2.cvtColor(bgr, self._cv2.COLOR_BGR2RGB, dst=bgr)
-        return Sample(Frame(image, index, self._time, self.name), resize(image))
+        image = self._decoder.rgb(picture)
+        return Sample(Frame(image, index, self._time, self.name), resize(image), damaged=picture.damaged)
 
     def _check_room(self) -> None:
-        """OpenCV reports a frame that does not fit in memory as the end of the video."""
         if not has_room_for(self._pixels):
             raise MemoryError(f"there is no room to decode {self.name}")
 
+    def _undecodable(self, codec: str) -> UserError:
+        return self._refusal(
+            f"its codec is {codec}, which FFmpeg lacks, or it is damaged. If it plays, convert it to H.264"
+        )
+
+    def _refusal(self, reason: str) -> UserError:
+        return UserError(f"No frame of {self.name} can be decoded: {reason}.")
+
     def close(self) -> None:
-        self._capture.release()
+        self._pictures.close()
+        self._container.close()
 
 
-def _raw_rate(path: Path) -> float | None:
-    """That of a stream with no container, from its own headers. OpenCV takes any such for 25 frames a second."""
-    import av
-
-    with suppress(av.FFmpegError, OSError, IndexError), av.open(str(path.absolute())) as container:
-        if container.format.name in _RAW:
-            if rate := container.streams.video[0].codec_context.framerate:
-                return float(rate)
-            log.warning("%s does not say its frame rate, so its times assume 25 a second.", path)
-    return None
+def _open(path: Path) -> av.container.InputContainer:
+    # Absolute, or FFmpeg would take the start of "12:30.mp4" for a protocol.
+    return av.open(str(path.absolute()), metadata_errors="replace")
 
 
-def _why_not(path: Path) -> str:
-    """OpenCV does not say."""
-    import av
-    import av.logging
-
+def _tag(path: Path) -> str:
+    """What the file calls a codec that FFmpeg does not know. Only its log says."""
     level = av.logging.get_level()
     av.logging.set_level(av.logging.WARNING)
-    try:
-        with av.logging.Capture() as messages, av.open(str(path.absolute())) as container:
-            if not container.streams.video:
-                return "it has no video track. Give a video or images"
-            codec = container.streams.video[0].codec_context
-            tag = re.search(r"Video: none \((.+?) /", str(messages))
-            name = codec.codec.canonical_name if codec else tag[1] if tag else "unknown"
-    except (av.FFmpegError, OSError, ValueError):
-        return "it is empty, damaged, unreadable or not a video. Check that it plays"
-    finally:
-        av.logging.set_level(level)
-    return f"its codec is {name}, which this OpenCV lacks, or it is damaged. If it plays, convert it to H.264"
+    with av.logging.Capture() as messages, suppress(av.FFmpegError):
+        _open(path).close()
+    av.logging.set_level(level)
+    return tag[1] if (tag := re.search(r"Video: none \((.+?) /", str(messages))) else "unknown"
