@@ -4,7 +4,8 @@ FFmpeg paints what it lacks and goes on, and a picture's damage passes to the la
 """
 
 import os
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -21,7 +22,10 @@ _MOST_THREADS = 16
 _STRICT = ("hevc", "mjpeg")  # these report a bad slice only if they are told to stop at it. The others mark its frame
 _LEADING = 16  # this many frames after the first keyframe may depend on what came before it, and nothing on them
 _REMEMBERED = 1000
-_JUNK = b"\xff" * 64
+_JUNK = b"\xff" * 512
+"""FFmpeg reads on past the end of an H.265 slice that is cut short, and mostly reports nothing. So this is put there."""
+JUNK_SIGN = "cabac_max_bin"
+"""What FFmpeg mostly logs when it reads that."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,8 @@ class _Sent:
 class Decoder:
     """Packets are numbered in the order of decoding, and a picture carries its packet's number in place of a time."""
 
-    def __init__(self, stream: av.VideoStream, max_pixels: int) -> None:
+    def __init__(self, stream: av.VideoStream, max_pixels: int, has_met_junk: Callable[[], bool] | None = None) -> None:
+        """Whoever has FFmpeg's log to themselves can say if it has told of `JUNK_SIGN` since they were last asked."""
         self.undecoded = 0
         """How many frames have given no picture."""
         self._context = context = stream.codec_context
@@ -64,7 +69,9 @@ class Decoder:
         self._twin = _Twin(context, max_pixels) if context.name == "hevc" else None
         self._sent: dict[int, _Sent] = {}
         self._losses: set[float] = set()
+        self._counted: deque[int] = deque(maxlen=_REMEMBERED)
         self._number = self._last_key = 0
+        self._interlaced, self._has_met_junk = False, has_met_junk
         self._reformatter, self._turns = VideoReformatter(), -1
 
     def decode(self, packet: av.Packet, *, lossy: bool = False) -> Iterator[Picture]:
@@ -100,7 +107,9 @@ class Decoder:
             needed = [unit for unit in units if not self._units.is_remark(unit)]
             if self._twin:
                 twin = self._twin.decode(needed)
-            if len(needed) < len(units):
+                if self._has_met_junk and twin is None:
+                    needed = _with_junk(needed, self._units)
+            if needed != units:
                 packet = _refilled(packet, self._units.join(needed or units))
         self._sent[self._number] = _Sent(stamp, key, hidden, expected, twin)
         if self._number - _REMEMBERED in self._sent:
@@ -116,9 +125,11 @@ class Decoder:
         except av.FFmpegError:
             self._blame()
             return
+        if self._has_met_junk and self._has_met_junk():  # in any of the frames that are being decoded
+            self._losses.update(range(self._number - self._context.thread_count + 1, self._number + 1))
         for frame in frames:
             number = self._number if frame.pts is None else frame.pts
-            if self._units and number not in self._sent:  # one that failed can come out late, and has been counted
+            if number in self._counted:  # one that failed can still come out, late
                 continue
             sent = self._sent.pop(number, None) or _Sent(None, key=False)
             picture = self._judged(frame, number, sent)
@@ -135,8 +146,7 @@ class Decoder:
 
     def _judged(self, frame: av.VideoFrame, number: int, sent: _Sent) -> Picture:
         earlier = [other for other in self._sent if other < number]
-        if frame.interlaced_frame:  # each field may have had a packet
-            self._sent.pop(number + 1, None)
+        self._interlaced |= frame.interlaced_frame
         if not frame.key_frame:  # the last few may only be waiting for their turn to be shown
             earlier = [other for other in earlier if self._sent[other].expected]
             del earlier[max(0, len(earlier) - self._context.reorder_depth) :]
@@ -153,15 +163,15 @@ class Decoder:
 
     def _give_up(self, numbers: list[int]) -> None:
         lost = [number for number in numbers if self._sent.pop(number).expected]
+        if self._interlaced:  # each field may have a packet of its own
+            return
         self.undecoded += len(lost)
+        self._counted.extend(lost)
         self._losses.update(number for number in lost if number > _LEADING or not self._context.reorder_depth)
 
 
 class _Twin:
-    """FFmpeg reads on past the end of an H.265 slice that is cut short, and mostly reports nothing.
-
-    So each keyframe is decoded a second time, with junk after its last slice. A whole one comes out the same.
-    """
+    """Decodes each H.265 keyframe a second time, with `_JUNK`. Only a whole one comes out the same."""
 
     def __init__(self, original: av.VideoCodecContext, max_pixels: int) -> None:
         self._units, self._context = Units("hevc", original.extradata), av.CodecContext.create("hevc", "r")
@@ -170,12 +180,11 @@ class _Twin:
 
     def decode(self, units: list[bytes]) -> list[av.VideoFrame] | None:
         """A keyframe's picture, if it gives one. Of any other packet, only the parameter sets are taken."""
-        slices = [place for place, unit in enumerate(units) if self._units.is_slice(unit)]
-        if not (slices and 16 <= units[slices[0]][0] >> 1 <= 21):
-            if others := [unit for unit in units if not self._units.is_slice(unit)]:
-                self._run(others)
-            return None
-        return self._run([*units[: slices[-1]], units[slices[-1]] + _JUNK])
+        if any(map(self._units.is_key, units)):
+            return self._run(_with_junk(units, self._units))
+        if others := [unit for unit in units if not self._units.is_slice(unit)]:
+            self._run(others)
+        return None
 
     def _run(self, units: list[bytes]) -> list[av.VideoFrame]:
         frames = []
@@ -183,6 +192,10 @@ class _Twin:
             frames = self._context.decode(av.Packet(self._units.join(units))) + self._context.decode(None)
         self._context.flush_buffers()
         return frames
+
+
+def _with_junk(units: list[bytes], kinds: Units) -> list[bytes]:
+    return [unit + _JUNK if kinds.is_slice(unit) else unit for unit in units]
 
 
 def _refilled(packet: av.Packet, data: bytes) -> av.Packet:

@@ -22,7 +22,6 @@ _ATTEMPTS = 100  # then a new process takes over, in case failing leaks
 _KEYFRAME_S = 4.0
 _PAUSES = (0.1, 0.2, 0.4, 0.8, 1.0)
 _SNAPSHOTS, _SNAPSHOT_S = 10_000, 0.2  # the same; and the least time between two
-_LOST = "rtp: missed"
 _REFUSED = "the camera refuses the user or the password"
 _CAUSES = {
     "unauthorized": _REFUSED,
@@ -45,7 +44,10 @@ class _Log:
         self._pipe, end = os.pipe()
         for descriptor in (1, 2):
             os.dup2(end, descriptor)
-        self._cause, self._lost, self._reading = "", False, threading.Lock()
+        self.signs: tuple[str, ...] = ()
+        """What to look out for."""
+        self._seen: set[str] = set()
+        self._cause, self._reading = "", threading.Lock()
         threading.Thread(target=self._watch, daemon=True).start()
 
     def cause(self) -> str:
@@ -55,12 +57,12 @@ class _Log:
             cause, self._cause = self._cause, ""
         return cause
 
-    def has_lost(self) -> bool:
-        """Whether packets have gone missing since this was last asked."""
+    def has(self, sign: str) -> bool:
+        """Whether one of `signs` has come since this was last asked."""
         with self._reading:
             self._catch_up()
-            lost, self._lost = self._lost, False
-        return lost
+            seen, self._seen = sign in self._seen, self._seen - {sign}
+        return seen
 
     def _watch(self) -> None:
         """A full pipe would stop whoever writes to it."""
@@ -72,7 +74,7 @@ class _Log:
         while select.select([self._pipe], [], [], 0)[0]:
             text = os.read(self._pipe, 65536).decode(errors="replace").lower()
             self._cause = next((cause for sign, cause in _CAUSES.items() if sign in text), self._cause)
-            self._lost |= _LOST in text
+            self._seen.update(sign for sign in self.signs if sign in text)
 
 
 class _Grabber:
@@ -124,7 +126,8 @@ class _Grabber:
         if self._plan["backend"] == "FFMPEG":
             from edgeunidg.streams.sources import network
 
-            reader = network.read(target, self._plan, self._log.has_lost)
+            self._log.signs = network.SIGNS
+            reader = network.read(target, self._plan, self._log.has)
         else:
             reader = _read_with_opencv(target, self._plan)
         with closing(reader):

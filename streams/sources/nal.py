@@ -29,6 +29,10 @@ class Units:
         """Whether it holds a part of a picture."""
         return unit[0] >> 1 < 32 if self._hevc else 1 <= unit[0] % 32 <= 5
 
+    def is_key(self, unit: bytes) -> bool:
+        """Whether it is a slice of a keyframe."""
+        return 16 <= unit[0] >> 1 <= 21 if self._hevc else unit[0] % 32 == 5
+
     def is_remark(self, unit: bytes) -> bool:
         """Whether it is one of H.265's that no picture depends on: filler, SEI, or the camera maker's own."""
         return self._hevc and unit[0] >> 1 >= 38

@@ -11,8 +11,10 @@ from typing import Any
 import av
 import av.logging
 
-from edgeunidg.streams.sources.decoder import Decoder
+from edgeunidg.streams.sources.decoder import JUNK_SIGN, Decoder
 
+_GAP_SIGN = "rtp: missed"
+SIGNS = (_GAP_SIGN, JUNK_SIGN)
 _HURRY = 1.001  # so that a camera's fast clock cannot build up a lag
 
 
@@ -28,8 +30,8 @@ class _Pace:
         time.sleep(max(0.0, self._due - time.monotonic()))
 
 
-def read(url: str, plan: dict[str, Any], has_lost: Callable[[], bool]) -> Generator[dict[str, Any], None, None]:
-    """One visit, as `grabber.py` describes it. `has_lost` says if RTP packets went missing since it was last asked."""
+def read(url: str, plan: dict[str, Any], logged: Callable[[str], bool]) -> Generator[dict[str, Any], None, None]:
+    """One visit, as `grabber.py` describes it. `logged` says if the log has had a sign since it was last asked."""
     av.logging.restore_default_callback()
     av.logging.set_libav_level(av.logging.WARNING)  # HTTP's refusals and RTP's losses are only warnings
     try:
@@ -40,7 +42,7 @@ def read(url: str, plan: dict[str, Any], has_lost: Callable[[], bool]) -> Genera
                 yield {"too_large": True}
                 return
             stream = container.streams.video[0]
-            decoder, counted = Decoder(stream, plan["max_pixels"]), 0
+            decoder, counted = Decoder(stream, plan["max_pixels"], partial(logged, JUNK_SIGN)), 0
             pace = _Pace() if url.startswith("http") and codec.name in ("h264", "hevc") else None  # MJPEG has no times
             facts = {"fps": float(stream.average_rate or stream.guessed_rate or 0), "segmented": bool(pace)}
             packets = container.demux(stream)
@@ -48,7 +50,7 @@ def read(url: str, plan: dict[str, Any], has_lost: Callable[[], bool]) -> Genera
                 packets = dropwhile(lambda packet: not packet.is_keyframe, packets)
             for packet in packets:
                 if packet.size:
-                    pictures = decoder.decode(packet, lossy=has_lost())
+                    pictures = decoder.decode(packet, lossy=logged(_GAP_SIGN))
                 else:
                     pictures = decoder.finish() if packet.dts is None else iter(())
                 for picture in pictures:

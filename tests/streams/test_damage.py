@@ -169,13 +169,14 @@ def test_a_stream_without_keyframes_is_whole_again_after_a_round_of_stripes(tmp_
     assert damaged(samples_of(altered(clip, tmp_path / "a.h264", {14: cut}))) == list(range(14, 30))
 
 
-def test_a_keyframe_that_reaches_an_rtsp_server_cut_short(clips, tmp_path):
+@pytest.mark.parametrize("at", [10, 14])
+def test_a_frame_that_reaches_an_rtsp_server_cut_short(clips, tmp_path, at):
     whole = {sample.frame.image.tobytes() for sample in samples_of(clips["hevc"])}
-    with closing(rig.RtspCamera(altered(clips["hevc"], tmp_path / "a.mp4", {10: cut}), tmp_path)) as camera:
+    with closing(rig.RtspCamera(altered(clips["hevc"], tmp_path / "a.mp4", {at: cut}), tmp_path)) as camera:
         camera.start(size=None)
         with items_of(camera.url) as items:
             samples = until(items, lambda sample: sample.damaged) + until(items, lambda sample: not sample.damaged)
-    assert all(sample.damaged != (sample.frame.image.tobytes() in whole) for sample in samples)
+    assert all(sample.damaged or sample.frame.image.tobytes() in whole for sample in samples)
 
 
 def test_a_packet_lost_over_rtsp_though_the_decoder_sees_nothing_wrong(clips, tmp_path):
@@ -185,14 +186,8 @@ def test_a_packet_lost_over_rtsp_though_the_decoder_sees_nothing_wrong(clips, tm
         camera.start(size=None)
         with items_of(relay.url) as items:
             before = until(items, lambda sample: sample.frame.index == 10)
-
-            def arrived():
-                relay.lose = lambda payload: payload[0] >> 1 == 49 and payload[2] == 1  # the middle of a P frame
-                return (item := next(items)) and after.append(item) is None and item.damaged
-
-            after = []
-            wait_for(arrived)
-            relay.lose = None
+            relay.lose = lambda payload: payload[0] >> 1 == 49 and payload[2] == 1  # the middle of a P frame
+            after = until(items, lambda sample: sample.damaged)
             after += until(items, lambda sample: not sample.damaged)
     assert not damaged(before) and all(s.damaged or s.frame.image.tobytes() in whole for s in before + after)
 
