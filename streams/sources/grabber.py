@@ -9,7 +9,6 @@ count of frames `undecoded`; or `too_large`.
 
 import json
 import os
-import select
 import sys
 import threading
 import time
@@ -37,49 +36,9 @@ _CAUSES = {
 }
 
 
-class _Log:
-    """The libraries' messages hold the password, so they go no further. Known ones are put in our own words."""
-
-    def __init__(self) -> None:
-        self._pipe, end = os.pipe()
-        for descriptor in (1, 2):
-            os.dup2(end, descriptor)
-        self.signs: tuple[str, ...] = ()
-        """What to look out for."""
-        self._seen: set[str] = set()
-        self._cause, self._reading = "", threading.Lock()
-        threading.Thread(target=self._watch, daemon=True).start()
-
-    def cause(self) -> str:
-        """The last that was given since this was last asked."""
-        with self._reading:
-            self._catch_up()
-            cause, self._cause = self._cause, ""
-        return cause
-
-    def has(self, sign: str) -> bool:
-        """Whether one of `signs` has come since this was last asked."""
-        with self._reading:
-            self._catch_up()
-            seen, self._seen = sign in self._seen, self._seen - {sign}
-        return seen
-
-    def _watch(self) -> None:
-        """A full pipe would stop whoever writes to it."""
-        while select.select([self._pipe], [], []):
-            with self._reading:
-                self._catch_up()
-
-    def _catch_up(self) -> None:
-        while select.select([self._pipe], [], [], 0)[0]:
-            text = os.read(self._pipe, 65536).decode(errors="replace").lower()
-            self._cause = next((cause for sign, cause in _CAUSES.items() if sign in text), self._cause)
-            self._seen.update(sign for sign in self.signs if sign in text)
-
-
 class _Grabber:
-    def __init__(self, plan: dict[str, Any], answers: BinaryIO, log: _Log) -> None:
-        self._plan, self._answers, self._log, self._sending = plan, answers, log, threading.Lock()
+    def __init__(self, plan: dict[str, Any], answers: BinaryIO) -> None:
+        self._plan, self._answers, self._sending = plan, answers, threading.Lock()
         self._newest: dict[str, Any] | None = None
         self._changed = threading.Condition()
         self._asked = self._ending = False
@@ -95,8 +54,8 @@ class _Grabber:
                 frames = self._visit(choice)
                 if self._poll(choice) if frames == 1 and self._is_http(choice) else frames:
                     return
-                logged = self._log.cause()
-                causes[choice] = self._cause or logged
+                time.sleep(0.05)  # for the log to be read
+                causes[choice] = self._cause
             choices = [choice for choice in choices if causes[choice] != _REFUSED]  # each is refused only once
             cause = causes[choices[-1]] if choices else _REFUSED
             self._send({"trouble": cause or "it does not answer with a picture", "refused": not choices})
@@ -126,8 +85,7 @@ class _Grabber:
         if self._plan["backend"] == "FFMPEG":
             from edgeunidg.streams.sources import network
 
-            self._log.signs = network.SIGNS
-            reader = network.read(target, self._plan, self._log.has)
+            reader = network.read(target, self._plan)
         else:
             reader = _read_with_opencv(target, self._plan)
         with closing(reader):
@@ -174,6 +132,11 @@ class _Grabber:
         time.sleep(3)  # a CSI camera that is not released cannot be opened again; one that hangs never will be
         os._exit(0)
 
+    def watch_log(self, log: int) -> None:
+        """The libraries' messages hold the password, so they go no further. Known ones are put in our own words."""
+        while text := os.read(log, 65536).decode(errors="replace").lower():
+            self._cause = next((cause for sign, cause in _CAUSES.items() if sign in text), self._cause)
+
 
 def _read_with_opencv(target: str | int, plan: dict[str, Any]) -> Generator[dict[str, Any], None, None]:
     """For local cameras and GStreamer. It does not tell of damage."""
@@ -206,12 +169,15 @@ def _is_filler(image: Any) -> bool:
 
 
 def _main() -> None:
-    answers, log = os.fdopen(os.dup(1), "wb"), _Log()
+    answers, (log, logged) = os.fdopen(os.dup(1), "wb"), os.pipe()
+    for descriptor in (1, 2):
+        os.dup2(logged, descriptor)
     line = b""
     while not line.endswith(b"\n"):
         line += os.read(0, 1) or sys.exit()
-    grabber = _Grabber(json.loads(line), answers, log)
+    grabber = _Grabber(json.loads(line), answers)
     threading.Thread(target=grabber.listen, daemon=True).start()
+    threading.Thread(target=grabber.watch_log, args=(log,), daemon=True).start()
     try:
         grabber.run()
     finally:

@@ -1,20 +1,21 @@
 """Reading a network camera with FFmpeg, in the process of `grabber.py`."""
 
+import logging
 import os
 import ssl
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from functools import partial
 from itertools import dropwhile
 from typing import Any
 
 import av
 import av.logging
+from av.container import InputContainer
 
-from edgeunidg.streams.sources.decoder import JUNK_SIGN, Decoder
+from edgeunidg.streams.sources.decoder import Decoder
 
-_GAP_SIGN = "rtp: missed"
-SIGNS = (_GAP_SIGN, JUNK_SIGN)
 _HURRY = 1.001  # so that a camera's fast clock cannot build up a lag
 
 
@@ -30,38 +31,51 @@ class _Pace:
         time.sleep(max(0.0, self._due - time.monotonic()))
 
 
-def read(url: str, plan: dict[str, Any], logged: Callable[[str], bool]) -> Generator[dict[str, Any], None, None]:
-    """One visit, as `grabber.py` describes it. `logged` says if the log has had a sign since it was last asked."""
-    av.logging.restore_default_callback()
-    av.logging.set_libav_level(av.logging.WARNING)  # HTTP's refusals and RTP's losses are only warnings
+def read(url: str, plan: dict[str, Any]) -> Generator[dict[str, Any], None, None]:
+    """One visit, as `grabber.py` describes it. It searches what is logged here for the cause of a failure."""
+    logging.basicConfig()
+    av.logging.set_level(av.logging.WARNING)  # HTTP's refusals and RTP's losses are only warnings
+    av.logging.set_skip_repeated(False)
     try:
         with av.open(url, options=_options(), timeout=plan["open_seconds"], metadata_errors="replace") as container:
-            if not (container.streams.video and (codec := container.streams.video[0].codec_context)):
-                return
-            if codec.width * codec.height > plan["max_pixels"]:
-                yield {"too_large": True}
-                return
-            stream = container.streams.video[0]
-            decoder, counted = Decoder(stream, plan["max_pixels"], partial(logged, JUNK_SIGN)), 0
-            pace = _Pace() if url.startswith("http") and codec.name in ("h264", "hevc") else None  # MJPEG has no times
-            facts = {"fps": float(stream.average_rate or stream.guessed_rate or 0), "segmented": bool(pace)}
-            packets = container.demux(stream)
-            if codec.name in ("h264", "hevc"):  # joining between two keyframes is no loss
-                packets = dropwhile(lambda packet: not packet.is_keyframe, packets)
-            for packet in packets:
-                if packet.size:
-                    pictures = decoder.decode(packet, lossy=logged(_GAP_SIGN))
-                else:
-                    pictures = decoder.finish() if packet.dts is None else iter(())
-                for picture in pictures:
-                    if pace:
-                        pace.wait(picture.time or 0.0)
-                    yield {**facts, "damaged": picture.damaged, "rgb": partial(decoder.rgb, picture)}
-                if decoder.undecoded > counted:
-                    yield {"undecoded": decoder.undecoded - counted}
-                    counted = decoder.undecoded
+            if container.streams.video and container.streams.video[0].codec_context:
+                yield from _frames(container, plan["max_pixels"], over_http=url.startswith("http"))
     except (av.FFmpegError, OSError) as error:
-        os.write(2, f"{error.strerror}\n".encode())  # the log is searched for the cause
+        logging.error(error.strerror)
+
+
+def _frames(container: InputContainer, max_pixels: int, *, over_http: bool) -> Generator[dict[str, Any], None, None]:
+    stream = container.streams.video[0]
+    if stream.width * stream.height > max_pixels:
+        yield {"too_large": True}
+        return
+    predicted = stream.codec_context.name in ("h264", "hevc")
+    pace = _Pace() if over_http and predicted else None  # MJPEG has no true times
+    facts = {"fps": float(stream.average_rate or stream.guessed_rate or 0), "segmented": bool(pace)}
+    # Joining between two keyframes is no loss.
+    packets = dropwhile(lambda packet: predicted and not packet.is_keyframe, container.demux(stream))
+    counted = 0
+    with closing(Decoder(stream, max_pixels, live=True)) as decoder:
+        for packet, lossy in _with_gaps(packets):
+            if not packet.size and packet.dts is not None:
+                continue
+            for picture in decoder.decode(packet, lossy=lossy) if packet.size else decoder.finish():
+                if pace:
+                    pace.wait(picture.time or 0.0)
+                yield {**facts, "damaged": picture.damaged, "rgb": partial(decoder.rgb, picture)}
+            if decoder.undecoded > counted:
+                yield {"undecoded": decoder.undecoded - counted}
+                counted = decoder.undecoded
+
+
+def _with_gaps(packets: Iterator[av.Packet]) -> Iterator[tuple[av.Packet, bool]]:
+    """Each packet, and whether RTP has lost any since the last."""
+    while True:
+        with av.logging.Capture() as messages:
+            packet = next(packets, None)
+        if packet is None:
+            return
+        yield packet, "RTP: missed" in str(messages)
 
 
 def _options() -> dict[str, str]:
@@ -70,8 +84,8 @@ def _options() -> dict[str, str]:
         "allowed_media_types": "video",
         "fpsprobesize": "0",
         "analyzeduration": "1000000",
+        "tls_verify": "1",
     }
-    options["tls_verify"] = "1"
     if authorities := ssl.get_default_verify_paths().cafile:
         options["ca_file"] = authorities
     for option in filter(None, os.environ.get("OPENCV_FFMPEG_CAPTURE_OPTIONS", "").split("|")):

@@ -69,9 +69,10 @@ class Video(Source):
         self._time = -1 / self.fps
 
     def _decoded(self, stream: av.VideoStream) -> Generator[Picture, None, None]:
-        for packet in self._packets(stream):
-            yield from self._decoder.decode(packet)
-        yield from self._decoder.finish()
+        with closing(self._decoder):
+            for packet in self._packets(stream):
+                yield from self._decoder.decode(packet)
+            yield from self._decoder.finish()
 
     def _packets(self, stream: av.VideoStream) -> Iterator[av.Packet]:
         try:
