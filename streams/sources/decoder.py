@@ -71,7 +71,7 @@ class Decoder:
         self._held: deque[tuple[av.VideoFrame, _Sent]] = deque()
         self._losses: set[float] = set()
         self._number = self._last_key = 0
-        self._leading = _MOST_OVERTAKING + 1  # up to this number, frames may need what came before the stream began
+        self._key_stamp: int | None = None
         self._interlaced = False
         self._reformatter = VideoReformatter()
         self._turns: int | None = None
@@ -110,14 +110,19 @@ class Decoder:
         return np.ascontiguousarray(np.rot90(frame.to_ndarray(), self._turns), np.uint8)
 
     def close(self) -> None:
-        """Wait for FFmpeg's threads. Freeing the decoder waits with the GIL held, which they need in order to log."""
+        """Wait for FFmpeg's threads. PyAV 17 would do so while it holds the GIL, which they need in order to log."""
         self._context.flush_buffers()
 
     def _numbered(self, packet: av.Packet) -> av.Packet:
         self._pending[self._number] = sent = _Sent(self._number, packet.pts, packet.is_keyframe, packet.is_discard)
         if self._units:
             units = self._units.split(bytes(packet))
-            sent.expected = any(map(self._units.is_slice, units)) and not sent.hidden
+            if sent.key:
+                self._key_stamp = sent.stamp
+            # One that is shown before its keyframe cannot be decoded after a cut, and no later one needs it.
+            early = sent.stamp is not None and self._key_stamp is not None and sent.stamp < self._key_stamp
+            leading = early or any(map(self._units.is_leading, units))
+            sent.expected = any(map(self._units.is_slice, units)) and not (sent.hidden or leading)
             if self._inspector and units:
                 packet, sent.copy = self._inspector.prepare(self._number, packet, units)
         packet.pts = self._number
@@ -143,8 +148,6 @@ class Decoder:
             self._losses.add(number)
         self._held.append((frame, sent))
         self._interlaced |= frame.interlaced_frame
-        if not frame.key_frame:
-            self._leading = min(self._leading, number)
         patience = _MOST_OVERTAKING if self._context.reorder_depth and not frame.key_frame else 0
         for earlier in [other for other in self._pending.values() if other.number < number]:
             earlier.overtaken += 1
@@ -154,8 +157,7 @@ class Decoder:
     def _give_up(self, *numbers: int) -> None:
         for number in numbers:
             sent = self._pending.pop(number, None)
-            leading = self._context.reorder_depth and number <= self._leading
-            if sent and sent.expected and not (leading or self._interlaced):  # a field may have a packet of its own
+            if sent and sent.expected and not self._interlaced:  # a field may have a packet of its own
                 self.undecoded += 1
                 self._losses.add(number)
 

@@ -16,7 +16,7 @@ import numpy as np
 from edgeunidg.streams.sources.nal import Units
 
 _JUNK = b"\xff" * 512
-_COMPLAINTS = ("CABAC_MAX_BIN", "undecodable NALU")  # what FFmpeg mostly logs when it reads that
+_SIGNS = ("CABAC_MAX_BIN", "undecodable NALU")  # what FFmpeg mostly logs when it reads that
 
 
 class Inspector:
@@ -77,25 +77,29 @@ def _luma(frame: av.VideoFrame) -> np.ndarray:
 
 
 def _is_complaint(text: str) -> bool:
-    return any(words in text for words in _COMPLAINTS)
+    return any(words in text for words in _SIGNS)
 
 
-class _Complaints(logging.Handler):
+class _Complaints(logging.Filter):
     """Counts those of the whole process, as a message does not say which decoder or frame it is about."""
 
-    count = 0
+    def __init__(self) -> None:
+        super().__init__()
+        self.count, self._wanted = 0, av.logging.get_level() is not None
+        if not self._wanted:
+            logging.getLogger("libav").setLevel(logging.CRITICAL + 1)
+            av.logging.set_level(av.logging.WARNING)
+        av.logging.set_skip_repeated(False)
+        logging.getLogger("libav.hevc").setLevel(logging.WARNING)
+        logging.getLogger("libav.hevc").addFilter(self)
 
-    def emit(self, record: logging.LogRecord) -> None:
+    def filter(self, record: logging.LogRecord) -> bool:
+        """FFmpeg's messages go no further, unless the program had asked for them."""
         self.count += _is_complaint(record.getMessage())
+        return self._wanted
 
 
 @cache
 def _complaints() -> _Complaints:
-    logger = logging.getLogger("libav")
-    logger.addHandler(handler := _Complaints())
-    if av.logging.get_level() is None:  # nobody else wants FFmpeg's messages
-        logger.propagate = False
-        logger.setLevel(logging.WARNING)
-        av.logging.set_level(av.logging.WARNING)
-    av.logging.set_skip_repeated(False)
-    return handler
+    """FFmpeg's log is left alone until there is H.265 to decode."""
+    return _Complaints()

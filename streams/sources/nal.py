@@ -33,6 +33,10 @@ class Units:
         """Whether it is a slice of a keyframe."""
         return 16 <= unit[0] >> 1 <= 21 if self._hevc else unit[0] % 32 == 5
 
+    def is_leading(self, unit: bytes) -> bool:
+        """Whether it is one of H.265's that may need frames from before the last keyframe."""
+        return self._hevc and unit[0] >> 1 in (8, 9)
+
     def is_remark(self, unit: bytes) -> bool:
         """Whether it is one of H.265's that no picture depends on: filler, SEI, or the camera maker's own."""
         return self._hevc and unit[0] >> 1 >= 38

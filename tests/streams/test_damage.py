@@ -2,6 +2,7 @@
 
 import io
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -98,13 +99,26 @@ HALVES = {"open": cut(WHOLE), "with its end marker": cut(WHOLE) + b"\xff\xd9"}
 halves = pytest.mark.parametrize("half", HALVES.values(), ids=HALVES)
 
 
-@pytest.mark.parametrize(
-    ("codec", "suffix", "at"), [("hevc", "hevc", 10), ("hevc", "mp4", 10), ("h264", "h264", 10), ("h264", "mp4", 14)]
-)
-def test_a_frame_cut_short_spoils_those_up_to_the_next_keyframe(clips, tmp_path, caplog, codec, suffix, at):
-    samples = samples_of(altered(clips[codec], tmp_path / f"a.{suffix}", {at: cut}))
+@pytest.mark.parametrize("codec", CAMERAS)
+@pytest.mark.parametrize(("suffix", "at", "cores"), [(None, 10, 1), (None, 14, 1), ("mp4", 10, 8), ("mp4", 19, 8)])
+def test_a_cut_frame_spoils_those_up_to_a_keyframe(clips, tmp_path, caplog, monkeypatch, codec, suffix, at, cores):
+    monkeypatch.setattr("os.cpu_count", lambda: cores)
+    samples = samples_of(altered(clips[codec], tmp_path / f"a.{suffix or codec}", {at: cut}))
     assert len(samples) == 40 and damaged(samples) == list(range(at, 20))
     assert f"{20 - at} frame(s) had lost a part" in caplog.text
+
+
+@pytest.mark.parametrize(("codec", "options"), [("h264", X264), ("hevc", f"{X265}:open-gop=0")])
+def test_b_frames_that_are_shown_before_the_cut_frame_are_spoilt_too(tmp_path, codec, options):
+    clip = encode(tmp_path / f"whole.{codec}", f"{options}:bframes=3:b-adapt=0 -crf 16", 20)
+    assert damaged(samples_of(altered(clip, tmp_path / f"a.{codec}", {1: cut}))) == list(range(1, 10))
+
+
+def test_one_video_s_damage_is_not_blamed_on_another(clips, tmp_path):
+    broken = altered(clips["hevc"], tmp_path / "a.hevc", dict.fromkeys(range(1, 40, 2), cut))
+    with ThreadPoolExecutor() as pool:
+        spoilt, whole = pool.map(samples_of, [broken, clips["hevc"]])
+    assert damaged(spoilt) and not damaged(whole)
 
 
 def test_a_gap_in_a_transport_stream_spoils_what_follows(clips, tmp_path):
@@ -119,6 +133,14 @@ def test_damage_is_in_the_records_even_if_its_frame_is_passed_over(cli, clips, s
     path = altered(clips["hevc"], tmp_path / "a.hevc", {10: cut})
     found = labelled(cli("stream", "--source", path, "--model", scene.model_file, "--max-fps", 6.25, "--out", "-").out)
     assert [record["frame"] for record in found if record["status"] == "damaged"] == [12, 16]
+
+
+def test_damaged_frames_are_not_learnt_from(cli, scene, tmp_path):
+    whole = tmp_path / "whole.hevc"
+    rig.ffmpeg("-i", scene.video, "-frames:v", 64, "-s", "128x96", *CAMERAS["hevc"].split(), whole)
+    broken = altered(whole, tmp_path / "a.hevc", dict.fromkeys(range(0, 64, 10), cut))
+    reports = [cli("stream", "--source", path, "--model", scene.model_file).err for path in (whole, broken)]
+    assert ["Adaptation steps: none" in report for report in reports] == [False, True] and "64 damaged" in reports[1]
 
 
 def test_a_video_that_plays_as_a_camera_keeps_its_damage(clips, tmp_path):
@@ -162,6 +184,14 @@ def test_nor_is_one_that_is_trimmed_or_joined_or_has_a_faulty_remark(clips, tmp_
         samples = samples_of(tmp_path / name)
         assert (len(samples), damaged(samples)) == (length, []), name
     assert "frame(s)" not in caplog.text
+
+
+@pytest.mark.parametrize(("name", "options"), [("a.ts", f"{X264}:open-gop=1:repeat-headers=1"), ("a.hevc", X265)])
+def test_nor_one_that_starts_at_a_keyframe_whose_b_frames_need_earlier_ones(tmp_path, caplog, name, options):
+    clip = encode(tmp_path / "whole.mkv", f"{options}:bframes=3:b-adapt=0", 30)
+    rig.ffmpeg("-i", clip, "-ss", 0.2, "-c", "copy", tmp_path / name)
+    samples = samples_of(tmp_path / name)
+    assert len(samples) == 20 and not damaged(samples) and not caplog.text
 
 
 def test_a_stream_without_keyframes_is_whole_again_after_a_round_of_stripes(tmp_path):
