@@ -72,7 +72,7 @@ class Decoder:
         self._losses: set[float] = set()
         self._number = self._last_key = 0
         self._key_stamp: int | None = None
-        self._interlaced = False
+        self._begun = self._interlaced = False
         self._reformatter = VideoReformatter()
         self._turns: int | None = None
 
@@ -146,6 +146,9 @@ class Decoder:
         sent = self._pending.pop(number, None) or _Sent(number)
         if frame.is_corrupt or (sent.copy and differs(frame, sent.copy)):
             self._losses.add(number)
+        if not (self._begun or frame.key_frame):  # FFmpeg withholds the first round of stripes: see `_release`
+            self._pending = {later: other for later, other in self._pending.items() if later > number}
+        self._begun = True
         self._held.append((frame, sent))
         self._interlaced |= frame.interlaced_frame
         patience = _MOST_OVERTAKING if self._context.reorder_depth and not frame.key_frame else 0

@@ -73,7 +73,7 @@ def differs(keyframe: av.VideoFrame, copy: av.VideoFrame) -> bool:
 def _luma(frame: av.VideoFrame) -> np.ndarray:
     """Without what pads each row."""
     depth = 1 if frame.format.components[0].bits <= 8 else 2
-    return np.frombuffer(frame.planes[0], np.uint8).reshape(frame.height, -1)[:, : depth * frame.width]
+    return np.frombuffer(memoryview(frame.planes[0]), np.uint8).reshape(frame.height, -1)[:, : depth * frame.width]
 
 
 def _is_complaint(text: str) -> bool:

@@ -194,8 +194,10 @@ def test_nor_one_that_starts_at_a_keyframe_whose_b_frames_need_earlier_ones(tmp_
     assert len(samples) == 20 and not damaged(samples) and not caplog.text
 
 
-def test_a_stream_without_keyframes_is_whole_again_after_a_round_of_stripes(tmp_path):
+def test_a_stream_without_keyframes_is_whole_after_a_round_of_stripes(tmp_path, caplog):
     clip = encode(tmp_path / "whole.h264", f"{X264}:intra-refresh=1:bframes=0")
+    joined = samples_of(altered(clip, tmp_path / "late.h264", dict.fromkeys(range(10), gone)))
+    assert joined and not damaged(joined) and not caplog.text
     assert damaged(samples_of(altered(clip, tmp_path / "a.h264", {14: cut}))) == list(range(14, 30))
 
 
