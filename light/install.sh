@@ -30,6 +30,8 @@ for unused in 'capi/libonnxruntime.so*' quantization tools transformers; do
     rm -rf "$target"/lib/python*/site-packages/onnxruntime/$unused
 done
 find "$target"/lib/python*/site-packages -type d \( -name __pycache__ -o -path '*/numpy/*' -name tests \) -prune -exec rm -rf {} +
+# Many of the libraries in wheels are padded with megabytes of zeros, which need no room on disk.
+find "$target"/lib/python*/site-packages -type f -path '*.libs/*' -exec fallocate --dig-holes {} \; 2>/dev/null || true
 # This compiles what a stream does use, for a service that cannot write here.
 env -u PYTHONDONTWRITEBYTECODE "$target/bin/python" -I -c \
     'import av, cv2, onnxruntime, edgeunidg.cli.app, edgeunidg.runtime.sinks, edgeunidg.cli.settings, edgeunidg.runtime.site'

@@ -97,15 +97,16 @@ class Decoder:
 
     def rgb(self, picture: Picture) -> Pixels:
         """Upright, and in the colours of an ordinary screen. One other thread may call this while decoding goes on."""
+        frame = picture.frame
         if self._turns is None:
-            self._turns = round(picture.frame.rotation / 90)
+            self._turns = round(frame.rotation / 90)
+        # The rest need no mapping, and some that cameras claim would be refused.
+        if frame.color_trc not in _HIGH_DYNAMIC_RANGES:
+            frame.color_trc = _BT709
+        if frame.color_primaries not in _WIDE_GAMUTS:
+            frame.color_primaries = _BT709
         frame = self._reformatter.reformat(
-            picture.frame,
-            format="rgb24",
-            interpolation="BICUBIC",
-            dst_color_trc=_BT709 if picture.frame.color_trc in _HIGH_DYNAMIC_RANGES else None,
-            dst_color_primaries=_BT709 if picture.frame.color_primaries in _WIDE_GAMUTS else None,
-            threads=1,
+            frame, format="rgb24", interpolation="BICUBIC", dst_color_trc=_BT709, dst_color_primaries=_BT709, threads=1
         )
         return np.ascontiguousarray(np.rot90(frame.to_ndarray(), self._turns), np.uint8)
 
