@@ -7,6 +7,7 @@ import os
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import av
 import numpy as np
@@ -23,6 +24,8 @@ _MOST_PENDING = 1000
 _BT709 = 1  # these three are numbered as in H.273
 _HIGH_DYNAMIC_RANGES = (16, 18)
 _WIDE_GAMUTS = (9, 11, 12)
+ANY_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith(("17.", "18.")) else {}
+"""For `av.open`. Before PyAV 19, which needs Python 3.12, a title that is not UTF-8 is an error."""
 
 
 @dataclass(frozen=True)

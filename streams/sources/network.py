@@ -14,7 +14,7 @@ import av
 import av.logging
 from av.container import InputContainer
 
-from edgeunidg.streams.sources.decoder import Decoder
+from edgeunidg.streams.sources.decoder import ANY_METADATA, Decoder
 
 _HURRY = 1.001  # so that a camera's fast clock cannot build up a lag
 
@@ -37,7 +37,7 @@ def read(url: str, plan: dict[str, Any]) -> Generator[dict[str, Any], None, None
     av.logging.set_level(av.logging.WARNING)  # HTTP's refusals and RTP's losses are only warnings
     av.logging.set_skip_repeated(False)
     try:
-        with av.open(url, options=_options(), timeout=plan["open_seconds"], metadata_errors="replace") as container:
+        with av.open(url, options=_options(), timeout=plan["open_seconds"], **ANY_METADATA) as container:
             if container.streams.video and container.streams.video[0].codec_context:
                 yield from _frames(container, plan["max_pixels"], over_http=url.startswith("http"))
     except (av.FFmpegError, OSError) as error:

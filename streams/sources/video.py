@@ -13,7 +13,7 @@ import av.logging
 
 from edgeunidg.errors import UserError
 from edgeunidg.pictures.decoding import MAX_PIXELS, has_room_for
-from edgeunidg.streams.sources.decoder import Decoder, Picture
+from edgeunidg.streams.sources.decoder import ANY_METADATA, Decoder, Picture
 from edgeunidg.streams.sources.losses import Losses
 from edgeunidg.streams.sources.source import Prepare, Sample, Source, plausible_rate, read_ahead
 from edgeunidg.types import Frame
@@ -134,7 +134,7 @@ class Video(Source):
 
 def _open(path: Path) -> av.container.InputContainer:
     # Absolute, or FFmpeg would take the start of "12:30.mp4" for a protocol.
-    return av.open(str(path.absolute()), metadata_errors="replace")
+    return av.open(str(path.absolute()), **ANY_METADATA)
 
 
 def _tag(path: Path) -> str:

@@ -137,11 +137,12 @@ def test_damage_is_in_the_records_even_if_its_frame_is_passed_over(cli, clips, s
 
 def test_damaged_frames_are_not_learnt_from(cli, scene, tmp_path):
     whole = tmp_path / "whole.hevc"
-    options = f"-frames:v 64 -s 256x192 {CAMERAS['hevc']}:info=0 -crf 16 -pix_fmt yuv420p"
+    options = f"-s 256x192 {CAMERAS['hevc']}:info=0 -crf 16 -pix_fmt yuv420p"
     rig.ffmpeg("-i", scene.video, *options.split(), whole)
-    broken = altered(whole, tmp_path / "a.hevc", dict.fromkeys(range(0, 64, 10), cut))
+    broken = altered(whole, tmp_path / "a.hevc", dict.fromkeys(range(0, len(scene.truth), 10), cut))
     reports = [cli("stream", "--source", path, "--model", scene.model_file).err for path in (whole, broken)]
-    assert ["Adaptation steps: none" in report for report in reports] == [False, True] and "64 damaged" in reports[1]
+    assert ["Adaptation steps: none" in report for report in reports] == [False, True], reports
+    assert f"{len(scene.truth)} damaged" in reports[1]
 
 
 def test_a_video_that_plays_as_a_camera_keeps_its_damage(clips, tmp_path):

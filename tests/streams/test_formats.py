@@ -46,6 +46,7 @@ def clean(tmp_path):
         ("ten-bit.mov", "-c:v libx264 -pix_fmt yuv422p10le"),
         ("bt709.mp4", "-c:v libx264 -vf scale=out_color_matrix=bt709:out_range=tv -colorspace bt709 -pix_fmt yuv420p"),
         ("reserved.mkv", "-c:v libx264 -pix_fmt yuv420p -bsf:v h264_metadata=transfer_characteristics=3"),
+        ("latin-1.mkv", "-c:v libx264 -pix_fmt yuv420p -metadata title=caf\udce9"),
         ("no-count.h264", "-c:v libx264 -pix_fmt yuv420p"),
         ("no-count.webm", "-c:v libvpx -live 1"),
         ("offset.ts", "-c:v libx264 -pix_fmt yuv420p -output_ts_offset 500"),
