@@ -137,12 +137,13 @@ def test_damage_is_in_the_records_even_if_its_frame_is_passed_over(cli, clips, s
 
 def test_damaged_frames_are_not_learnt_from(cli, scene, tmp_path):
     whole = tmp_path / "whole.hevc"
-    options = f"-s 256x192 {CAMERAS['hevc']}:info=0 -crf 16 -pix_fmt yuv420p"
+    options = f"-frames:v 60 -s 256x192 {CAMERAS['hevc']}:info=0 -crf 16 -pix_fmt yuv420p"
     rig.ffmpeg("-i", scene.video, *options.split(), whole)
-    broken = altered(whole, tmp_path / "a.hevc", dict.fromkeys(range(0, len(scene.truth), 10), cut))
-    reports = [cli("stream", "--source", path, "--model", scene.model_file).err for path in (whole, broken)]
+    broken = altered(whole, tmp_path / "a.hevc", dict.fromkeys(range(0, 60, 10), cut))
+    command = ["stream", "--model", scene.model_file, "--gradients", "none", "--learn-batch", 8]
+    reports = [cli(*command, "--source", path).err for path in (whole, broken)]
     assert ["Adaptation steps: none" in report for report in reports] == [False, True], reports
-    assert f"{len(scene.truth)} damaged" in reports[1]
+    assert "60 damaged" in reports[1]
 
 
 def test_a_video_that_plays_as_a_camera_keeps_its_damage(clips, tmp_path):
