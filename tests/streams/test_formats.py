@@ -5,7 +5,6 @@ import zlib
 from contextlib import closing
 from copy import deepcopy
 
-import cv2
 import numpy as np
 import onnxruntime
 import pytest
@@ -46,6 +45,8 @@ def clean(tmp_path):
         ("ten-bit.MKV", "-c:v libx265 -x265-params log-level=none -pix_fmt yuv420p10le"),
         ("ten-bit.mov", "-c:v libx264 -pix_fmt yuv422p10le"),
         ("bt709.mp4", "-c:v libx264 -vf scale=out_color_matrix=bt709:out_range=tv -colorspace bt709 -pix_fmt yuv420p"),
+        ("reserved.mkv", "-c:v libx264 -pix_fmt yuv420p -bsf:v h264_metadata=transfer_characteristics=3"),
+        ("latin-1.mkv", "-c:v libx264 -pix_fmt yuv420p -metadata title=caf\udce9"),
         ("no-count.h264", "-c:v libx264 -pix_fmt yuv420p"),
         ("no-count.webm", "-c:v libvpx -live 1"),
         ("offset.ts", "-c:v libx264 -pix_fmt yuv420p -output_ts_offset 500"),
@@ -53,10 +54,9 @@ def clean(tmp_path):
 )
 def test_video_codecs_and_containers(clean, tmp_path, caplog, name, options):
     ffmpeg("-i", clean, *options.split(), tmp_path / name)
-    error = 20 if name == "bt709.mp4" and cv2.__version__.startswith("4.") else 8  # see docs/gpu.md
     frames = frames_of(tmp_path / name)
     assert len(frames) == 30 and not caplog.text and 0 == frames[0].time < frames[1].time < frames[-1].time < 3
-    np.testing.assert_allclose(frames[-1].image[32, [10, 80]], [RED, (0, 0, 0)], atol=error)
+    np.testing.assert_allclose(frames[-1].image[32, [10, 80]], [RED, (0, 0, 0)], atol=8)
 
 
 def test_rotation_metadata(clean, tmp_path):
