@@ -152,10 +152,11 @@ class View:
         if pose == Pose():
             return "the camera is back where it was set up"
         right, down = round(pose.right * image.shape[1]), round(pose.down * image.shape[0])
+        way = "clockwise" if pose.turn >= 0 else "anticlockwise"
         gone = sum(outline.visible < _VISIBLE for outline in self.outlines(image))
         return (
             f"the camera has moved, and the regions follow: {abs(right)} px {'left' if right < 0 else 'right'}, "
-            f"{abs(down)} px {'up' if down < 0 else 'down'} and {pose.turn:.1f} degrees clockwise"
+            f"{abs(down)} px {'up' if down < 0 else 'down'} and {abs(pose.turn):.1f} degrees {way}"
             + (f". {gone} region(s) have left the frame" if gone else "")
         )
 

@@ -21,7 +21,9 @@ def site(cli, exported, tmp_path):
         for number, picture in enumerate(pictures):
             Image.fromarray(picture).save(folder / f"{number}.jpg", quality=92)
         (file := tmp_path / "site.toml").write_text(regions)
-        found = records(cli("stream", "--config", file, "--source", folder, "--model", exported, "--out=-", *options).out)
+        found = records(
+            cli("stream", "--config", file, "--source", folder, "--model", exported, "--out=-", *options).out
+        )
         frames = [[x for x in found if "label" in x and x["frame"] == number] for number in range(len(pictures))]
         return frames, [x for x in found if x.get("event", "").startswith(("view", "resolution"))]
 
