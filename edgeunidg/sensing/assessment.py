@@ -36,15 +36,16 @@ def assess(
     """Consecutive pictures, each with its region. The frozen `features` are there if a reference runs."""
     levels, likeness = np.zeros(len(regions), np.float32), np.full(len(regions), -np.inf, np.float32)
     looks = [region.look(signature) for region, signature in zip(regions, signatures, strict=True)]
+    blank = [look.blank or fault == "blank" for look, fault in zip(looks, faults, strict=True)]
     if features is not None and strangeness:
         levels = strangeness(features)
-    if features is not None and head and (strangeness or any(look.blank for look in looks)):
+    if features is not None and head and (strangeness or any(blank)):
         likeness = head.likeness(features, signatures).max(1)
     assessments = []
     for row, (level, share) in enumerate(zip(levels.tolist(), caution(levels, likeness).tolist(), strict=True)):
-        if looks[row].blank and likeness[row] < _TAUGHT_BLANK:
+        if blank[row] and likeness[row] < _TAUGHT_BLANK:
             status = "blank"
-        elif fault := faults[row]:
+        elif (fault := faults[row]) and fault != "blank":
             status = fault
         elif regions[row].familiarity.is_strange(level) and likeness[row] < _TAUGHT:
             status = "unfamiliar"
