@@ -117,3 +117,10 @@ def test_a_live_camera_is_covered_knocked_and_turned_away(live, page):
     page.get_by_role("button", name="Accept this view").click()
     becomes(None)
     expect(page.get_by_text("no longer shows the view that was set up. Turn")).to_have_count(0, timeout=60_000)
+
+
+def test_a_dark_frame_that_has_been_taught_is_a_class(exported, tmp_path):
+    with edgeunidg.Predictor(exported, state=tmp_path) as predictor:
+        predictor.teach(dark := covered(), "night")
+    (prediction,), _ = played([dark], exported, state=tmp_path)
+    assert (prediction.label, prediction.status) == ("night", "ok")
