@@ -128,7 +128,7 @@ class _Noting(Probabilities):
 
 
 def _play(script: Script, backend: Backend, names: tuple[str, str, str], on_frames: Callable[[int], None]) -> Cell:
-    region = History(smooth=True)
+    region = History(_CONFIG)
     region.adapted, region.frozen = views = _Noting(), _Noting()
     labels: list[int] = []
     results: list[Result] = []

@@ -209,7 +209,7 @@ class ModelRunner:
     def _use(self, encodings: Encodings) -> None:
         self._encodings, self.backend = encodings, encodings.backend
         self._strangeness = Strangeness(self.backend.source) if self.backend.source else None
-        self._calibration = Calibration(None, None)
+        self._calibration: Calibration = Calibration(None, None)
 
     def _take(self, loaded: Loaded) -> None:
         old, new = self.backend, loaded.encodings.backend

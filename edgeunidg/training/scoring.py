@@ -58,5 +58,5 @@ def calibrate(model: Classifier, validation: Sequence[LabelledImage]) -> float:
     guesses = probabilities.argmax(1)
     scale = min(1.0, fit_scale(log_odds(probabilities, guesses), guesses == labels))
     for parameter in model.head.parameters():
-        parameter *= scale
+        parameter.mul_(scale)
     return scale
