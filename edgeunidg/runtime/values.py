@@ -9,7 +9,7 @@ from edgeunidg.config import ValueConfig
 from edgeunidg.errors import UserError, suggest
 from edgeunidg.runtime.runner import ModelRunner
 from edgeunidg.sensing.values import Count, Meter, Reader
-from edgeunidg.teaching.classes import spelt
+from edgeunidg.teaching.classes import name_after, spelt
 from edgeunidg.teaching.commands import Teach
 from edgeunidg.teaching.pictures import Picture
 from edgeunidg.types import Event, Frame, Prediction, Value
@@ -35,6 +35,8 @@ class Values:
             own = [by_region[region] for region in self._regions(self._configs[name])]
             if isinstance(reader, Meter):
                 self._wheels[name] = own
+            elif isinstance(reader, Count):
+                reader.label = self._counted(str(self._configs[name].count), [p.region for p in own])
             values.append(reader(own))
         return tuple(values)
 
@@ -76,9 +78,13 @@ class Values:
         return self._having(str(value.count), list(self._runners)) or list(self._runners)
 
     def _having(self, label: str, regions: Sequence[str | None]) -> list[str | None]:
-        classes = {runner: runner.classes() for runner in self._runners.values()}
-        having = {runner for runner, names in classes.items() if spelt(label, names) in names}
+        having = {runner for runner in set(self._runners.values()) if _called(label, runner) in runner.classes()}
         return [region for region in regions if self._runners[region] in having]
+
+    def _counted(self, label: str, regions: Sequence[str | None]) -> str | None:
+        """What the class is called now, if any of these regions can be given it."""
+        runners = dict.fromkeys(self._runners[region] for region in regions)
+        return next((name for x in runners if (name := _called(label, x)) in x.learner.snapshot.known), None)
 
     def _check(self, name: str, value: ValueConfig) -> None:
         """A region without any class is yet to be taught."""
@@ -90,6 +96,13 @@ class Values:
             raise UserError(f"{key!r}: no region has the class {value.count!r}.{suggest(value.count, classes)}")
         if classes and value.digits and not any(self._having(digit, regions) for digit in "0123456789"):
             raise UserError(f"{key!r}: these regions need the digits 0 to 9 as their classes.")
+
+
+def _called(label: str, runner: ModelRunner) -> str:
+    """A class still answers to its earlier name."""
+    snapshot = runner.learner.snapshot
+    own = spelt(label, snapshot.classes)
+    return own if own in snapshot.classes else name_after(label, snapshot.changes) or label
 
 
 def _reader(name: str, config: ValueConfig, hold: float) -> Reader:

@@ -52,9 +52,12 @@ class Count(Reader):
 
     def __init__(self, label: str, *, name: str = "count", unit: str | None = None, hold: float = 10.0) -> None:
         super().__init__(name, unit, hold)
-        self.label = label
+        self.label: str | None = label
+        """None while no region can be given that class."""
 
     def _read(self, predictions: Sequence[Prediction]) -> tuple[float | None, str, None]:
+        if self.label is None:
+            return None, "untaught", None
         count, doubt, faults = 0, 0.0, []
         for p in predictions:
             if p.state is None and p.status not in _READABLE:

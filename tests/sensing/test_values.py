@@ -155,6 +155,11 @@ def test_a_site_s_values_are_records(cli, scene, tmp_path):
     *_, gas, some = map(json.loads, cli("stream", "--config", site, "--out", "-").out.splitlines())
     assert (gas["name"], gas["value"], gas["status"], gas["unit"]) == ("gas", float(f"{high}.{low}"), "ok", "m³")
     assert (some["value"], some["unknown"], some["frame"]) == (1, 0, 5)
+    state = "--state", tmp_path / "state"
+    cli("stream", "--config", site, *state)
+    (folder,) = (x for x in (tmp_path / "state/cameras/camera").iterdir() if x.is_dir())
+    cli("class", "rename", high, "renamed", "--state", folder)
+    assert json.loads(cli("stream", "--config", site, *state, "--out", "-").out.splitlines()[-1])["value"] == 1
     site.write_text(f"{text}'free'")
     assert "'values.some.count': no region has the class 'free'" in cli("stream", "--config", site, status=2).err
 
