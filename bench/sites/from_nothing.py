@@ -84,7 +84,8 @@ class Site:
             theirs[0] = class_mean(self._frigate.label(first, self._features, seed), truth)
             theirs[1] = class_mean(self._frigate.label(first + answers, self._features[half:], seed), truth[half:])
         ours = class_mean(guesses, truth), class_mean(after_asking[half:], truth[half:])
-        return Score(self._name, seed, len(first), *ours, theirs[0], theirs[1], *trust(later, truth[half:]))
+        ok, ok_right, ece = trust(later, truth[half:])
+        return Score(self._name, seed, len(first), *ours, theirs[0], theirs[1], ok, ok_right, ece)
 
     def _play(
         self, first: Sequence[Labelled], budget: int, seed: int

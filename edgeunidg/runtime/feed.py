@@ -20,7 +20,7 @@ from edgeunidg.sensing.view import View
 from edgeunidg.streams.sources.crop import Crop, Outline
 from edgeunidg.streams.sources.pacing import paced
 from edgeunidg.streams.sources.source import Sample, Source, unchanged
-from edgeunidg.types import NO_PICTURE, Event, Fault, Frame, Pixels, Scene
+from edgeunidg.types import NO_PICTURE, Box, Event, Fault, Frame, Pixels, Scene
 
 _BATCH_BYTES = 200_000_000  # of pictures at full size: 32 frames of 1080p
 _HUGE_BYTES = 30_000_000  # of one: more than 4K
@@ -199,7 +199,7 @@ class Feed:
             )
             for r, result in zip(self.regions, results, strict=True)
         )
-        boxes = {r.name: x.box for r, x in waiting.outlines.items() if r.name}
+        boxes: dict[str | None, Box] = {r.name: x.box for r, x in waiting.outlines.items() if r.name}
         scene = Scene(self.name, frame, predictions, boxes, self.values(predictions))
         changes = (r.history.changes.event(p) for r, p in zip(self.regions, predictions, strict=True))
         return [scene, *(logged(self.event(*x)) for x in waiting.happened), *map(logged, filter(None, changes))]

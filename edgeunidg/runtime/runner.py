@@ -48,6 +48,7 @@ class ModelRunner:
             raise UserError("--freeze holds a saved state as it is. Give --state too, or use --method none.")
         self.config, self._background = config, background
         self._happened: deque[tuple[str, str]] = deque()
+        self._calibration = Calibration(None, None)
         self._load = partial(
             Loader.load, regions=len(crops) or 1, immediate=immediate, background=background, compare=compare
         )
@@ -209,7 +210,6 @@ class ModelRunner:
     def _use(self, encodings: Encodings) -> None:
         self._encodings, self.backend = encodings, encodings.backend
         self._strangeness = Strangeness(self.backend.source) if self.backend.source else None
-        self._calibration: Calibration = Calibration(None, None)
 
     def _take(self, loaded: Loaded) -> None:
         old, new = self.backend, loaded.encodings.backend

@@ -48,6 +48,10 @@ def test_a_wrong_array_is_named_after_the_good_ones_are_labelled(scene):
         edgeunidg.stream(good, scene.model)
 
 
+def _traced(image):
+    return image if image.flags.owndata else image.copy()
+
+
 @pytest.mark.parametrize("method", ["unidg-live", "tent"])
 @pytest.mark.parametrize("kind", ["photos", "video"])
 def test_large_pictures_do_not_gather_and_give_the_same_labels(scene, tmp_path, monkeypatch, method, kind):
@@ -56,6 +60,10 @@ def test_large_pictures_do_not_gather_and_give_the_same_labels(scene, tmp_path, 
     given = write_video(tmp_path / "a.avi", frames) if kind == "video" else tmp_path
     for number, frame in enumerate(frames * (kind == "photos")):
         Image.fromarray(frame).save(tmp_path / f"{number}.jpg")
+
+    if kind == "video":  # tracemalloc does not see FFmpeg's buffers
+        plain = source.Frame.__init__
+        monkeypatch.setattr(source.Frame, "__init__", lambda x, image, *a, **k: plain(x, _traced(image), *a, **k))
 
     def run():
         stream = edgeunidg.stream(given, scene.model, method=method, device="cpu")

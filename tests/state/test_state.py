@@ -98,7 +98,7 @@ def test_freezing_keeps_the_gain_and_changes_nothing(cli, scene, state):
 
 
 @pytest.mark.parametrize("method", ["unidg-live", "t3a", "tast", "shot", "tent-clf", "rotta"])
-def test_the_export_matches_a_frozen_stream(cli, scene, state, tmp_path, method):
+def test_the_export_matches_a_frozen_stream(cli, scene, state, tmp_path, method, uncalibrated):
     if method != "unidg-live":
         play(scene, state := tmp_path / "other", 96, method=method, lr=1e-3)
     cli("export", "--model", scene.model_file, "--state", state, "--out", tmp_path / "onnx")
