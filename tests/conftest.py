@@ -23,6 +23,7 @@ from edgeunidg.cli.app import main
 if "PYTEST_XDIST_WORKER" in os.environ:  # the tests are already side by side, and their models are tiny
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
+    os.nice(max(0, 18 - os.nice(0)))  # or a job of low priority would wait for all the other tests
 
 gc.freeze()  # so that each collection need not go through torch's objects
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)

@@ -122,11 +122,11 @@ class Head:
 
     def likeness(self, features: Floats, signatures: Signature) -> Floats:
         """The cosine of each picture to each example."""
-        return dots(self.space(features, signatures), self._directions)
+        return dots(_unit(self.space(features, signatures)), self._directions)
 
     @cached_property
     def _directions(self) -> Floats:
-        return self.space(self.examples.encoded.features, self.examples.encoded.signatures)
+        return _unit(self.space(self.examples.encoded.features, self.examples.encoded.signatures))
 
 
 def fit_classifier(examples: Labelled, pool: Encoded | None, classes: int, blocks: Sequence[int]) -> Head:
@@ -203,7 +203,8 @@ def _leave_out(
     rows, count = rows[used], len(own.features)
     kernel = (rows @ rows.T).astype(float)
     scores = ridge.left_out(kernel + bias, targets[used], noise[used], owners[used])[:count]
-    likeness = (kernel[:count, :count] - 2 * np.eye(count)).max(1).astype(np.float32)
+    lengths = _lengths(rows[:count]).clip(min=1e-12)
+    likeness = (kernel[:count, :count] / lengths / lengths.T - 2 * np.eye(count)).max(1).astype(np.float32)
     probabilities = _classified(scores) if bias else _corrected(own.probabilities, scores)
     return LeftOut(own.features, examples.labels[first:], probabilities, likeness)
 
@@ -264,6 +265,10 @@ def _patterns(signatures: Signature) -> Floats:
     grey = coarse(signatures) @ np.ones(3, np.float32)
     grey -= grey.mean(1, keepdims=True)
     return grey / _lengths(grey).clip(min=3 * VISIBLE * COARSE)  # a blank picture has none
+
+
+def _unit(rows: Floats) -> Floats:
+    return rows / _lengths(rows).clip(min=1e-12)
 
 
 def _lengths(rows: Floats) -> Floats:

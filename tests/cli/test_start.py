@@ -81,7 +81,7 @@ def test_from_an_empty_folder_to_home_assistant_and_through_a_kill(page, folder,
         button("Save regions").click()
         page.get_by_role("link", name="Next: label").click()
 
-        model = wait_for(lambda: run.api("site")["models"])[0]["id"]
+        model = wait_for(lambda: [x for x in run.api("site")["models"] if x["running"]])[0]["id"]
         wait_for(lambda: len(run.api("pictures", model=model)["groups"]) == 2)
         page.get_by_role("button", name=re.compile("Refresh|Show .* new")).click()
         expect(groups := page.locator(".group")).to_have_count(2)

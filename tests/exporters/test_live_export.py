@@ -16,6 +16,7 @@ import edgeunidg
 from edgeunidg.adaptation.live import passes
 from edgeunidg.adaptation.smoothing import softmax
 from edgeunidg.exporters import live, tracing
+from edgeunidg.sensing.confidence import Calibration
 
 AS_THE_LOOP = {"smooth": False, "skip_still": False, "device": "cpu"}
 
@@ -30,6 +31,7 @@ def expected(scene, frames):
     """From torch, which like the loops learns as soon as it can."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("edgeunidg.runtime.runner.BATCH_SIZE", 1)
+        patch.setattr(Calibration, "__call__", lambda _, own, smoothed, cautions: smoothed)
         with edgeunidg.Predictor(scene.model, gradients="none", reference="torch", compare=True, **AS_THE_LOOP) as p:
             predictions = list(map(p.predict, frames))
     assert np.mean([p.label != p.frozen_label for p in predictions]) > 0.1

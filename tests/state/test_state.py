@@ -233,7 +233,7 @@ def test_what_is_not_finite_is_not_saved(scene, state, caplog):
 
 
 @pytest.mark.parametrize("method", ["unidg-live", "unidg", "tast", "tent"])
-def test_state_of_format_1_still_opens_whole(tmp_path, method):
+def test_state_of_format_1_still_opens_whole(tmp_path, method, uncalibrated):
     folder = shutil.copytree(FIXTURES / "state-v1" / method, tmp_path / "state")
     model, expected = FIXTURES / "model-v1.safetensors", json.loads((FIXTURES / "state-v1/expected.json").read_text())
     options = {"method": method, "state": folder, "freeze": True, "smooth": False, "device": "cpu"}

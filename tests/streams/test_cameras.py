@@ -92,7 +92,7 @@ def test_an_outage_is_an_event_and_the_password_is_nowhere(camera, scene, tmp_pa
         camera.stop()
         run.until(lambda: any(record.get("event") == "outage" for record in run.records[before:]))
         run.said("still down: the connection is refused")
-        assert run.end() == 0 and run.records[-1]["event"] == "outage" and "label" not in run.records[-1]
+        assert run.end() == 0 and run.records[-1]["event"] in ("outage", "state") and "label" not in run.records[-1]
     assert f"Adaptation steps: {len(run.predictions)}\n" in run.log
     (saved,) = (tmp_path / "state").glob("state-*")
     assert seen and "zq9" not in str([run.records, run.log, seen, saved.read_bytes()[:20_000]])
@@ -174,7 +174,7 @@ def test_an_outage_ends_a_batch_and_stop_ends_an_outage(mjpeg, scene):
     order = []
 
     def on_event(event):
-        if event.kind not in ("status", "unlearnt"):
+        if event.kind not in ("status", "state", "unlearnt"):
             order.append(event.kind)
             threading.Timer(0.3, live.stop).start()
 

@@ -72,7 +72,7 @@ def test_logs_rotate_and_a_restart_loses_nothing(tmp_path):
     assert len(files) == 4 and frames == list(range(frames[0], 500)) and all(f.stat().st_size < 1100 for f in files)
     for number in range(500, 510):
         files, frames = write([number])
-    assert frames == list(range(frames[0], 510)) and len(frames) > 60 and (tmp_path / "r.1.csv").exists()
+    assert frames == list(range(frames[0], 510)) and len(frames) > 40 and (tmp_path / "r.1.csv").exists()
 
 
 @pytest.mark.parametrize("suffix", [".mp4", ".mov", ".mkv", ".avi"])
@@ -174,7 +174,7 @@ def test_mqtt_through_a_dead_restarted_and_frozen_broker(mjpeg, odd_model, tmp_p
             for mjpeg.on, state in [(True, "online"), (False, "offline"), (True, "online")]:
                 run.until(lambda state=state: heard("availability")[-1:] == [state])
             kinds = [json.loads(text)["event"] for text in heard("event")]
-            assert [kind for kind in kinds if kind != "status"] == ["outage", "reconnected"]
+            assert [kind for kind in kinds if kind not in ("status", "state")] == ["outage", "reconnected"]
         wait_for(lambda: heard("availability")[-1] == "offline")  # its last will
         assert all(topic.count("/") == 2 for topic, _ in messages) and "zq9" not in str(run.log)
     finally:

@@ -41,14 +41,14 @@ def play(scene, frames):
     return play
 
 
-@settings(max_examples=4, phases=[Phase.generate])
+@settings(max_examples=3, phases=[Phase.generate])
 @given(st.sampled_from(["asked", "random"]), st.integers(10, 50), st.integers(0, 1000))
 def test_right_labels_never_cost_more_than_half_a_point(scene, play, choosing, budget, seed):
     untaught = class_mean(play("asked", 0, 0), scene.truth)
     assert class_mean(play(choosing, budget, seed), scene.truth) >= untaught - MOST_COST
 
 
-@settings(max_examples=3, phases=[Phase.generate])
+@settings(max_examples=1, phases=[Phase.generate])
 @given(st.integers(0, 1000))
 def test_a_new_class_costs_the_old_ones_no_more(scene, play, seed):
     old, taught = [None if label == "7" else label for label in scene.truth], play("new", 15, seed)

@@ -56,7 +56,7 @@ def test_it_predicts_meanwhile_survives_a_crash_and_can_go_back(cli, scene, fogg
             predictor.retrain()
         done = []
         (thread := threading.Thread(target=lambda: done.append(predictor.retrain(scene.data)))).start()
-        wait_for(lambda: children() and children()[0].nice() > psutil.Process().nice())
+        wait_for(lambda: children() and children()[0].nice() >= min(19, psutil.Process().nice() + 1))
         assert predictor.predict(foggy[0][0]) and predictor.version == 0
         with pytest.raises(edgeunidg.UserError, match="already"):
             predictor.retrain()

@@ -3,7 +3,6 @@
 import json
 from copy import deepcopy
 
-import numpy as np
 import pytest
 import torch
 from helpers import wait_for
@@ -127,7 +126,9 @@ def test_a_site_file_names_it(cli, scene, tmp_path, monkeypatch):
     assert "large answers questions" in cli("stream", "--config", tmp_path / "site.toml", "--max-frames", 300).err
 
 
-def test_plenty_of_answers_mend_a_student_in_one_fit(scene, frames, tmp_path):
+def test_plenty_of_answers_mend_a_student_in_one_fit(scene, frames, tmp_path, monkeypatch):
+    monkeypatch.setattr("edgeunidg.training.retraining._PLENTY", 60)  # in fog, most pictures are near copies
+    monkeypatch.setattr("edgeunidg.training.retraining._TESTED", 25)
     with edgeunidg.Predictor(scene.model, state=tmp_path) as predictor:
         for index in range(len(frames) - 360, len(frames), 2):  # in thick fog
             picture = Picture(frames[index], edgeunidg.Origin(0, audit=True))
@@ -135,5 +136,5 @@ def test_plenty_of_answers_mend_a_student_in_one_fit(scene, frames, tmp_path):
         assert predictor.accuracy() is None
     shares = []
     done = retrain_job.retrain(scene.model_file, tmp_path, None, PredictorConfig(device="cpu"), progress=shares.append)
-    assert done.accepted and 60 <= done.tested < 90 and done.after > done.before
-    assert np.allclose(shares, np.arange(1, 121) / 120)
+    assert done.accepted and 15 <= done.tested < 60 and done.after > done.before
+    assert len(shares) == 180 - done.tested and shares[-1] == 1
