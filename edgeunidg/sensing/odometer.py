@@ -3,6 +3,7 @@
 It is a hidden Markov model over whole readings, of which only the likeliest few are kept.
 """
 
+from collections import deque
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ _TURNING = 0.3  # the chance that a wheel shows its neighbour, just before or af
 _MEMORY = 0.98  # of the steps that the meter has taken
 _JUMP = 17.0  # what it costs, in nats, to leave every hypothesis: after a wrong start, or for a new meter
 _UNSEEN = 5.0  # what it costs that a wheel has turned, and its picture has not changed
+_FLICKER = 0.35  # the share of the frames in which a standing wheel may change its label
 _DOUBTFUL = 1.5  # a digit that costs less is one that the wheel may well show
 # The most that a frame costs a hypothesis by misreading a wheel just as the frame before did:
 _AGAIN = 3.0
@@ -47,6 +49,14 @@ class Odometer:
         self._steps = np.zeros(len(self._widths))
         self._shown = np.full(wheels, -1)
         self._held: Hypotheses | None = None
+        self._flickers = deque[Flags](maxlen=20)
+
+    @property
+    def flickers(self) -> bool:
+        """Whether a wheel that stands still keeps being read otherwise, and no carry has told its digit."""
+        if not (self._held and self._flickers):
+            return False
+        return bool(((np.mean(self._flickers, 0) > _FLICKER) & ~self._held.witnessed[0])[:-1].any())
 
     def start_at(self, count: int, age: int) -> None:
         """From a reading that is known. One without an age is from before, and has yet to be borne out."""
@@ -78,7 +88,9 @@ class Odometer:
             ages = np.where(follows, held.ages[parents] + 1, 1)
             carried = ~kept[rows, parents] & ~repeated & (steps[rows, parents, None] < self._places)
             witnessed = follows[:, None] & (carried | held.witnessed[parents] & kept[rows, parents])
-            if follows[best := scores.argmax()] and not gap:
+            best = scores.argmax()
+            self._flickers.append(kept[best, 0] & ~repeated)
+            if follows[best] and not gap:
                 self._steps *= _MEMORY
                 self._steps[int(steps[best, parents[best]]).bit_length()] += 1
         order = np.argsort(-scores)[:_KEPT]

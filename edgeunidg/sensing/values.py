@@ -118,7 +118,7 @@ class Meter(Reader):
         with self._lock:
             count, clear = _choice(self._decode(predictions), between=self.rising)
             self._confidences.append(fmean(p.confidence for p in predictions))
-            clear = clear and fmean(self._confidences) >= _LEGIBLE
+            clear = clear and fmean(self._confidences) >= _LEGIBLE and not self._odometer.flickers
             clear, detail = self._publish(count) if clear and self.rising else (clear, None)
         sign = -1 if not self.rising and any(p.label == "-" for p in predictions) else 1
         return sign * count / 10**self.decimals if self.decimals else sign * count, "ok" if clear else "unsure", detail

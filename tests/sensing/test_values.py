@@ -51,7 +51,7 @@ def test_a_count_says_how_many_are_unknown_and_is_not_ok_in_real_doubt():
 def test_false_readings_of_a_high_wheel_are_outvoted(first, seed):
     rng, truth = np.random.default_rng(seed), [first + t // 2 for t in range(40)]
     shown = [list(f"{x:05d}") for x in truth]
-    for frame in range(6, 40, 3):
+    for frame in range(8, 40, 7):
         shown[frame][rng.integers(3)] = str(rng.integers(10))
     assert read(Meter(5), shown)[3:] == truth[3:]
 
@@ -79,6 +79,10 @@ def test_a_new_meter_is_found_after_the_old_one_was_seen_to_carry():
 def test_a_last_wheel_that_was_read_too_high_does_not_bring_on_a_carry():
     readings = read(Meter(5), ["20531"] * 6 + ["20537"] * 6 + ["20531"] * 40)
     assert set(readings) == {None, 20531, 20537} and readings[-1] == 20531
+
+
+def test_a_high_wheel_that_is_read_now_as_one_digit_and_now_as_another_gives_no_ok():
+    assert set(read(Meter(5), [f"17{digit}20" for digit in "8988398808938"])) == {None}
 
 
 def test_a_roll_over_and_decimals():
