@@ -48,6 +48,17 @@ def read_rows(path: Path, source: Source) -> Iterator[Label]:
     return _from_csv(path, _table(path, stills=bool(source.paths)), source.paths, source.length)
 
 
+def read_columns(path: Path, names: Sequence[str]) -> list[list[str]]:
+    """The cells under these headings of any other CSV, row by row. There are none if a heading is missing."""
+    for rows in _readings(path):
+        for position, (_, cells) in enumerate(rows[:20]):
+            header = [cell.casefold() for cell in cells]
+            if set(names) <= set(header):
+                columns = [header.index(name) for name in names]
+                return [["".join(row[i : i + 1]) for i in columns] for _, row in rows[position + 1 :]]
+    return []
+
+
 def labels_of_files(tables: Sequence[Path], images: Sequence[Path]) -> dict[Path, str]:
     """From those of the tables that name files and labels. One that has images beside it speaks of those alone."""
     labels: dict[Path, str] = {}
@@ -98,8 +109,7 @@ def _from_csv(path: Path, table: _Table, images: Sequence[Path], length: int | N
 
 
 def _table(path: Path, *, stills: bool) -> _Table:
-    text = read_text(path)
-    readings = [_rows(path, text, delimiter) for delimiter in ",;\t|"]
+    readings = _readings(path)
     for rows in readings:
         for position, (_, cells) in enumerate(rows[:20]):
             header, body = [cell.casefold() for cell in cells], rows[position + 1 :]
@@ -134,6 +144,11 @@ def _one_hot(path: Path, key: int, classes: dict[int, str], line: int, cells: li
     if len(names := [name for column, name in classes.items() if cells[column] == "1"]) > 1:
         raise UserError(f"{path}, line {line}: this picture is of several classes ({some(names)}). Give it one.")
     return line, ["".join(cells[key : key + 1]), *names]
+
+
+def _readings(path: Path) -> list[_Rows]:
+    text = read_text(path)
+    return [_rows(path, text, delimiter) for delimiter in ",;\t|"]
 
 
 def _rows(path: Path, text: str, delimiter: str) -> _Rows:

@@ -1,6 +1,5 @@
 """A labelled stream, which can be played again and again."""
 
-import csv
 import random
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
@@ -15,12 +14,11 @@ from edgeunidg.data.layout import read_folder
 from edgeunidg.errors import UserError, suggest
 from edgeunidg.pictures.decoding import read_image
 from edgeunidg.runtime.site_file import read_site
-from edgeunidg.streams.label_files import read_rows
+from edgeunidg.streams.label_files import read_columns, read_rows
 from edgeunidg.streams.labels import read_region_labels
 from edgeunidg.streams.sources.crop import Crop
 from edgeunidg.streams.sources.opening import open_source
 from edgeunidg.streams.sources.source import Sample, unchanged
-from edgeunidg.streams.text import read_text
 from edgeunidg.teaching.classes import spelt, united
 from edgeunidg.teaching.pictures import kept
 from edgeunidg.types import Box, Pixels
@@ -105,10 +103,12 @@ def read_crops(path: Path | None) -> Crops:
         if others:
             raise UserError(f"{path} has several cameras. Give a file with the regions of one.")
         return {name: region.crop for name, region in camera.all_regions().items()}
-    rows = list(csv.DictReader(filter(str.strip, read_text(path).splitlines()), skipinitialspace=True))
-    if not (rows and rows[0].keys() >= {"region", *_BOX}):
+    rows = read_columns(path, ("region", *_BOX))
+    if not rows:
         raise UserError(f"{path} has no crops. Give it the columns region,{','.join(_BOX)}.")
-    boxes = {row["region"]: [row[column] for column in _BOX] for row in rows}
+    boxes = {name: box for name, *box in rows}
+    if len(boxes) < len(rows) or "" in boxes:
+        raise UserError(f"{path} has a region twice, or one without a name. Give each row a name of its own.")
     return {name: RegionConfig.of({"crop": box}, lambda _: str(path)).crop for name, box in boxes.items()}
 
 

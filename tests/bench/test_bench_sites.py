@@ -21,7 +21,7 @@ def test_a_folder_and_a_video_with_regions(cli, backbone, tmp_path):
     write_video(tmp_path / "pair.avi", [np.hstack(images[row : row + 2]) for row in range(0, 90, 2)])
     rows = "".join(f"{i // 2},{'ab'[i % 2]},{label}\n" for i, label in enumerate(rng.permutation(labels)))
     (tmp_path / "pair.csv").write_text(f"frame,region,label\n{rows}")
-    (tmp_path / "crops.csv").write_text("region,x,y,width,height\na,0,0,32,32\nb,32,0,32,32\n")
+    (tmp_path / "crops.csv").write_text("Region; X; Y; Width; Height\na ;0;0;32;32\n;;;;\nb;32;0;32;32\n")
     options = ["--regions", tmp_path / "crops.csv", "--backbone", backbone, "--draws", 1, "--no-cost"]
     cli("bench", "sites", tmp_path, *options, "--out", tmp_path / "out")
     true, shuffled = json.loads((tmp_path / "out/sites.json").read_text())["scores"]
