@@ -108,6 +108,7 @@ def test_a_bad_stretch_is_flagged_and_left_out_of_the_score(cli, scene, tmp_path
     assert clear["flagged"] < black["flagged"] == 100 and black["score"] >= black["frozen"] > 0
 
 
+@pytest.mark.slow
 def test_labels_from_the_first_half_are_scored_on_the_second(cli, scene, tmp_path):
     truth = [label.replace("3", "three") for label in scene.truth]
     (labels := tmp_path / "labels.csv").write_text("frame,label\n" + "".join(f"{i},{x}\n" for i, x in enumerate(truth)))

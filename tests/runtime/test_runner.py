@@ -65,6 +65,7 @@ def test_other_kinds_of_model(tmp_path, make):
 
 
 @pytest.mark.usefixtures("_torch_forgets_at_every_frame")
+@pytest.mark.slow
 def test_it_and_torch_use_each_other_s_state(scene, exported, tmp_path):
     frames = read_video(scene.video)
     for name, models in {"mixed": (exported, scene.model, exported), "torch": [scene.model] * 3}.items():

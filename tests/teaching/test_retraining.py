@@ -86,6 +86,7 @@ def test_an_export_retrains_by_itself_without_the_source_and_a_withdrawal_undoes
     assert not done.accepted and done.version == Versions(state).current() == 0
 
 
+@pytest.mark.slow
 def test_labels_that_are_noise_are_refused(scene, state):
     folder, rng = Examples(state), np.random.default_rng(0)
     for id in folder.by_id:

@@ -149,6 +149,7 @@ def test_a_version_that_forgets_is_refused_and_so_is_one_that_cannot_be_tested(s
     assert outcome.model is None and outcome.after == outcome.tested and "forgets '0', '1'" in outcome.detail
 
 
+@pytest.mark.slow
 def test_classes_are_renamed_merged_and_deleted_in_the_source_too(scene, digits, teach):
     renamed = {"0": "round", "8": "round", "7": "1", "9": None}
     examples = teach((x, renamed.get(name, name)) for name in "012" for x in digits[name][:3])
@@ -158,6 +159,7 @@ def test_classes_are_renamed_merged_and_deleted_in_the_source_too(scene, digits,
     assert evaluate(model, merged).accuracy > 0.8
 
 
+@pytest.mark.slow
 def test_a_site_that_started_from_nothing_retrains_a_backbone(teach, tmp_path):
     timm_folder(tmp_path / "timm")
     tints = {"red": (1, 0.2, 0.2), "blue": (0.2, 0.2, 1)}
