@@ -188,13 +188,12 @@ class ModelRunner:
         if self.frozen or not backend.chooses:
             outputs = backend.predict(images) if self.frozen else backend.step(images)
             assessments = assess(owners, signatures, faults, outputs.features, self._strangeness, head)
-            if not (
-                head or self.config.method == "unidg-live"
-            ):  # its reference may run only to compare, which must change nothing
-                assessments = [x._replace(caution=1.0) for x in assessments]
         else:
             assessments = assess(owners, signatures, faults, backend.encode(images), self._strangeness, head)
             outputs = backend.step(images, self._probation.admit(assessments, regions))
+        # Another method's reference may run only to compare, which must change nothing.
+        if not head and self.config.method != "unidg-live":
+            assessments = [x._replace(caution=1.0) for x in assessments]
         if backend.classes and not self.frozen:
             self._unlearnt += len(images)
             self._adapted()
