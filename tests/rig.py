@@ -48,9 +48,10 @@ class Daemon:
     def __init__(self, port=None):
         self.port, self._processes = port or free_port(), []
 
-    def _spawn(self, *arguments):
-        quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-        self._processes.append(subprocess.Popen(list(map(str, arguments)), **quiet))
+    def _spawn(self, *arguments, stdin=subprocess.DEVNULL):
+        quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
+        self._processes.append(subprocess.Popen(list(map(str, arguments)), stdin=stdin, **quiet))
+        return self._processes[-1]
 
     def _listening(self):
         assert self._processes[0].poll() is None, "it did not start"
@@ -93,7 +94,11 @@ class RtspCamera(Daemon):
 
     def start(self, size="64x48", at=0):
         """With no size, the video is sent as it is."""
-        clip = self.prepare(size) if size else self._video
+        self._serve(
+            "-re", "-stream_loop", -1, "-ss", at, "-i", self.prepare(size) if size else self._video, "-c", "copy"
+        )
+
+    def _serve(self, *feed, stdin=subprocess.DEVNULL):
         hashed = base64.b64encode(hashlib.sha256(self.password.encode()).digest()).decode()
         settings = {
             **dict.fromkeys(("rtmp", "hls", "webrtc", "srt"), False),
@@ -107,16 +112,8 @@ class RtspCamera(Daemon):
         (self._folder / "mediamtx.yml").write_text(json.dumps(settings))
         self._spawn(self._programs[0], self._folder / "mediamtx.yml")
         wait_for(self._listening)
-        feed = [
-            "-c",
-            "copy",
-            "-f",
-            "rtsp",
-            "-rtsp_transport",
-            "tcp",
-            f"rtsp://feeder:feeder@127.0.0.1:{self.port}/live",
-        ]
-        self._spawn(self._programs[1], "-re", "-stream_loop", -1, "-ss", at, "-i", clip, *feed)
+        target = f"rtsp://feeder:feeder@127.0.0.1:{self.port}/live"
+        return self._spawn(self._programs[1], *feed, "-f", "rtsp", "-rtsp_transport", "tcp", target, stdin=stdin)
 
 
 class LossyRelay(socketserver.ThreadingTCPServer):

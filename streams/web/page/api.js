@@ -15,7 +15,8 @@ async function ask(url, options) {
   });
   if (response.ok) return response.json();
   const isJson = response.headers.get("Content-Type") === "application/json";
-  throw new Error(isJson ? (await response.json()).error : await response.text());
+  const {error, ...details} = isJson ? await response.json() : {error: await response.text()};
+  throw Object.assign(new Error(error), details, {status: response.status});
 }
 
 const sending = (type, body) => ({method: "POST", headers: {"Content-Type": type}, body});

@@ -3,5 +3,5 @@ import {h} from "preact";
 import htm from "./vendor/htm.js";
 
 export {render} from "preact";
-export {useEffect, useLayoutEffect, useRef, useState} from "./vendor/hooks.js";
+export {useEffect, useId, useLayoutEffect, useRef, useState} from "./vendor/hooks.js";
 export const html = htm.bind(h);

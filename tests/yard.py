@@ -1,0 +1,116 @@
+"""A site for the browser's tests: `edgeunidg start`, a broker, and an RTSP camera whose picture the test paints."""
+
+import signal
+import subprocess
+import threading
+import time
+from contextlib import ExitStack, closing, suppress
+
+import numpy as np
+import rig
+
+SHADES = {"open": (40, 170, 60), "shut": (200, 60, 40), "van": (240, 240, 250)}
+COLUMNS, ROWS, BAY = 8, 5, 32
+_GROUND = np.kron(np.random.default_rng(0).integers(60, 160, (4 * ROWS, 4 * COLUMNS, 3)), np.ones((8, 8, 1)))
+_FPS = 10
+
+
+def crop(bay):
+    """Left, top, width and height in pixels. Bays are numbered from 0, row by row."""
+    return BAY * (bay % COLUMNS) + 4, BAY * (bay // COLUMNS) + 4, BAY - 8, BAY - 8
+
+
+def yard(*shades):
+    """Its first bays have these `SHADES`."""
+    picture = _GROUND.copy()
+    for bay, shade in enumerate(shades):
+        left, top, width, height = crop(bay)
+        part = picture[top : top + height, left : left + width]
+        part[:] = part / 3 + 2 / 3 * np.array(SHADES[shade])
+    return picture
+
+
+class PaintedCamera(rig.RtspCamera):
+    """It sends its `picture`, with a sensor's noise. That may change at any time."""
+
+    def __init__(self, folder):
+        super().__init__(None, folder)
+        self.picture = yard()
+
+    def start(self):
+        size = "{1}x{0}".format(*self.picture.shape)
+        raw = "-probesize", 32, "-f", "rawvideo", "-pix_fmt", "rgb24", "-s", size, "-r", _FPS, "-i", "-"
+        coded = "-c:v", "libx264", "-preset", "ultrafast", "-tune", "zerolatency", "-g", 5, "-pix_fmt", "yuv420p"
+        encoder = self._serve(*raw, *coded, "-threads", 1, stdin=subprocess.PIPE)
+        threading.Thread(target=self._send, args=(encoder.stdin,), daemon=True).start()
+
+    def _send(self, pipe):
+        rng = np.random.default_rng(0)
+        with suppress(OSError), pipe:
+            while True:
+                noise = rng.integers(-3, 4, self.picture.shape, np.int8)
+                pipe.write((self.picture + noise).clip(0, 255).astype(np.uint8).tobytes())
+                time.sleep(1 / _FPS)
+
+
+class Site:
+    """`run` is the process, with its `api`, `until` and `log`. `listener` hears the broker."""
+
+    def __init__(self, folder, backbone):
+        self.folder, self.file, self.port, self._backbone = folder, folder / "site.toml", rig.free_port(), backbone
+        self._stack = ExitStack()
+        self.camera = self._stack.enter_context(closing(PaintedCamera(folder.parent / "camera")))
+        self.broker = self._stack.enter_context(closing(rig.Broker(folder.parent)))
+        self.camera.start()
+        self.broker.start()
+        self.listener = self._stack.enter_context(closing(rig.Listener(self.broker)))
+
+    def write(self, bays=2, classes=("open", "shut"), more=""):
+        """A site file with the camera `yard`, whose regions `bay-1` and so on share a model. `more` goes at its end."""
+        regions = (f"[cameras.yard.regions.bay-{n + 1}]\ncrop = '{','.join(map(str, crop(n)))}'\n" for n in range(bays))
+        self.file.write_text(
+            f"max-fps = 4\nmqtt = '{self.broker.url}'\nmqtt-discovery = true\n"
+            f"[cameras.yard]\nsource = '{self.camera.url}'\nclasses = {list(classes)}\n{''.join(regions)}{more}"
+        )
+
+    def start(self):
+        """Always on the same port, so that an open page finds it again."""
+        self.run = self._stack.enter_context(rig.Started("--backbone", self._backbone, "--serve", self.port))
+        self.run.said("Serving on")
+
+    def stop(self, signal_number=signal.SIGTERM):
+        return self.run.end(signal_number)
+
+    def restart(self, signal_number=signal.SIGTERM):
+        self.stop(signal_number)
+        self.start()
+
+    def show(self, *shades):
+        self.camera.picture = yard(*shades)
+
+    def url(self, screen=""):
+        return f"http://127.0.0.1:{self.port}/#{screen}"
+
+    def close(self):
+        self._stack.close()
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def drag(page, figure, start, end):
+    """Between two places given as shares of the figure: with a finger on a phone, and otherwise with the mouse."""
+    figure.scroll_into_view_if_needed()
+    box = figure.bounding_box()
+    path = [(box["x"] + x * box["width"], box["y"] + y * box["height"]) for x, y in np.linspace(start, end, 4)]
+    if page.evaluate("navigator.maxTouchPoints"):
+        screen = page.context.new_cdp_session(page)
+        for kind, (x, y) in zip(["touchStart", *["touchMove"] * 3], path, strict=True):
+            screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": x, "y": y}]})
+        screen.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    else:
+        page.mouse.move(*path[0])
+        page.mouse.down()
+        page.mouse.move(*path[-1], steps=3)
+        page.mouse.up()
