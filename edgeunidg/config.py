@@ -7,18 +7,22 @@ takes from above.
 import inspect
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping
+import secrets
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from edgeunidg.errors import UserError, suggest
+from edgeunidg.fields import as_box, as_classes, as_name, check_ids
+from edgeunidg.files import short_hash
 from edgeunidg.types import Box
 
 BATCH_SIZE = 32
 MAX_BATCH_SIZE = 128
 MOST_DIGITS = 12
+_SALT = secrets.token_hex()  # so that a revision tells nothing of a password
 Self = TypeVar("Self", bound="Config")
 
 
@@ -43,20 +47,6 @@ def _one_of(what: str, *choices: str) -> AfterValidator:
     return _needs(choices.__contains__, f"Unknown {what} {{!r}}. Choose from {', '.join(choices)}.")
 
 
-def _box(given: Any) -> Box | None:
-    if given is None:
-        return None
-    try:
-        x, y, width, height = map(float, re.split(r"[,\s]+", given.strip()) if isinstance(given, str) else given)
-    except (ValueError, TypeError):
-        x = y = width = height = math.nan
-    if not (x >= 0 and y >= 0 and width > 0 and height > 0):
-        raise ValueError(f"The crop is {given!r}. Give left,top,width,height in pixels or as shares: 0.25,0,0.5,1.")
-    if max(x, y, width, height) <= 1 and max(x + width, y + height) > 1 + 1e-9:
-        raise ValueError("The crop reaches outside the frame. Its numbers are left,top,width,height.")
-    return x, y, width, height
-
-
 def gpu_index(device: str) -> int | None:
     """The GPU that a device's name asks for, or that `auto` would take."""
     match = re.fullmatch(r"cpu|auto|cuda(?::([0-9]+))?", device)
@@ -65,31 +55,8 @@ def gpu_index(device: str) -> int | None:
     return None if device == "cpu" else int(match[1] or 0)
 
 
-def check_name(name: str) -> str:
-    """A name becomes a folder, a part of a file's name and a level of an MQTT topic."""
-    if not (re.fullmatch(r"[^./\\+#$ ][^/\\+#]*(?<! )", name) and name.isprintable() and len(name.encode()) < 100):
-        raise ValueError(f"{name!r} cannot be a name. Give a short one, without / \\ + # or a leading . or $.")
-    return name
-
-
-def _named(tables: dict[str, Any]) -> dict[str, Any]:
-    folded = [name.casefold() for name in tables]
-    for name in map(check_name, tables):
-        if folded.count(name.casefold()) > 1:
-            raise ValueError(f"{name!r} differs from another name only in case. Rename one.")
-    return tables
-
-
-def _classes(given: Any) -> tuple[str, ...]:
-    if not isinstance(given, Iterable) or isinstance(given, Mapping):
-        raise ValueError(f"The classes are {given!r}. Give a list of names")
-    names = [str(name).strip() for name in (given.split(",") if isinstance(given, str) else given)]
-    if not all(name and name.isprintable() for name in names):
-        raise ValueError(f"The classes are {given!r}. Give each a name on one line.")
-    return tuple(dict.fromkeys(names))
-
-
-CropBox = Annotated[Box | None, BeforeValidator(_box)]
+Name = Annotated[str, AfterValidator(as_name)]
+CropBox = Annotated[Box | None, BeforeValidator(as_box)]
 _NOT_NEGATIVE = _needs(lambda x: 0 <= x < math.inf, "--rotate and --keep cannot be negative. Give 0 or more.")
 
 
@@ -128,7 +95,7 @@ class Config(BaseModel):
 
 
 class PredictorConfig(Config):
-    classes: Annotated[tuple[str, ...], BeforeValidator(_classes)] = _option(
+    classes: Annotated[tuple[str, ...], BeforeValidator(as_classes)] = _option(
         (), "The classes to teach. Without a model, it starts from these and learns from your labels.", "A,B"
     )
     backbone: str | None = _option(
@@ -224,6 +191,8 @@ class StreamConfig(SourceConfig, PredictorConfig):
 
 
 class RegionConfig(PredictorConfig):
+    name: Name | None = None
+    """It is shown in the place of the table's key, and is not inherited."""
     model: Path | None = _option(
         None, "A model file, or a folder from `export`, which needs no torch. [default: ImageNet MobileNetV3]", "PATH"
     )
@@ -233,10 +202,15 @@ class RegionConfig(PredictorConfig):
         float, _needs(lambda x: 0 <= x <= 1, "The least confidence is {}. Give a share from 0 to 1, such as 0.8.")
     ] = _option(0.0, "Leave less confident labels out of records and MQTT.", "SHARE")
 
+    def revision(self) -> str:
+        """It changes with what the page can set."""
+        return short_hash((self.name, self.crop, self.model, self.classes))
+
 
 class ValueConfig(Config):
     """A count has `count`, and a meter has `digits`."""
 
+    name: Name | None = Field(None, exclude=True)
     count: str | None = None
     regions: tuple[str, ...] = ()
     digits: Annotated[
@@ -260,6 +234,9 @@ class ValueConfig(Config):
             raise ValueError(f"{key.replace('_', '-')!r} is not for a {'count' if self.count else 'meter'}. Delete it.")
         return self
 
+    def revision(self) -> str:
+        return short_hash((self.name, self.model_dump()))
+
 
 class CameraConfig(SourceConfig, RegionConfig):
     source: str | None = _option(
@@ -280,8 +257,11 @@ class CameraConfig(SourceConfig, RegionConfig):
     frame_interval: Annotated[float | None, _above_zero("The time between frames", "300")] = _option(
         None, "The real time between the frames of a time-lapse or a folder.", "SECONDS"
     )
-    regions: Annotated[dict[str, RegionConfig], AfterValidator(_named)] = {}
-    values: Annotated[dict[str, ValueConfig], AfterValidator(_named)] = {}
+    regions: Annotated[dict[str, RegionConfig], AfterValidator(check_ids)] = {}
+    values: Annotated[dict[str, ValueConfig], AfterValidator(check_ids)] = {}
+
+    def revision(self) -> str:
+        return short_hash((_SALT, self.name, self.source, self.camera_password))
 
     def check_values(self, where: str) -> None:
         """Of a camera with all that it inherits. `where` starts the keys in a message."""
@@ -298,7 +278,8 @@ class CameraConfig(SourceConfig, RegionConfig):
 
     def all_regions(self) -> dict[str | None, RegionConfig]:
         """Each with what it inherits. A camera that lists none has one without a name."""
-        return {name: region.under(self) for name, region in self.regions.items() or [(None, RegionConfig())]}
+        shared = self.model_copy(update={"name": None})
+        return {key: region.under(shared) for key, region in self.regions.items() or [(None, RegionConfig())]}
 
 
 class SiteConfig(CameraConfig):
@@ -318,9 +299,13 @@ class SiteConfig(CameraConfig):
     history_days: Annotated[float, _needs(lambda x: x >= 0, "The history cannot last {} days. Give 0 or more.")] = (
         _option(400.0, "How long --state keeps the history; 0 records none.", "DAYS")
     )
-    cameras: Annotated[dict[str, CameraConfig], AfterValidator(_named)] = {}
+    cameras: Annotated[dict[str, CameraConfig], AfterValidator(check_ids)] = {}
 
     def all_cameras(self) -> dict[str | None, CameraConfig]:
         """Each with what it inherits. A site that lists none has one, which has a name only if it has regions."""
-        only = [("camera" if self.regions else None, CameraConfig())]
-        return {name: camera.under(self) for name, camera in self.cameras.items() or only}
+        only = [("camera" if self.regions else None, CameraConfig(name=self.name))]
+        shared = self.model_copy(update={"name": None})
+        return {key: camera.under(shared) for key, camera in self.cameras.items() or only}
+
+    def broker_revision(self) -> str:
+        return short_hash((_SALT, self.mqtt, self.mqtt_password, self.remote_teaching))

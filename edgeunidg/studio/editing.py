@@ -10,9 +10,10 @@ import tomlkit
 from pydantic import AfterValidator
 from tomlkit.items import Table
 
-from edgeunidg.config import CameraConfig, Config, CropBox, RegionConfig, SiteConfig, ValueConfig, check_name
+from edgeunidg.config import CameraConfig, Config, CropBox, RegionConfig, SiteConfig, ValueConfig
 from edgeunidg.errors import UserError
 from edgeunidg.exporters.live_format import FOLDER
+from edgeunidg.fields import check_name
 from edgeunidg.files import replacing, write_whole
 from edgeunidg.runtime.groups import plan_groups
 from edgeunidg.runtime.remote import DIGITS

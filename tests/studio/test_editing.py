@@ -7,7 +7,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from edgeunidg import UserError
-from edgeunidg.config import SiteConfig, ValueConfig, check_name
+from edgeunidg.config import SiteConfig, ValueConfig
+from edgeunidg.fields import check_name
 from edgeunidg.runtime.site_file import read_site
 from edgeunidg.studio.editing import Drawn, Editor
 

@@ -1,0 +1,57 @@
+"""Reading the settings that are more than a number or a word. Each function raises ValueError for a bad one."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from edgeunidg.types import Box
+
+_LONGEST_NAME = 80
+
+
+def as_box(given: Any) -> Box | None:
+    if given is None:
+        return None
+    try:
+        x, y, width, height = map(float, re.split(r"[,\s]+", given.strip()) if isinstance(given, str) else given)
+    except (ValueError, TypeError):
+        x = y = width = height = math.nan
+    if not (x >= 0 and y >= 0 and width > 0 and height > 0):
+        raise ValueError(f"The crop is {given!r}. Give left,top,width,height in pixels or as shares: 0.25,0,0.5,1.")
+    if max(x, y, width, height) <= 1 and max(x + width, y + height) > 1 + 1e-9:
+        raise ValueError("The crop reaches outside the frame. Its numbers are left,top,width,height.")
+    return x, y, width, height
+
+
+def check_name(name: str) -> str:
+    """A table's key is its id. It becomes a folder, a part of a file's name and a level of an MQTT topic."""
+    if not (re.fullmatch(r"[^./\\+#$ ][^/\\+#]*(?<! )", name) and name.isprintable() and len(name.encode()) < 100):
+        raise ValueError(f"{name!r} cannot be a name. Give a short one, without / \\ + # or a leading . or $.")
+    return name
+
+
+def check_ids(tables: dict[str, Any]) -> dict[str, Any]:
+    folded = [name.casefold() for name in tables]
+    for name in map(check_name, tables):
+        if folded.count(name.casefold()) > 1:
+            raise ValueError(f"{name!r} differs from another name only in case. Rename one.")
+    return tables
+
+
+def as_classes(given: Any) -> tuple[str, ...]:
+    if not isinstance(given, Iterable) or isinstance(given, Mapping):
+        raise ValueError(f"The classes are {given!r}. Give a list of names")
+    names = [str(name).strip() for name in (given.split(",") if isinstance(given, str) else given)]
+    if not all(name and name.isprintable() for name in names):
+        raise ValueError(f"The classes are {given!r}. Give each a name on one line.")
+    return tuple(dict.fromkeys(names))
+
+
+def as_name(given: str) -> str:
+    """What a camera, a region or a value is shown as."""
+    name = given.strip()
+    if not 0 < len(name) <= _LONGEST_NAME or {*map(unicodedata.category, name)} & {"Cc", "Cs", "Zl", "Zp"}:
+        raise ValueError(f"Give a name on one line, of 1 to {_LONGEST_NAME} characters.")
+    return name
