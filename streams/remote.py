@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from edgeunidg.errors import UserError
 
-ABOUT_CLASSES = ("add-class", "rename-class", "delete-class")
+ABOUT_CLASSES = ("add-class", "rename-class", "delete-class", "restore-class")
 CHANGING = ("teach", "withdraw", "retrain", "revert", "accept-view", "set-reading", *ABOUT_CLASSES)
 LISTING = ("questions", "examples")
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 State = Annotated[Path, Option(metavar="DIR", help="The folder of `stream --state`, or of one model of a site.")]
 Name = Annotated[str, Argument(metavar="CLASS")]
-classes = Typer(no_args_is_help=True, rich_markup_mode=None, help="Add, rename, merge or delete a class.")
+classes = Typer(no_args_is_help=True, rich_markup_mode=None, help="Add, rename, merge, delete or restore a class.")
 _AT_ONCE = 50  # pictures
 
 
@@ -135,7 +135,16 @@ def delete(name: Name, state: State) -> None:
     from edgeunidg.teaching.commands import DeleteClass
 
     _send(state, [DeleteClass(name)])
-    console.say(f"{name} is deleted.")
+    console.say(f"{name} is deleted. For a week, `edgeunidg class restore` can bring it back with its examples.")
+
+
+@classes.command()
+def restore(name: Name, state: State) -> None:
+    """Undo the merging or deleting of a class."""
+    from edgeunidg.teaching.commands import RestoreClass
+
+    _send(state, [RestoreClass(name)])
+    console.say(f"{name} is a class again.")
 
 
 def retrain(

@@ -11,9 +11,10 @@ from edgeunidg.config import CameraConfig, Config, ValueConfig
 from edgeunidg.errors import UserError, suggest
 from edgeunidg.runtime.feed import Feed
 from edgeunidg.runtime.runner import ModelRunner
-from edgeunidg.teaching.classes import spelt
-from edgeunidg.teaching.commands import AddClass, DeleteClass, RenameClass, Teach, Withdraw
+from edgeunidg.teaching.classes import called, spelt
+from edgeunidg.teaching.commands import AddClass, DeleteClass, RenameClass, RestoreClass, Teach, Withdraw
 from edgeunidg.teaching.pictures import Picture
+from edgeunidg.teaching.snapshot import Snapshot
 from edgeunidg.types import Example, Place
 
 DIGITS = tuple("0123456789")
@@ -26,6 +27,7 @@ class Request(Config):
     frame: int | None = None
     label: StrictStr | StrictInt | None = None
     to: StrictStr | StrictInt | None = None
+    merge: bool = True
     name: str | None = None
     reading: StrictStr | StrictInt | StrictFloat | None = None
     who: str | None = None
@@ -47,25 +49,40 @@ def control(runner: ModelRunner, command: str, request: Request) -> dict[str, An
         case "add-class":
             runner.learner.do(AddClass(request.needed("label")))
         case "rename-class":
-            runner.learner.do(RenameClass(request.needed("label"), request.needed("to")))
+            runner.learner.do(RenameClass(request.needed("label"), request.needed("to"), request.merge))
         case "delete-class":
             runner.learner.do(DeleteClass(request.needed("label")))
+        case "restore-class":
+            runner.learner.do(RestoreClass(request.needed("label")))
     return {"classes": runner.learner.snapshot.classes}
 
 
+def values_of_class(
+    label: str, snapshot: Snapshot, regions: Collection[str | None], values: Mapping[str, ValueConfig]
+) -> dict[str, ValueConfig]:
+    """Those of a camera's values that rest on this class of these regions."""
+    return {
+        name: value
+        for name, value in values.items()
+        if any(region in regions for region in value.digits or value.regions or regions)
+        and (label == called(value.count, snapshot.changes, snapshot.classes) if value.count else label in DIGITS)
+    }
+
+
 def spare_values(
-    values: Mapping[str, ValueConfig], regions: Collection[str | None], command: str, request: Request
+    values: Mapping[str, ValueConfig],
+    regions: Collection[str | None],
+    runner: ModelRunner,
+    command: str,
+    request: Request,
 ) -> None:
-    """Refuses to take from these regions a class that one of their camera's values rests on."""
+    """A count follows its class under any name, but cannot do without it. A meter needs its digits as they are."""
     if command not in ("rename-class", "delete-class"):
         return
-    label = str(request.needed("label")).strip()
-    left = [str(request.needed("to")).strip()] if command == "rename-class" else []
-    for name, value in values.items():
-        needed = spelt(label, classes := [value.count] if value.count else DIGITS)
-        own = value.digits or value.regions or regions
-        if needed in classes and spelt(needed, left) not in left and any(region in regions for region in own):
-            raise UserError(f"The value {name} needs the class {needed!r}. Delete or change that value first.")
+    label = spelt(str(request.needed("label")).strip(), runner.classes())
+    for name, value in values_of_class(label, runner.learner.snapshot, regions, values).items():
+        if value.digits or command == "delete-class":
+            raise UserError(f"The value {name} needs the class {label!r}. Delete or change that value first.")
 
 
 def set_reading(feed: Feed, name: str, request: Request) -> dict[str, Any]:
@@ -112,7 +129,7 @@ class SiteRemote:
             raise UserError("That could be for several models. Name a camera, or a region that uses the one you mean.")
         camera = next(iter(places))[0]
         sharing = [region.name for region in self._feeds[camera].regions if region.runner is runners[0]]
-        spare_values(self._cameras[camera].values, sharing, command, request)
+        spare_values(self._cameras[camera].values, sharing, runners[0], command, request)
         return control(runners[0], command, request)
 
     def picture(self, id: str) -> bytes:

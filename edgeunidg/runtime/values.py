@@ -9,7 +9,7 @@ from edgeunidg.config import ValueConfig
 from edgeunidg.errors import UserError, suggest
 from edgeunidg.runtime.runner import ModelRunner
 from edgeunidg.sensing.values import Count, Meter, Reader
-from edgeunidg.teaching.classes import name_after, spelt
+from edgeunidg.teaching.classes import called
 from edgeunidg.teaching.commands import Teach
 from edgeunidg.teaching.pictures import Picture
 from edgeunidg.types import Event, Frame, Prediction, Value
@@ -36,7 +36,7 @@ class Values:
             if isinstance(reader, Meter):
                 self._wheels[name] = own
             elif isinstance(reader, Count):
-                reader.label = self._counted(str(self._configs[name].count), [p.region for p in own])
+                reader.names = self._counted(reader.label, [p.region for p in own])
             values.append(reader(own))
         return tuple(values)
 
@@ -81,10 +81,11 @@ class Values:
         having = {runner for runner in set(self._runners.values()) if _called(label, runner) in runner.classes()}
         return [region for region in regions if self._runners[region] in having]
 
-    def _counted(self, label: str, regions: Sequence[str | None]) -> str | None:
-        """What the class is called now, if any of these regions can be given it."""
-        runners = dict.fromkeys(self._runners[region] for region in regions)
-        return next((name for x in runners if (name := _called(label, x)) in x.learner.snapshot.known), None)
+    def _counted(self, label: str, regions: Sequence[str | None]) -> dict[str | None, str]:
+        """What the class is now called in each of these regions that can be given it."""
+        runners = {self._runners[region] for region in regions}
+        names = {x: name for x in runners if (name := _called(label, x)) in x.learner.snapshot.known}
+        return {region: names[self._runners[region]] for region in regions if self._runners[region] in names}
 
     def _check(self, name: str, value: ValueConfig) -> None:
         """A region without any class is yet to be taught."""
@@ -99,10 +100,8 @@ class Values:
 
 
 def _called(label: str, runner: ModelRunner) -> str:
-    """A class still answers to its earlier name."""
     snapshot = runner.learner.snapshot
-    own = spelt(label, snapshot.classes)
-    return own if own in snapshot.classes else name_after(label, snapshot.changes) or label
+    return called(label, snapshot.changes, snapshot.classes)
 
 
 def _reader(name: str, config: ValueConfig, hold: float) -> Reader:

@@ -52,11 +52,12 @@ class Count(Reader):
 
     def __init__(self, label: str, *, name: str = "count", unit: str | None = None, hold: float = 10.0) -> None:
         super().__init__(name, unit, hold)
-        self.label: str | None = label
-        """None while no region can be given that class."""
+        self.label = label
+        self.names: dict[str | None, str] | None = None
+        """If a site knows them: the regions that can be given that class, and what each calls it now."""
 
     def _read(self, predictions: Sequence[Prediction]) -> tuple[float | None, str, None]:
-        if self.label is None:
+        if self.names == {}:
             return None, "untaught", None
         count, doubt, faults = 0, 0.0, []
         for p in predictions:
@@ -64,7 +65,7 @@ class Count(Reader):
                 faults.append(p.status)
                 continue
             label = p.label if p.state is None else p.state
-            count += spelt(self.label, [label]) == label
+            count += label == (self.names.get(p.region) if self.names else spelt(self.label, [label]))
             doubt += 1 - p.confidence if p.state is None else 0
         if doubt + len(faults) <= _MISCOUNTED * len(predictions):
             return count, "ok", None

@@ -225,7 +225,7 @@ class Studio:
         asked = _Class.of(fields)
         model, request = self._model(asked.model), Request(label=asked.label, to=asked.to)
         runner = model.taught()
-        spare_values(self._values_of(model.camera), model.plan.regions, command, request)
+        spare_values(self._values_of(model.camera), model.plan.regions, runner, command, request)
         return self._changed(control(runner, command, request))
 
     def _set_reading(self, fields: Mapping[str, Any]) -> Answer:

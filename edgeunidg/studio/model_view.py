@@ -15,6 +15,7 @@ from edgeunidg.files import short_hash
 from edgeunidg.runtime.groups import GroupPlan
 from edgeunidg.runtime.runner import ModelRunner
 from edgeunidg.state.versions import MODEL
+from edgeunidg.teaching.classes import called, key_of, name_since
 from edgeunidg.types import Example
 
 _FEWEST_TESTED = 3  # of a class, for its accuracy to say anything
@@ -24,7 +25,7 @@ class ModelView:
     def __init__(self, camera: str | None, plan: GroupPlan, runner: ModelRunner | None, *, teachable: bool) -> None:
         """It has no runner while its camera starts, or if that cannot."""
         self.camera, self.plan, self.config, self.runner = camera, plan, plan.config, runner
-        self.id = short_hash((camera, self.config.model or plan.name, self.config.method))
+        self.id = short_hash((camera, plan.name, self.config.method))
         self.places = [(camera, region) for region in plan.regions]
         self.name = "ImageNet" if self.config.model is None and not plan.from_nothing else plan.name
         self.teachable = bool(self.config.state) and (teachable or self.config.remote_teaching)
@@ -42,6 +43,17 @@ class ModelView:
 
     def examples(self) -> Mapping[str, Example]:
         return self.runner.learner.snapshot.examples if self.runner and self.teachable else {}
+
+    def called(self, name: str, since: float | None = None) -> str:
+        """The present name of a class that the settings give, or that had this name at some time."""
+        if not self.runner:
+            return name
+        now = self.runner.learner.snapshot
+        return called(name, now.changes, now.classes) if since is None else name_since(name, now.changes, since)
+
+    def class_key(self, name: str) -> str:
+        """What the settings must give for the class that is now called so."""
+        return key_of(name, self.runner.learner.snapshot.changes) if self.runner else name
 
     def counts(self) -> dict[str, int]:
         """Of examples, for every class."""

@@ -72,6 +72,15 @@ class ClassChange:
 
     before: str | None
     after: str | None
+    merged: bool = False
+    """Whether `after` was a class already."""
+    time: float = 0.0
+    examples: tuple[str, ...] = ()
+    """The ids of those that the class had, if it was merged or deleted."""
+
+    @property
+    def removes(self) -> bool:
+        return self.merged or self.after is None
 
 
 def name_after(name: str, changes: Iterable[ClassChange]) -> str | None:
@@ -83,6 +92,38 @@ def name_after(name: str, changes: Iterable[ClassChange]) -> str | None:
         elif change.before == name:
             name, deleted = change.after or name, change.after is None
     return None if deleted else name
+
+
+def name_since(name: str, changes: Iterable[ClassChange], time: float) -> str:
+    """The present name of what was called so at that time. A class that has been deleted keeps its last."""
+    for change in changes:
+        if change.time > time and change.before == name:
+            name = change.after or name
+    return name
+
+
+def called(key: str, changes: Sequence[ClassChange], classes: Sequence[str]) -> str:
+    """The present name of a class that the settings give. They mean the first class that had that name."""
+    names = list(dict.fromkeys([*(x.before for x in changes if x.before), *classes]))
+    return spelt(name_after(spelt(key, names), changes) or key, classes)
+
+
+def key_of(name: str, changes: Sequence[ClassChange]) -> str:
+    """What the settings must give for the class that is now called so."""
+    earlier = (x.before for x in changes if x.before and not x.removes)
+    return next((key for key in (name, *earlier) if name_after(key, changes) == name), name)
+
+
+def restorable(changes: Sequence[ClassChange]) -> dict[str, int]:
+    """The merged and deleted classes whose names have not been used again, each with the row of its change."""
+    rows: dict[str, int] = {}
+    for row, change in enumerate(changes):
+        if change.before:
+            rows.pop(change.before, None)
+            rows.pop(change.after or "", None)
+            if change.removes:
+                rows[change.before] = row
+    return rows
 
 
 @dataclass(frozen=True)
@@ -111,6 +152,14 @@ def read_changes(path: Path) -> tuple[ClassChange, ...]:
 
 def write_changes(path: Path, changes: Iterable[ClassChange]) -> None:
     _write(path, {"changes": list(map(vars, changes))})
+
+
+def read_confirmed(path: Path) -> frozenset[str]:
+    return _read(path, lambda about: TypeAdapter(frozenset[str]).validate_python(about["ids"])) or frozenset()
+
+
+def write_confirmed(path: Path, ids: Iterable[str]) -> None:
+    _write(path, {"ids": sorted(ids)})
 
 
 def read_given(state: Path) -> GivenClasses:

@@ -26,9 +26,27 @@ class Teach:
 @dataclass(frozen=True)
 class Withdraw:
     id: str
+    restorably: bool = False
 
     def apply(self, examples: Examples) -> Example:
-        return examples.withdraw(self.id)
+        return examples.withdraw(self.id, restorably=self.restorably)
+
+
+@dataclass(frozen=True)
+class Restore:
+    id: str
+    label: object
+
+    def apply(self, examples: Examples) -> Example:
+        return examples.restore(self.id, self.label)
+
+
+@dataclass(frozen=True)
+class Confirm:
+    id: str
+
+    def apply(self, examples: Examples) -> None:
+        examples.confirm(self.id)
 
 
 @dataclass(frozen=True)
@@ -43,9 +61,10 @@ class AddClass:
 class RenameClass:
     name: object
     to: object
+    may_merge: bool = True
 
     def apply(self, examples: Examples) -> None:
-        examples.rename_class(self.name, self.to)
+        examples.rename_class(self.name, self.to, may_merge=self.may_merge)
 
 
 @dataclass(frozen=True)
@@ -54,6 +73,14 @@ class DeleteClass:
 
     def apply(self, examples: Examples) -> None:
         examples.delete_class(self.name)
+
+
+@dataclass(frozen=True)
+class RestoreClass:
+    name: object
+
+    def apply(self, examples: Examples) -> None:
+        examples.restore_class(self.name)
 
 
 @dataclass(frozen=True)
@@ -81,7 +108,9 @@ class TakeBack:
             examples.withdraw(self.id)
 
 
-Command = Teach | Withdraw | AddClass | RenameClass | DeleteClass | Answer | TakeBack
+Sendable = Teach | Withdraw | AddClass | RenameClass | DeleteClass | RestoreClass
+"""Those that another process can send."""
+Command = Sendable | Restore | Confirm | Answer | TakeBack
 
 
 class Done(NamedTuple):

@@ -3,9 +3,10 @@
 import math
 import os
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -20,16 +21,21 @@ from edgeunidg.teaching.classes import (
     folder_name,
     likely_meant,
     name_after,
+    name_since,
     read_changes,
+    read_confirmed,
+    restorable,
     spelt,
     united,
     write_changes,
+    write_confirmed,
 )
 from edgeunidg.teaching.pictures import ID, Picture, make_id, read_origin
+from edgeunidg.teaching.trash import Trash
 from edgeunidg.types import Example, Origin
 
 FOLDER = "examples"
-_CHANGES = "class-changes.json"
+_CHANGES, _CONFIRMED = "class-changes.json", "confirmed.json"
 
 
 class Examples:
@@ -37,11 +43,13 @@ class Examples:
 
     def __init__(self, state: Path, room_mb: float = math.inf) -> None:
         self.path, self._room_mb = state / FOLDER, room_mb
-        self._given = GivenClasses()
+        self._given, self.trash = GivenClasses(), Trash(state)
         self._files: dict[Path, tuple[tuple[int, int], Example]] = {}
         self._stamp: object = None
         self.changes: tuple[ClassChange, ...] = ()
         self.classes: tuple[str, ...] = ()
+        self.confirmed: frozenset[str] = frozenset()
+        """The ids of those whose label a person has looked at again, and found right."""
         self.by_id: dict[str, Example] = {}
         """From the oldest to the newest. It is replaced, and never changed."""
         self.refresh()
@@ -51,6 +59,7 @@ class Examples:
         if (stamp := self._read_stamp()) == self._stamp:
             return False
         self._stamp, self.changes = stamp, read_changes(self.path / _CHANGES)
+        self.confirmed = read_confirmed(self.path / _CONFIRMED)
         known, files = self._files, {}
         for path in find_images(self.path) if self.path.is_dir() else ():
             if path.parent != self.path:
@@ -88,10 +97,11 @@ class Examples:
     def relabel(self, id: str, label: object, who: str | None) -> Example:
         """It becomes the newest example, and a teacher model's becomes this person's."""
         example, name = self.find(id), self._class_for(label)
-        path = self._move(example, name)
-        if example.origin != Origin(example.origin.time):  # or the file is the user's own, and only its time changes
-            origin = replace(example.origin, who=who, taught=self._now())
-            write_whole(path, Picture(read_image(path), origin).png())
+        if name != example.label:
+            self._confirm(self.confirmed - {id})
+        origin = read_origin(path := self._move(id, example.path, name))
+        if origin != Origin(origin.time):  # or the file is the user's own, and only its time changes
+            write_whole(path, Picture(read_image(path), replace(origin, who=who, taught=self._now())).png())
         else:
             with suppress(OSError):
                 path.touch()
@@ -99,36 +109,74 @@ class Examples:
         self._changed()
         return self.by_id[id]
 
-    def withdraw(self, id: str) -> Example:
+    def confirm(self, id: str) -> None:
+        self._confirm(self.confirmed | {self.find(id).id})
+
+    def withdraw(self, id: str, *, restorably: bool = False) -> Example:
         example = self.find(id)
+        self._confirm(self.confirmed - {id})
+        if restorably:
+            self.trash.put(id, example.path)
         self._delete({id})
         self._changed()
         return example
 
-    def add_class(self, label: object) -> None:
-        if spelt(name := as_label(label), self.classes) not in self.classes:
-            self._record(ClassChange(None, name))
+    def restore(self, id: str, label: object) -> Example:
+        """From the trash."""
+        if not (file := self.trash.files().get(id)):
+            raise UserError("That picture is no longer kept. Load the pictures again.")
+        self._move(id, file, self._class_for(label))
+        self._changed()
+        return self.by_id[id]
 
-    def rename_class(self, label: object, to: object) -> None:
+    def add_class(self, label: object) -> None:
+        if spelt(name := as_label(label), self.classes) in self.classes:
+            return
+        if name_after(name, self.changes) in (None, name):
+            return self._record(ClassChange(None, name))
+        # In the settings that name still means the class that had it first, so this one starts under another.
+        used = {*self.classes, *(x.before for x in self.changes)}
+        key = next(key for number in count(2) if (key := f"{name} ({number})") not in used)
+        self._record(ClassChange(None, key), ClassChange(key, name))
+
+    def rename_class(self, label: object, to: object, *, may_merge: bool = True) -> None:
         """Onto another class, that merges the two."""
         before = self._existing(label)
         after = spelt(as_label(to), [name for name in self.classes if name != before])
-        if after != before:
-            try:
-                for example in [x for x in self.by_id.values() if x.label == before]:
-                    self._move(example, after)
-            finally:
-                self._changed()
-            self._record(ClassChange(before, after))
+        if after == before:
+            return
+        if (merged := after in self.classes) and not may_merge:
+            raise UserError(f"There is a class {after!r} already. Choose another name, or merge the two.")
+        own = self._of_class(before)
+        self._record(ClassChange(before, after, merged, examples=tuple(own) if merged else ()))
+        self._move_all(own, after)
 
     def delete_class(self, label: object) -> None:
-        """With its examples."""
-        name = self._existing(label)
+        """Its examples go to the trash."""
+        own = self._of_class(name := self._existing(label))
+        self._record(ClassChange(name, None, examples=tuple(own)))
         try:
-            self._delete({x.id for x in self.by_id.values() if x.label == name})
+            for id, file in own.items():
+                self.trash.put(id, file)
+            self._delete(own)
         finally:
-            self._changed()
-        self._record(ClassChange(name, None))
+            self._stamp = None
+            self.refresh()
+
+    def restore_class(self, label: object) -> None:
+        """As if it had never been merged or deleted. An example that has since been given another label keeps that."""
+        rows = restorable(self.changes)
+        if (name := spelt(as_label(label), list(rows))) not in rows:
+            cure = suggest(name, list(rows)) or " Only a merged or deleted one can be, until its name is used again."
+            raise UserError(f"The class {name!r} cannot be restored.{cure}")
+        changes, gone = list(self.changes), self.changes[rows[name]]
+        if gone.after:
+            files = self._of_class(name_after(gone.after, changes[rows[name] + 1 :]))
+        else:
+            files = {id: file for id, file in self.trash.files().items() if id not in self.by_id}
+        self._move_all({id: files[id] for id in gone.examples if id in files}, name)
+        changes[rows[name]] = ClassChange(None, name, time=gone.time)  # versions count the changes, so none may go
+        self._keep_changes(changes)
 
     def share_of_room(self, more: int = 0) -> float:
         """That they take, with so many `more` bytes."""
@@ -156,17 +204,27 @@ class Examples:
             raise UserError(f"There is no class {name!r}.{cure}")
         return name
 
-    def _move(self, example: Example, name: str) -> Path:
-        """By one renaming, so that a kill leaves it in one class or the other."""
-        old, new = example.path, self.path / folder_name(name) / f"{example.id}{example.path.suffix}"
+    def _of_class(self, name: str | None) -> dict[str, Path]:
+        return {id: example.path for id, example in self.by_id.items() if example.label == name}
+
+    def _move_all(self, files: Mapping[str, Path], name: str) -> None:
         try:
-            new.parent.mkdir(exist_ok=True)
+            for id, file in files.items():
+                self._move(id, file, name)
+        finally:
+            self._changed()
+
+    def _move(self, id: str, old: Path, name: str) -> Path:
+        """By one renaming, so that a kill leaves it in one class or the other."""
+        new = self.path / folder_name(name) / f"{id}{old.suffix}"
+        try:
+            new.parent.mkdir(parents=True, exist_ok=True)
             old.replace(new)
         except OSError as error:
             raise cannot_write(new, error) from error
-        del self._files[old]
+        self._files.pop(old, None)
         self._files.pop(new, None)
-        self._delete({example.id})  # any copies that were put into other classes by hand
+        self._delete({id})  # any copies that were put into other classes by hand
         self._files[new] = self._read(new)
         sync_folder(new.parent)
         _tidy(old.parent)
@@ -181,10 +239,18 @@ class Examples:
             del self._files[path]
             _tidy(path.parent)
 
-    def _record(self, change: ClassChange) -> None:
-        write_changes(self.path / _CHANGES, changes := (*self.changes, change))
-        self.changes = changes
+    def _record(self, *changes: ClassChange) -> None:
+        self._keep_changes([*self.changes, *(replace(change, time=self._now()) for change in changes)])
+
+    def _keep_changes(self, changes: Sequence[ClassChange]) -> None:
+        write_changes(self.path / _CHANGES, changes)
+        self.changes = tuple(changes)
         self._changed()
+
+    def _confirm(self, ids: frozenset[str]) -> None:
+        if ids != self.confirmed:
+            write_confirmed(self.path / _CONFIRMED, ids)
+            self.confirmed = ids
 
     def _changed(self) -> None:
         self._stamp = self._read_stamp()
@@ -195,7 +261,17 @@ class Examples:
         labels = sorted({example.label for example in examples})
         self.classes = united(self._given.after(self.changes), labels)
         names = {label: spelt(label, self.classes) for label in labels}
-        self.by_id = {x.id: x if names[x.label] == x.label else replace(x, label=names[x.label]) for x in examples}
+        self.by_id = {x.id: Example(x.id, names[x.label], x.path, self._renamed(x.origin)) for x in examples}
+
+    def _renamed(self, origin: Origin) -> Origin:
+        """With the present names of the labels that models gave it, or an audit would count as wrong after a rename."""
+        if not self.changes or self.changes[-1].time <= origin.time:
+            return origin
+        predicted, frozen, answer = (
+            name and name_since(name, self.changes, origin.time)
+            for name in (origin.predicted, origin.frozen, origin.model_label)
+        )
+        return replace(origin, predicted=predicted, frozen=frozen, model_label=answer)
 
     def _now(self) -> float:
         """Later than every example, though a box without a battery may have lost the time."""

@@ -8,17 +8,17 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from edgeunidg.errors import FolderInUse, UserError, check_format, first_line
 from edgeunidg.files import lock_folder, write_whole
 from edgeunidg.teaching.classes import read_given
-from edgeunidg.teaching.commands import AddClass, Command, DeleteClass, Done, RenameClass, Teach, Withdraw, apply
+from edgeunidg.teaching.commands import Command, Done, Sendable, apply
 from edgeunidg.teaching.examples import Examples
 from edgeunidg.teaching.pictures import Picture
 
 FORMAT_VERSION = 1
-_KINDS: dict[str, Any] = {kind.__name__: kind for kind in (Teach, Withdraw, AddClass, RenameClass, DeleteClass)}
+_KINDS: dict[str, Any] = {kind.__name__: kind for kind in get_args(Sendable)}
 _PATIENCE_S, _POLL_S = 120.0, 0.05
 
 Reply = dict[str, Any]

@@ -56,6 +56,7 @@ class Learner:
         saved = [picture for picture in read_questions(state) if not picture.origin.audit] if config.asks else []
         self._attach(encodings, [], self._sightings(encodings, saved))
         self._warn_of_slips()
+        self._examples.trash.drop_old()
         if config.state:
             threading.Thread(target=_watch, args=(weakref.ref(self), self._closed), daemon=True).start()
 
@@ -92,7 +93,7 @@ class Learner:
 
     def questions(self) -> list[Sighting]:
         """The best first. Every fifth is an audit."""
-        return best_questions(self.pool, self.snapshot, self._encodings.backend.blocks) if self._config.asks else []
+        return best_questions(self.pool, self.snapshot, self.blocks) if self._config.asks else []
 
     def ask(self) -> list[Picture]:
         """The questions, for someone who may answer."""
@@ -107,6 +108,15 @@ class Learner:
             return 0
         audits, others = askable(self.pool, snapshot := self.snapshot)
         return len(audits) + (min(QUESTIONS, len(others)) if snapshot.known else len(others))
+
+    @property
+    def blocks(self) -> tuple[int, ...]:
+        """The widths of the features' parts."""
+        return self._encodings.backend.blocks
+
+    @property
+    def confirmed(self) -> frozenset[str]:
+        return self._examples.confirmed
 
     def nearest(self, region: str | None) -> list[tuple[Example, float]]:
         """The examples with their cosine to the region's last picture, the nearest first."""
@@ -193,6 +203,7 @@ class Learner:
         if time.monotonic() >= self._save_at:
             self._save_at = time.monotonic() + _SAVE_S
             self._save_questions()
+            self._examples.trash.drop_old()
 
     def _save_questions(self) -> None:
         if self._config.asks and self._config.state:

@@ -1,14 +1,19 @@
 """Adding, renaming, merging and deleting classes, and how a label finds its class."""
 
+import os
 import shutil
+import time
 
 import numpy as np
 import pytest
-from helpers import FIXTURES
+from helpers import FIXTURES, pictures
 
 import edgeunidg
-from edgeunidg.teaching.classes import likely_meant, read_given
+from edgeunidg.teaching.audits import audited
+from edgeunidg.teaching.classes import called, key_of, likely_meant, read_given
+from edgeunidg.teaching.commands import Answer
 from edgeunidg.teaching.examples import Examples
+from edgeunidg.teaching.pictures import Picture
 
 
 def chances(predictor, image):
@@ -39,6 +44,59 @@ def test_two_classes_swap_their_names(backbone, frames):
             predictor.rename_class(before, after)
         assert predictor.predict(frames[0]).label == "shut" and sorted(predictor.classes) == ["open", "shut"]
         assert predictor.teach(frames[25], "open").label == "open"
+
+
+def picture(seed, **origin):
+    return Picture(pictures(1, 4, seed)[0].numpy(), edgeunidg.Origin(time.time(), **origin))
+
+
+def labels(state):
+    """As the next run finds them."""
+    return {id: example.label for id, example in Examples(state).by_id.items()}
+
+
+def test_merging_and_deleting_are_undone_until_the_trash_is_old(cli, tmp_path):
+    examples = Examples(tmp_path)
+    _, van, moved, _ = (examples.add(picture(n), x, None).id for n, x in enumerate(["car", "van", "van", "bus"]))
+    before = labels(tmp_path)
+    with pytest.raises(edgeunidg.UserError, match="'car' already"):
+        examples.rename_class("van", "CAR", may_merge=False)
+    examples.rename_class("van", "car")
+    examples.relabel(moved, "bus", None)
+    examples.rename_class("car", "auto")
+    examples.delete_class("auto")
+    assert set(labels(tmp_path).values()) == {"bus"}
+    for change in (["restore", "auto"], ["rename", "auto", "car"], ["restore", "van"]):
+        cli("class", *change, "--state", tmp_path)
+    assert labels(tmp_path) == before | {moved: "bus"} and not examples.trash.files()
+    assert "cannot be restored" in cli("class", "restore", "van", "--state", tmp_path, status=2).err
+
+    examples.refresh()
+    examples.delete_class("bus"), examples.withdraw(van, restorably=True)
+    os.utime(examples.trash.files()[van], (0, time.time() - 8 * 86400))
+    examples.trash.drop_old()
+    assert len(examples.trash.files()) == 2
+    with pytest.raises(edgeunidg.UserError, match="no longer kept"):
+        examples.restore(van, "van")
+
+
+def test_audits_a_teacher_s_answers_and_the_settings_keep_to_their_class_through_a_swap(tmp_path):
+    examples = Examples(tmp_path)
+    examples.add(picture(0, audit=True, predicted="open"), "open", None)
+    wrong = examples.add(picture(1, audit=True, predicted="open"), "shut", None).id
+    Answer(picture(2), "open", "large").apply(examples)
+    waiting = picture(3, audit=True, predicted="shut")
+    for before, after in [("open", "spare"), ("shut", "open"), ("spare", "shut")]:
+        examples.rename_class(before, after)
+    examples.relabel(wrong, "open", None), examples.add(waiting, "open", None)
+    examples.add(picture(4, audit=True, predicted="shut"), "shut", None)
+    examples.add_class("spare")
+    examples = Examples(tmp_path)
+    assert audited(examples.by_id.values()) == [True, False, True, True]
+    assert [x.label for x in examples.by_id.values() if x.by_model] == ["shut"]
+    assert called("Open", examples.changes, examples.classes) == "shut"
+    for name in ("open", "shut", "spare"):
+        assert called(key_of(name, examples.changes), examples.changes, examples.classes) == name
 
 
 def test_a_slip_is_refused_and_a_new_class_is_announced(backbone, frames):
@@ -93,4 +151,4 @@ def test_a_version_keeps_up_with_later_changes(tmp_path):
 def test_the_stored_changes_and_classes():
     examples = Examples(FIXTURES / "classes-v1")
     examples.take_classes(read_given(FIXTURES / "classes-v1"))
-    assert examples.classes == ("open", "shut", "lorry")
+    assert examples.classes == ("open", "shut", "lorry") and examples.confirmed == {"3ffc77a0f8388b10"}
