@@ -9,6 +9,11 @@ from difflib import get_close_matches
 class UserError(Exception):
     """Bad input. The message names the cause and the cure; the command line exits with status 2."""
 
+    def __init__(self, *message: object, field: str | None = None) -> None:
+        """`field` is the one of a request that is the cause, so that the page can show this beside it."""
+        super().__init__(*message)
+        self.field = field
+
 
 class UnreadableImage(UserError):
     """One image could not be decoded. Whatever reads many images skips it and goes on."""
@@ -16,6 +21,10 @@ class UnreadableImage(UserError):
 
 class Forbidden(UserError):
     """The owner has not turned this on."""
+
+
+class Conflict(UserError):
+    """Someone else has changed it in the meantime."""
 
 
 class FolderInUse(UserError):
@@ -37,6 +46,16 @@ def full_install(what: str) -> Iterator[None]:
             f"{what} needs the full install, with torch, and {error.name} is missing here. Run `make install` or "
             "`pip install .` in a clone of edgeunidg, with a new environment."
         ) from error
+
+
+@contextmanager
+def about_field(field: str) -> Iterator[None]:
+    """Within this, an error that names no field is about this one."""
+    try:
+        yield
+    except UserError as error:
+        error.field = error.field or field
+        raise
 
 
 def check_format(path: object, found: int, newest: int) -> None:

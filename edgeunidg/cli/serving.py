@@ -5,11 +5,12 @@ from edgeunidg.config import SiteConfig
 from edgeunidg.runtime.site import Plans, Site
 from edgeunidg.streams.sinks.metrics import Metrics
 from edgeunidg.streams.sinks.monitor import CameraStatus, Monitor
-from edgeunidg.streams.web.routes import make_app
+from edgeunidg.streams.web.app import make_app
 from edgeunidg.streams.web.server import Server
-from edgeunidg.studio.api import Running, Studio
 from edgeunidg.studio.editing import Editor
 from edgeunidg.studio.model_view import ModelView
+from edgeunidg.studio.routes import ROUTERS
+from edgeunidg.studio.running import Running, Studio
 
 
 class Serving:
@@ -37,12 +38,14 @@ class Serving:
         ]
         monitor, metrics, studio = Monitor(cameras), Metrics(cameras, lost), self.studio
         studio.timeline.keep_only([place for model in models for place in model.places])
-        studio.running = Running(
-            site, monitor, models, {feed.name: feed for feed in feeds}, sinks.broker if sinks else None
-        )
-        self._server.serve(make_app(monitor, metrics.registry, sinks.remote if sinks else None, studio.api()))
+        broker, remote = (sinks.broker, sinks.remote) if sinks else (None, None)
+        by_name = {feed.name: feed for feed in feeds}
+        studio.running = Running(site, monitor, metrics.registry, models, by_name, broker, remote)
         if not self._told:
             self._told = True
+            app = make_app(ROUTERS)
+            app.state.studio = studio
+            self._server.serve(app)
             console.say(f"Serving on {self._server.url}")
         if running:
             for sink in (monitor, metrics, studio.timeline):

@@ -21,8 +21,12 @@ def is_loopback(host: str) -> bool:
 
 
 def guarded(app: ASGIApp, token: str | None) -> ASGIApp:
+    """The app never sees the token."""
+
     async def guard(scope: Scope, receive: Receive, send: Send) -> None:
-        await (_refusal(HTTPConnection(scope), token) or app)(scope, receive, send)
+        refusal = _refusal(HTTPConnection(scope), token)
+        fields = [part for part in scope["query_string"].split(b"&") if not part.startswith(b"token=")]
+        await (refusal or app)({**scope, "query_string": b"&".join(fields)}, receive, send)
 
     return guard
 

@@ -9,12 +9,12 @@ import threading
 from typing import Any
 
 import uvicorn
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from edgeunidg.errors import UserError, first_line
 from edgeunidg.streams.web.access import guarded, is_loopback
-from edgeunidg.streams.web.routes import PAGE
+from edgeunidg.streams.web.app import PAGE
 
 _CONNECTION_S = 20
 _HEADERS = {
@@ -67,16 +67,8 @@ class Server:
         self._running: tuple[uvicorn.Server, threading.Thread] | None = None
 
     def serve(self, app: ASGIApp) -> None:
-        """Another call puts its app in the place of the last."""
-        self._app = app
-        if self._running:
-            return
-
-        async def current(scope: Scope, receive: Receive, send: Send) -> None:
-            await self._app(scope, receive, send)
-
         config = uvicorn.Config(
-            guarded(current, self._token),
+            guarded(app, self._token),
             http=_Brief,
             ws="none",
             lifespan="off",

@@ -14,18 +14,14 @@ import numpy as np
 import pytest
 import rig
 from helpers import command, labelled, read_video, wait_for
-from prometheus_client import CollectorRegistry
 from prometheus_client.parser import text_string_to_metric_families
 
 import edgeunidg
 from edgeunidg.config import RegionConfig
 from edgeunidg.streams.sinks.filters import Filter
-from edgeunidg.streams.sinks.monitor import CameraStatus, Monitor
 from edgeunidg.streams.sinks.records import RecordWriter
 from edgeunidg.streams.sinks.rotation import Rotation
 from edgeunidg.streams.sinks.video import AnnotatedVideo
-from edgeunidg.streams.web.routes import make_app
-from edgeunidg.streams.web.server import Server
 from edgeunidg.types import Scene
 
 EVERYTHING = Filter({(None, None): RegionConfig()})
@@ -128,20 +124,6 @@ def test_the_live_page_metrics_and_health(mjpeg, odd_model, page, tmp_path):
         run.end(signal.SIGKILL)
         page.wait_for_selector("#connection:has-text('does not answer')")
     assert len(read_video(tmp_path / "v.mp4")) > len(labels) - 40
-
-
-def test_without_a_token_only_loopback_names_are_answered():
-    with closing(Server("0", None)) as server:
-        monitor, port = Monitor({None: CameraStatus(10, None)}), server.port
-        server.serve(make_app(monitor, CollectorRegistry()))
-        assert server.url == f"http://127.0.0.1:{port}/" and rig.get(port, "/healthz")[0] == 503
-        monitor.write(scene_at(0))
-        assert [rig.get(port, "/frame.jpg", Host=name)[0] for name in (f"localhost:{port}", "other.example")] == [
-            200,
-            403,
-        ]
-        with pytest.raises(edgeunidg.UserError, match="Cannot serve"):
-            Server(str(port), None)
 
 
 def test_mqtt_through_a_dead_restarted_and_frozen_broker(mjpeg, odd_model, tmp_path):

@@ -1,7 +1,10 @@
 """The page's routes, on a running site."""
 
 import json
+import os
+import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -23,8 +26,18 @@ def test_a_site_is_changed_taught_and_guarded(scene, exported, tmp_path, monkeyp
             return [*run.api("site")["cameras"], {}, {}][index]
 
         run.until(lambda: "does not exist" in camera(0)["trouble"])
-        assert run.api("files") == {"models": ["onnx"], "videos": ["clip.mp4"]}
-        assert "cannot be a name" in run.api("camera", 400, camera="../x", source="clip.mp4", new=True)["error"]
+        (tmp_path / (latin := os.fsdecode(b"\xe9.mp4"))).touch()
+        assert run.api("files") == {"models": ["onnx"], "videos": ["clip.mp4", latin]}
+        refusal = run.api("camera", 400, camera="../x", source="clip.mp4", new=True)
+        assert refusal["field"] == "camera" and refusal["error"].startswith("'../x' cannot be a name")
+        assert run.api("regions", 400, regions=[{"name": "a", "model": "", "crop": 3}])["field"] == "regions.0.crop"
+        assert run.api("camera", 400, camera="a")["field"] == "source"
+        assert run.api("pictures", 400, model="a", colour="red")["field"] == "colour"
+        for body in (b"{", b"[]", b"\xff", b"[" * 100_000):
+            assert run.post("/api/camera", body, **{"Content-Type": "application/json"})[0] == 400
+        assert "in the query" in run.post("/api/remove-camera?camera=gone", {})[1]
+        status, text = run.post("/api/camera", {"source": "x" * 200_000})
+        assert status == 413 and "limit of 0.2 MB" in json.loads(text)["error"]
         run.api("camera", camera="door", source="clip.mp4", new=True)
         run.api("regions", camera="door", regions=[{"name": "step", "crop": [0, 0, 1, 1], "model": "onnx"}])
         run.until(lambda: any(region["prediction"] for region in camera(1).get("regions", ())))
@@ -38,6 +51,8 @@ def test_a_site_is_changed_taught_and_guarded(scene, exported, tmp_path, monkeyp
 
         upload = f"/api/upload?model={model}&name=a.png&label=..%2Fred"
         assert "not an image" in run.post(upload, b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 9 9\n")[1]
+        assert "not an image" in run.post(upload, bytes(300_000))[1]
+        assert run.post(upload, bytes(25_000_001))[0] == 413
         (red,) = json.loads(run.post(upload, write_image(tmp_path / "a.png").read_bytes())[1])["undo"]
         undo = run.api("label", model=model, labels={red: None})["undo"]
         assert undo == {red: "../red"} and not run.api("pictures", model=model)["examples"]
@@ -55,7 +70,7 @@ def test_a_site_is_changed_taught_and_guarded(scene, exported, tmp_path, monkeyp
         assert run.end() == 0
 
 
-def test_plain_serve_changes_nothing(mjpeg, exported, tmp_path):
+def test_plain_serve_changes_nothing_and_describes_itself(cli, mjpeg, exported, tmp_path):
     with rig.Running("--source", mjpeg.url, "--model", exported, "--serve", 0, "--state", tmp_path, "--ask") as run:
         model = run.api("site")["models"][0]["id"]
         for name in ("camera", "remove-camera", "regions", "mqtt", "files", "snapshot"):
@@ -63,6 +78,15 @@ def test_plain_serve_changes_nothing(mjpeg, exported, tmp_path):
         for name, fields in {"label": {"labels": {}}, "train": {}, "version": {"version": 0}, "pictures": {}}.items():
             run.api(name, 403, model=model, **fields)
         assert run.post(f"/api/upload?model={model}&name=a&label=a", b"x")[0] == 403
+        assert run.post("/api/snapshot", b"", **{"Content-Type": "application/json"})[0] == 403
+        hosts = f"localhost:{run.port}", "other.example"
+        assert [run.get("/api/site", Host=host)[0] for host in hosts] == [200, 403]
+        assert "Cannot serve" in cli("start", "--serve", run.port, status=2).err
+
+        paths = json.loads(run.get("/openapi.json")[1])["paths"]
+        documented = re.findall(r"`(GET|POST) (/[\w/.-]+)", (Path(__file__).parents[2] / "docs/api.md").read_text())
+        assert len(documented) > 15 and all(method.lower() in paths[path] for method, path in documented)
+        assert run.get("/docs")[0] == run.get("/redoc")[0] == 404
 
 
 def test_near_copies_and_groups():

@@ -1,0 +1,5 @@
+"""The server's routes, with a module for each job."""
+
+from edgeunidg.studio.routes import editing, monitoring, remote, teaching, watching
+
+ROUTERS = (monitoring.router, watching.router, teaching.router, teaching.uploads, remote.router, editing.router)

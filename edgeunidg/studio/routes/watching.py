@@ -1,0 +1,104 @@
+"""The routes with which the page looks at the site."""
+
+from importlib.util import find_spec
+from typing import Annotated
+
+from fastapi import Query, Response
+from pydantic import Field
+
+from edgeunidg.errors import UserError
+from edgeunidg.pictures.resize import jpeg
+from edgeunidg.streams.web.routing import gives, make_router
+from edgeunidg.studio import overview
+from edgeunidg.studio.addresses import without_secrets
+from edgeunidg.studio.chart import Stretch
+from edgeunidg.studio.labelling import described
+from edgeunidg.studio.routes.asking import Answer, Now, OfModel, OfRegion, OfValue, TheStudio
+from edgeunidg.studio.running import Running, Studio
+
+_NEAREST = 4
+_CAN_TRAIN = find_spec("torch") is not None
+router = make_router("/api")
+
+
+class OfPicture(OfModel):
+    id: str
+    size: int = 640
+
+
+class OfPast(OfValue):
+    hours: float = Field(24, ge=0.001, le=100_000)
+
+
+@router.get("/site")
+def site(studio: TheStudio) -> Answer:
+    """Every camera, region, value and model, as it is now."""
+    return studio.overview(_site)
+
+
+@router.get("/region")
+def region(asked: Annotated[OfRegion, Query()], studio: TheStudio, running: Now) -> Answer:
+    """A region's changes, its nearest examples, and its conditions."""
+    place = asked.camera, asked.region
+    model, conditions = running.model_at(*place), studio.timeline.conditions(place)
+    nearest = model.runner.learner.nearest(asked.region) if model.runner and model.teachable else []
+    return {
+        "changes": [
+            {"id": x.id, "label": x.label, "status": x.status, "time": x.origin.time}
+            for x in studio.timeline.changes(place)
+        ],
+        "nearest": [described(example) | {"likeness": cosine} for example, cosine in nearest[:_NEAREST]],
+        "conditions": conditions.light(),
+        "adapting": conditions.adapting(list(model.examples().values())),
+    }
+
+
+@router.get("/picture", **gives("image/jpeg"))
+def picture(asked: Annotated[OfPicture, Query()], studio: TheStudio, running: Now) -> Response:
+    """Any picture that another route has listed."""
+    model = running.model(asked.model)
+    found = studio.timeline.picture(asked.id, model.places) or model.taught().learner.picture(asked.id)
+    return Response(jpeg(found.image, max(16, asked.size)), media_type="image/jpeg")
+
+
+@router.get("/history")
+def history(asked: Annotated[OfPast, Query()], running: Now) -> Answer:
+    """A value's last hours, thinned for a chart."""
+    return _past(asked, running).drawn()
+
+
+@router.get("/history.csv", **gives("text/csv"))
+def history_csv(asked: Annotated[OfPast, Query()], running: Now) -> Response:
+    """Every change of a value in its last hours."""
+    return Response(_past(asked, running).csv(), media_type="text/csv")
+
+
+def _site(studio: Studio, running: Running) -> Answer:
+    site, models, configs = running.site, running.models, running.site.all_cameras()
+    return {
+        "can_edit": studio.editor is not None,
+        "can_train": _CAN_TRAIN,
+        "trouble": studio.trouble,
+        "cameras": [
+            overview.camera(name, configs[name], status, running.feeds.get(name), models)
+            for name, status in running.monitor.cameras.items()
+        ],
+        "models": list(map(overview.model, models)),
+        "events": running.monitor.events,
+        "mqtt": studio.editor
+        and {
+            "address": without_secrets(site.mqtt or ""),
+            "discovery": site.mqtt_discovery,
+            "teaching": site.remote_teaching,
+            "connected": bool(running.broker and running.broker.connected),
+            "trouble": running.broker.trouble if running.broker else "",
+        },
+    }
+
+
+def _past(asked: OfPast, running: Running) -> Stretch:
+    if asked.name not in running.values_of(asked.camera):
+        raise UserError("There is no such value. Check its camera and name, or load the page again.", field="name")
+    if running.site.state is None:
+        raise UserError("This site keeps no history. Give --state for one.")
+    return Stretch.until_now(running.site.state, asked.camera, asked.name, asked.hours)
