@@ -1,13 +1,17 @@
 """A site for the browser's tests: `edgeunidg start`, a broker, and an RTSP camera whose picture the test paints."""
 
+import io
 import signal
 import subprocess
 import threading
 import time
 from contextlib import ExitStack, closing, suppress
+from functools import partial
+from urllib.parse import urlencode
 
 import numpy as np
 import rig
+from PIL import Image
 
 SHADES = {"open": (40, 170, 60), "shut": (200, 60, 40), "van": (240, 240, 250)}
 COLUMNS, ROWS, BAY = 8, 5, 32
@@ -87,6 +91,21 @@ class Site:
 
     def show(self, *shades):
         self.camera.picture = yard(*shades)
+
+    def teach(self, *shades):
+        """Paint the first bays, and give the first camera's first regions those labels, through the API."""
+        self.show(*shades)
+        self.run.until(lambda: (models := self.run.api("site")["models"]) and all(x["running"] for x in models))
+        camera = self.run.api("site")["cameras"][0]
+        for shade, region in zip(shades, camera["regions"], strict=False):
+            place = {"camera": camera["name"], "region": region["name"]}
+            self.run.until(partial(self._sees, place, shade))
+            self.run.api("label", model=region["model"], labels={self.run.api("snapshot", **place)["id"]: shade})
+
+    def _sees(self, place, shade):
+        status, content = self.run.get(f"/frame.jpg?{urlencode(place)}")
+        colour = np.mean(Image.open(io.BytesIO(content)), (0, 1)) if status == 200 else np.inf
+        return np.abs(colour - 110 / 3 - 2 / 3 * np.array(SHADES[shade])).max() < 25
 
     def url(self, screen=""):
         return f"http://127.0.0.1:{self.port}/#{screen}"

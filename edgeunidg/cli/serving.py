@@ -37,7 +37,7 @@ class Serving:
             for plan in own
         ]
         monitor, metrics, studio = Monitor(cameras), Metrics(cameras, lost), self.studio
-        studio.timeline.keep_only([place for model in models for place in model.places])
+        studio.timeline.follow(site, [place for model in models for place in model.places])
         broker, remote = (sinks.broker, sinks.remote) if sinks else (None, None)
         by_name = {feed.name: feed for feed in feeds}
         studio.running = Running(site, monitor, metrics.registry, models, by_name, broker, remote)

@@ -56,9 +56,9 @@ def strips(height: int, width: int) -> list[slice]:
     return [slice(top, min(top + step, height)) for top in range(0, height, step)]
 
 
-def jpeg(image: Pixels, side: int, quality: int = 80) -> bytes:
+def jpeg(image: Pixels, side: int, quality: int = 80, comment: bytes = b"") -> bytes:
     """Shrunk to fit that side."""
     picture, file = Image.fromarray(image), io.BytesIO()
     picture.thumbnail((side, side), Image.Resampling.BILINEAR)
-    picture.save(file, "JPEG", quality=quality)
+    picture.save(file, "JPEG", quality=quality, comment=comment)
     return file.getvalue()

@@ -1,16 +1,19 @@
-"""A value's history, for the page's chart and its download."""
+"""A region's or a value's history, for the page's chart and its download."""
 
+import csv
+import io
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from edgeunidg.history.queries import changes
+from edgeunidg.history.queries import Change, changes
+from edgeunidg.streams.sinks.records import as_text
+from edgeunidg.types import Place, Prediction, Value
 
 _COLUMNS = 500  # that a chart can tell apart
-Change = tuple[float, float | None]
 
 
 class Stretch(NamedTuple):
@@ -19,19 +22,32 @@ class Stretch(NamedTuple):
     changes: list[Change]
 
     @staticmethod
-    def until_now(state: Path, camera: str | None, name: str, hours: float) -> "Stretch":
+    def until_now(state: Path, place: Place, hours: float, latest: Prediction | Value | None) -> "Stretch":
+        """The file lags by some seconds, for which the `latest` record of a live camera stands in."""
         end = time.time()
-        found = changes(state, camera, name, start := end - 3600 * hours, end)
-        # A region may once have had this name.
-        return Stretch(start, end, [(since, None if isinstance(x, str) else x) for since, x in found])
+        found = changes(state, *place, start := end - 3600 * hours, end) or [(start, None)]
+        if latest and latest.state is not None and latest.since is not None and found[-1][1] is None:
+            since = found.pop()[0] if latest.since <= found[-1][0] else latest.since
+            if not found or found[-1][1] != latest.state:
+                found.append((since, latest.state))
+        return Stretch(start, end, found)
+
+    def of_numbers(self) -> "Stretch":
+        """A region may once have had a value's name."""
+        return self._replace(changes=[(since, None if isinstance(x, str) else x) for since, x in self.changes])
+
+    def of_labels(self, called: Callable[[str, float], str]) -> "Stretch":
+        """Each by the name that its class has now."""
+        return self._replace(changes=[(at, called(x, at) if isinstance(x, str) else None) for at, x in self.changes])
 
     def drawn(self) -> dict[str, Any]:
         return {"start": self.start, "end": self.end, "changes": list(self._thinned())}
 
     def csv(self) -> bytes:
         """Every change, in local time with its offset. An unknown state is empty."""
-        rows = (f"{_local(since)},{'' if state is None else state}\r\n" for since, state in self.changes)
-        return "".join(["time,state\r\n", *rows]).encode()
+        rows = ((_local(since), as_text(state)) for since, state in self.changes)
+        csv.writer(text := io.StringIO()).writerows([("time", "state"), *rows])
+        return text.getvalue().encode()
 
     def _thinned(self) -> Iterator[Change]:
         """Each column keeps its ends, its extremes and one gap."""

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from edgeunidg.config import CameraConfig, RegionConfig
+from edgeunidg.config import CameraConfig, RegionConfig, ValueConfig
 from edgeunidg.runtime.feed import Feed
 from edgeunidg.streams.passwords import hide
 from edgeunidg.streams.sinks.monitor import CameraStatus
 from edgeunidg.studio.model_view import ModelView
 from edgeunidg.teaching.audits import accuracy, audited
-from edgeunidg.types import Box, Prediction, Scene
+from edgeunidg.types import Box, Prediction, Scene, Value
 
 
 def camera(
@@ -22,10 +22,13 @@ def camera(
     own = {region: view for view in views if view.camera == name for region in view.plan.regions}
     return {
         "name": name,
+        "title": config.name or name,
+        "revision": config.revision(),
         "source": feed.source.name if feed else hide(config.source or "").partition(" ! ")[0].partition("=")[0],
         "state": "down" if status.trouble or (scene and not status.healthy()) else "live" if scene else "connecting",
         "trouble": status.trouble or f"There has been no frame for {status.age():.0f} s" * (not status.healthy()),
         "time": scene and scene.frame.time,
+        "age": round(status.age(), 2),
         "fps": round(status.fps(), 1),
         "steps": status.steps(),
         "regions": [
@@ -33,11 +36,17 @@ def camera(
             for key, region in config.all_regions().items()
             if key in own
         ],
-        "values": [
-            {"name": key, **config.values[key].model_dump(), "record": value and value.record()}
-            for key, value in status.values().items()
-        ],
+        "values": [_value(key, config.values[key], own, value) for key, value in status.values().items()],
     }
+
+
+def _value(name: str, config: ValueConfig, views: Mapping[str | None, ModelView], now: Value | None) -> dict[str, Any]:
+    count = config.count
+    if count:  # by the name that the class has now
+        counted = (view for region, view in views.items() if region in config.regions or not config.regions)
+        count = next((view.called(count) for view in counted if view.called(count) in view.counts()), count)
+    about = {"name": name, "title": config.name or name, "revision": config.revision()}
+    return config.model_dump() | about | {"count": count, "record": now and now.record()}
 
 
 def _region(
@@ -50,9 +59,11 @@ def _region(
     prediction = predictions.get(name)
     return {
         "name": name,
+        "title": config.name or name,
+        "revision": config.revision(),
         "box": _box(name, config.crop, scene) if name else None,
         "model": view.id,
-        "classes": config.classes,
+        "classes": list(map(view.called, config.classes)),
         "prediction": prediction and prediction.record(),
     }
 
@@ -64,12 +75,13 @@ def _box(name: str, crop: Box | None, scene: Scene | None) -> Box | None:
     return None if crop and max(crop) > 1 else crop or (0, 0, 1, 1)
 
 
-def model(view: ModelView) -> dict[str, Any]:
+def model(view: ModelView, camera: CameraConfig) -> dict[str, Any]:
     runner = view.runner
     measured = accuracy(audited(view.examples().values()))
     return {
         "id": view.id,
         "name": view.name,
+        "title": " / ".join(filter(None, [camera.name or view.camera, _regions_of(view)])),
         "camera": view.camera,
         "path": str(view.config.model or ""),
         "trained": bool(runner.learner.snapshot.known) if runner else not view.plan.from_nothing,
@@ -81,3 +93,9 @@ def model(view: ModelView) -> dict[str, Any]:
         "accuracy": measured and asdict(measured),
         "training": asdict(runner.retrainer.latest) if runner and runner.retrainer.latest else None,
     }
+
+
+def _regions_of(view: ModelView) -> str:
+    (first, config), *others = view.plan.regions.items()
+    title = (config.name or first) if first else view.name
+    return f"{title} and {len(others)} more" if others else title

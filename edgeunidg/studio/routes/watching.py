@@ -8,13 +8,16 @@ from pydantic import Field
 
 from edgeunidg.errors import UserError
 from edgeunidg.pictures.resize import jpeg
+from edgeunidg.state.site import state_root
 from edgeunidg.streams.web.routing import gives, make_router
 from edgeunidg.studio import overview
 from edgeunidg.studio.addresses import without_secrets
 from edgeunidg.studio.chart import Stretch
 from edgeunidg.studio.labelling import described
-from edgeunidg.studio.routes.asking import Answer, Now, OfModel, OfRegion, OfValue, TheStudio
+from edgeunidg.studio.model_view import ModelView
+from edgeunidg.studio.routes.asking import Answer, Now, OfModel, OfRegion, TheStudio
 from edgeunidg.studio.running import Running, Studio
+from edgeunidg.studio.timeline import Change
 
 _NEAREST = 4
 _CAN_TRAIN = find_spec("torch") is not None
@@ -26,7 +29,9 @@ class OfPicture(OfModel):
     size: int = 640
 
 
-class OfPast(OfValue):
+class OfPast(OfRegion):
+    name: str | None = None
+    """A value's, in the place of a region."""
     hours: float = Field(24, ge=0.001, le=100_000)
 
 
@@ -43,10 +48,7 @@ def region(asked: Annotated[OfRegion, Query()], studio: TheStudio, running: Now)
     model, conditions = running.model_at(*place), studio.timeline.conditions(place)
     nearest = model.runner.learner.nearest(asked.region) if model.runner and model.teachable else []
     return {
-        "changes": [
-            {"id": x.id, "label": x.label, "status": x.status, "time": x.origin.time}
-            for x in studio.timeline.changes(place)
-        ],
+        "changes": [_change(change, model) for change in studio.timeline.changes(place)],
         "nearest": [described(example) | {"likeness": cosine} for example, cosine in nearest[:_NEAREST]],
         "conditions": conditions.light(),
         "adapting": conditions.adapting(list(model.examples().values())),
@@ -63,13 +65,13 @@ def picture(asked: Annotated[OfPicture, Query()], studio: TheStudio, running: No
 
 @router.get("/history")
 def history(asked: Annotated[OfPast, Query()], running: Now) -> Answer:
-    """A value's last hours, thinned for a chart."""
+    """A region's or a value's last hours, thinned for a chart."""
     return _past(asked, running).drawn()
 
 
 @router.get("/history.csv", **gives("text/csv"))
 def history_csv(asked: Annotated[OfPast, Query()], running: Now) -> Response:
-    """Every change of a value in its last hours."""
+    """Every change of a region or a value in its last hours."""
     return Response(_past(asked, running).csv(), media_type="text/csv")
 
 
@@ -78,16 +80,18 @@ def _site(studio: Studio, running: Running) -> Answer:
     return {
         "can_edit": studio.editor is not None,
         "can_train": _CAN_TRAIN,
+        "keeps_history": bool(site.history_days and any(map(state_root, configs.values()))),
         "trouble": studio.trouble,
         "cameras": [
             overview.camera(name, configs[name], status, running.feeds.get(name), models)
             for name, status in running.monitor.cameras.items()
         ],
-        "models": list(map(overview.model, models)),
+        "models": [overview.model(model, configs[model.camera]) for model in models],
         "events": running.monitor.events,
         "mqtt": studio.editor
         and {
             "address": without_secrets(site.mqtt or ""),
+            "revision": site.broker_revision(),
             "discovery": site.mqtt_discovery,
             "teaching": site.remote_teaching,
             "connected": bool(running.broker and running.broker.connected),
@@ -96,9 +100,23 @@ def _site(studio: Studio, running: Running) -> Answer:
     }
 
 
+def _change(change: Change, model: ModelView) -> Answer:
+    about, time, example = change.about, change.about.origin.time, model.examples().get(change.id)
+    label, state = (name and model.called(name, time) for name in (about.origin.predicted, about.state))
+    given = example and example.label
+    return {"id": change.id, "label": label, "state": state, "status": about.status, "time": time, "given": given}
+
+
 def _past(asked: OfPast, running: Running) -> Stretch:
-    if asked.name not in running.values_of(asked.camera):
+    if asked.name is not None and asked.name not in running.values_of(asked.camera):
         raise UserError("There is no such value. Check its camera and name, or load the page again.", field="name")
-    if running.site.state is None:
+    model = running.model_at(asked.camera, asked.region) if asked.name is None else None
+    if not (state := state_root(running.site.all_cameras()[asked.camera])):
         raise UserError("This site keeps no history. Give --state for one.")
-    return Stretch.until_now(running.site.state, asked.camera, asked.name, asked.hours)
+    status, feed = running.monitor.cameras[asked.camera], running.feeds.get(asked.camera)
+    scene = status.latest if feed and feed.source.live and status.healthy() else None
+    if model:
+        latest = next((p for p in scene.predictions if p.region == asked.region), None) if scene else None
+        return Stretch.until_now(state, (asked.camera, asked.region), asked.hours, latest).of_labels(model.called)
+    value = scene and status.values().get(str(asked.name))
+    return Stretch.until_now(state, (asked.camera, asked.name), asked.hours, value).of_numbers()

@@ -1,5 +1,4 @@
 // The frame around the screens.
-import {useAnswer} from "./api.js";
 import {html, render, useEffect} from "./lib.js";
 import {Loading, Notice} from "./parts/states.js";
 import {Toast} from "./parts/toast.js";
@@ -11,7 +10,8 @@ import {Setup} from "./screens/setup.js";
 import {Train} from "./screens/train.js";
 import {Value} from "./screens/value.js";
 import {Watch} from "./screens/watch.js";
-import {total} from "./words.js";
+import {useSite} from "./site.js";
+import {total, when} from "./words.js";
 
 const SCREENS = {watch: Watch, region: Region, value: Value, label: Label, train: Train, setup: Setup};
 
@@ -31,7 +31,7 @@ function Tabs({site, screen, model}) {
 }
 
 function App() {
-  const {data: site, error} = useAnswer("site", {}, 300), route = useRoute();
+  const {site, lost, at} = useSite(), route = useRoute();
   const screen = Object.hasOwn(SCREENS, route.screen) ? route.screen : "watch", Screen = SCREENS[screen];
   useEffect(() => {
     if (site?.can_edit && !site.cameras.length && !route.screen) location.replace(link("setup"));
@@ -41,11 +41,11 @@ function App() {
       <a class="brand" href=${link("watch")}><img src="page/icon.svg" alt=""/>edgeunidg</a>
       ${site && html`<${Tabs} site=${site} screen=${screen} model=${route.fields.model}/>`}
     </header>
-    <main class=${error ? "stale" : ""}>
-      ${error && html`<${Notice} kind="bad" id="connection">${error}<//>`}
+    <main class=${lost ? "stale" : ""}>
+      ${lost && html`<${Notice} kind="bad" id="connection">${lost}${at && ` Nothing here is newer than ${when(at / 1000)}.`}<//>`}
       ${site?.trouble && html`<${Notice} kind="bad">${site.trouble}<//>`}
       ${site?.cameras.map(camera => html`<${LostView} key=${camera.name} camera=${camera} site=${site}/>`)}
-      ${site ? html`<${Screen} key=${screen} site=${site} fields=${route.fields}/>` : !error && html`<${Loading}/>`}
+      ${site ? html`<${Screen} key=${screen} site=${site} fields=${route.fields}/>` : !lost && html`<${Loading}/>`}
     </main>
     <${Toast}/>`;
 }

@@ -2,8 +2,14 @@
 export const percent = share => `${Math.round(100 * share)}%`;
 export const count = (number, noun, plural = `${noun}s`) => `${number} ${number === 1 ? noun : plural}`;
 export const total = numbers => numbers.reduce((sum, number) => sum + number, 0);
-export const titleOf = camera => camera.name ?? "Camera";
-export const modelTitle = model => [model.camera, model.name].filter(Boolean).join(" / ");
+export const titleOf = camera => camera.title ?? "Camera";
+export const modelTitle = model => model.title;
+export const sentence = text => text[0].toUpperCase() + text.slice(1).replace(/\.?$/, ".");
+
+export function duration(seconds) {
+  const [size, unit] = [[86400, "days"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
+  return `${Math.floor(seconds / size)} ${unit}`;
+}
 
 export function when(seconds) {
   if (seconds < 1e8) return `${Math.round(seconds)} s`; // into a file
@@ -18,6 +24,7 @@ export const STATUSES = {
   "stuck": ["Stuck", "The camera gives the very same frame again and again."],
   "damaged": ["Damaged", "A part of the picture was lost on its way. Check the camera's connection."],
   "view-lost": ["View lost", "The camera no longer shows the view that was set up. Turn it back, or accept the new view."],
+  "no-picture": ["No picture", "No picture arrives, so nothing is known."],
   "untaught": ["Untaught", "Label a picture of at least two classes."],
   "not-finite": ["Fault", "The model's output has overflowed."],
 };

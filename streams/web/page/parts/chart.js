@@ -1,48 +1,64 @@
-// A value's history, as steps, with gaps where it was unknown.
+// The history of a value, as steps, or of a region, as a band of colours. Both have gaps where it was unknown.
 import {address, useAnswer} from "../api.js";
 import {html, useState} from "../lib.js";
 import {amount, when} from "../words.js";
+import {Chip, colourOf} from "./classes.js";
 import {Loading, Notice} from "./states.js";
 
 const SPANS = {Hour: 1, Day: 24, Week: 7 * 24, Month: 30 * 24, Year: 365 * 24};
 const REFRESH_MS = 5000;
 
 /** Each state lasts until the next change. The drawing is 100 by 100, and is stretched to fit. */
-function steps({start, end, changes}, low, high) {
-  const x = time => 100 * (time - start) / (end - start), y = state => high > low ? 100 * (high - state) / (high - low) : 50;
-  return changes.map(([time, state], index) => {
-    if (state === null) return "";
-    const joined = index > 0 && changes[index - 1][1] !== null;
-    return `${joined ? "V" : `M${x(time)} `}${y(state)}H${x(changes[index + 1]?.[0] ?? end)}`;
-  }).join("");
+function spansOf({start, end, changes}) {
+  const x = time => 100 * (time - start) / (end - start);
+  return changes.map(([time, state], index) => (
+    {state, left: x(time), right: x(changes[index + 1]?.[0] ?? end), joined: index > 0 && changes[index - 1][1] !== null}
+  )).filter(({state}) => state !== null);
 }
 
-function Plot({value, history}) {
-  const {start, end, changes} = history, [pointed, point] = useState();
-  const known = changes.map(([, state]) => state).filter(state => state !== null);
-  if (!known.length) return html`<p class="muted">Nothing was known in this time.</p>`;
-  const low = value.count ? 0 : Math.min(...known), high = Math.max(...known);
+function Plot({history: {start, end, changes}, levels = [], summary, describe, children}) {
+  const [pointed, point] = useState();
   function move(event) {
     const {left, width} = event.currentTarget.getBoundingClientRect();
     point((event.clientX - left) / width);
   }
   const time = start + pointed * (end - start), state = changes.findLast(([since]) => since <= time)?.[1] ?? null;
   return html`
-    <div class="chart figures">
-      <div class="levels muted">${[...new Set([high, low])].map(level => html`<span>${level.toFixed(value.decimals)}</span>`)}</div>
-      <svg viewBox="0 0 100 100" preserveAspectRatio="none" role="img" aria-label="Between ${amount(value, Math.min(...known))} and ${amount(value, high)}"
+    <div class="chart figures ${levels.length ? "" : "band"}">
+      <div class="levels muted">${levels.map(level => html`<span>${level}</span>`)}</div>
+      <svg viewBox="0 0 100 100" preserveAspectRatio="none" role="img" aria-label=${summary}
         onPointerMove=${move} onPointerDown=${move} onPointerLeave=${event => event.pointerType === "mouse" && point()}>
-        ${pointed !== undefined && html`<line x1=${100 * pointed} x2=${100 * pointed} y2="100"/>`}
-        <path d=${steps(history, low, high)}/>
+        ${children}${pointed !== undefined && html`<line x1=${100 * pointed} x2=${100 * pointed} y2="100"/>`}
       </svg>
       <div class="times muted"><time>${when(start)}</time><time>${when(end)}</time></div>
     </div>
-    <p class="muted figures">${pointed === undefined ? "A gap is a time when it was unknown." : `${when(time)}: ${amount(value, state)}`}</p>`;
+    <p class="muted figures">${pointed === undefined ? "A gap is a time when it was unknown." : `${when(time)}: ${describe(state)}`}</p>`;
 }
 
-export function Chart({camera, value}) {
-  const [hours, setHours] = useState(SPANS.Day), asked = {camera: camera.name, name: value.name, hours};
-  const {data: history, error} = useAnswer("history", asked, REFRESH_MS);
+function Steps({value, history, spans}) {
+  const states = spans.map(({state}) => state), low = value.count ? 0 : Math.min(...states), high = Math.max(...states);
+  const y = state => high > low ? 100 * (high - state) / (high - low) : 50;
+  return html`
+    <${Plot} history=${history} levels=${[...new Set([high, low])].map(level => level.toFixed(value.decimals))}
+      summary="Between ${amount(value, Math.min(...states))} and ${amount(value, high)}" describe=${state => amount(value, state)}>
+      <path d=${spans.map(({state, left, right, joined}) => `${joined ? "V" : `M${left} `}${y(state)}H${right}`).join("")}/>
+    <//>`;
+}
+
+function Band({model, history, spans}) {
+  const states = [...new Set(spans.map(({state}) => state))].sort();
+  return html`
+    <${Plot} history=${history} summary="It has been ${states.join(" and ")}" describe=${state => state ?? "Unknown"}>
+      ${spans.map(({state, left, right}) => html`<rect x=${left} width=${right - left} height="100" style=${colourOf(model, state)}/>`)}
+    <//>
+    <p class="legend">${states.map(state => html`<${Chip} model=${model} label=${state}/>`)}</p>`;
+}
+
+/** Of a `value`, or of a `region` with its `model`. */
+export function Chart({camera, value, region, model}) {
+  const [hours, setHours] = useState(SPANS.Day), asked = {camera: camera.name, name: value?.name, region: region?.name, hours};
+  const {data: history, error} = useAnswer("history", asked, REFRESH_MS, [(value?.record ?? region?.prediction)?.state]);
+  const spans = history && spansOf(history);
   return html`
     <section class="card" aria-label="History">
       <div class="heading">
@@ -50,8 +66,9 @@ export function Chart({camera, value}) {
         <div class="pills">${Object.entries(SPANS).map(([title, span]) => html`
           <button aria-pressed=${span === hours} onClick=${() => setHours(span)}>${title}</button>`)}
         </div>
-        ${history && html`<div class="row"><a class="button" href=${address("api/history.csv", asked)} download="${value.name}.csv">Download CSV</a></div>`}
+        <div class="row"><a class="button" href=${address("api/history.csv", asked)} download="${(value ?? region).title ?? "history"}.csv">Download CSV</a></div>
       </div>
-      ${error ? html`<${Notice}>${error}<//>` : history ? html`<${Plot} value=${value} history=${history}/>` : html`<${Loading}/>`}
+      ${error ? html`<${Notice} kind="warning">${error}<//>` : !history ? html`<${Loading}/>` : !spans.length ? html`<p class="muted">Nothing was known in this time.</p>`
+        : html`<${value ? Steps : Band} ...${{value, model, history, spans}}/>`}
     </section>`;
 }

@@ -62,7 +62,7 @@ export function useAction() {
       ${job.cancelled ? "Cancelling" : report?.text ?? "Working"}
     <//>`;
   const failure = error && !fields.has(error.field) && html`<${Notice} kind="bad">${error.message}<//>`;
-  return {run, busy: Boolean(job), trouble: progress || failure, error, fields};
+  return {run, busy: Boolean(job), trouble: progress || failure, error, fields, clear: () => setState({})};
 }
 
 /** A labelled input, or with `children` a select. It shows an error of the `action` whose `field` is its `name`. */

@@ -4,9 +4,10 @@ import {html} from "../lib.js";
 import {Chart} from "../parts/chart.js";
 import {Status} from "../parts/classes.js";
 import {boxStyle, Live, State} from "../parts/live.js";
-import {Empty, Loading, Notice, useAction} from "../parts/states.js";
+import {Empty, Field, Loading, Notice, useAction} from "../parts/states.js";
 import {tell} from "../parts/toast.js";
 import {link} from "../route.js";
+import {modelOf} from "../site.js";
 import {amount, count, recipeOf, STATUSES, titleOf, when} from "../words.js";
 
 function advice({digits}, status) {
@@ -20,12 +21,12 @@ function Now({value}) {
   const {state, since, status, unknown, value: guess} = value.record;
   return html`
     <p class="verdict"><b class="label figures">${amount(value, state)}</b><${Status} status=${status}/></p>
-    <p class="muted">${recipeOf(value)}. Since ${when(since)}.${unknown > 0 && ` ${count(unknown, "region is", "regions are")} unknown.`}</p>
+    <p class="muted">${recipeOf(value)}.${since !== null && ` Since ${when(since)}.`}${unknown > 0 && since !== null && ` ${count(unknown, "region is", "regions are")} unknown.`}</p>
     ${status !== "ok" && html`<${Notice} kind="warning">${advice(value, status)}${guess !== null && ` Its best guess is ${amount(value, guess)}.`}<//>`}`;
 }
 
 function SetReading({camera, value}) {
-  const {run, busy, trouble} = useAction();
+  const action = useAction(), {run, busy, trouble} = action;
   const submit = event => run(async () => {
     const form = event.target;
     const {reading} = await post("set-reading", {camera: camera.name, name: value.name, reading: form.elements.reading.value});
@@ -35,10 +36,8 @@ function SetReading({camera, value}) {
   const example = (0).toFixed(value.decimals).padStart(value.digits.length + (value.decimals > 0), "0");
   return html`
     <form class="fields" onSubmit=${submit}>
-      <label>What the meter shows now
-        <input name="reading" required inputmode="decimal" autocomplete="off" placeholder=${example}/>
-        <small>This teaches every wheel its digit, and mends a wrong reading.</small>
-      </label>
+      <${Field} action=${action} name="reading" label="What the meter shows now" required inputmode="decimal" autocomplete="off"
+        placeholder=${example} hint="This teaches every wheel its digit, and mends a wrong reading."/>
       ${trouble}
       <button class="primary" disabled=${busy}>Set reading</button>
     </form>`;
@@ -46,14 +45,14 @@ function SetReading({camera, value}) {
 
 function Found({site, camera, value}) {
   const named = [...value.digits, ...value.regions], own = camera.regions.filter(({name}) => named.includes(name));
-  const teachable = value.digits.length > 0 && own.every(({model}) => site.models.find(({id}) => id === model).teachable);
+  const teachable = value.digits.length > 0 && own.every(region => modelOf(site, region).teachable);
   return html`
-    <div class="heading"><h1><a href=${link("watch")}>${titleOf(camera)}</a> / ${value.name}</h1><${State} camera=${camera}/></div>
+    <div class="heading"><h1><a href=${link("watch")}>${titleOf(camera)}</a> / ${value.title}</h1><${State} camera=${camera}/></div>
     <section class="card split">
       <${Live} camera=${camera}>${own.map(({name, box}) => box && html`<div key=${name} class="box picked" style=${boxStyle(box)}></div>`)}<//>
       <div class="side"><${Now} value=${value}/>${teachable && html`<${SetReading} camera=${camera} value=${value}/>`}</div>
     </section>
-    <${Chart} camera=${camera} value=${value}/>`;
+    ${site.keeps_history && html`<${Chart} camera=${camera} value=${value}/>`}`;
 }
 
 export function Value({site, fields}) {
