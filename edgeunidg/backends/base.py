@@ -26,7 +26,7 @@ class Outputs(NamedTuple):
     shift: Floats | None
     features: Floats | None
 
-    def rows(self, rows: slice) -> "Outputs":
+    def rows(self, rows: slice | NDArray[np.intp]) -> "Outputs":
         return Outputs._make(None if column is None else column[rows] for column in self)
 
     @staticmethod

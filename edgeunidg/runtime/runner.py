@@ -10,7 +10,7 @@ from time import time
 
 import numpy as np
 
-from edgeunidg.backends.base import Outputs, Progress
+from edgeunidg.backends.base import Backend, Outputs, Progress
 from edgeunidg.config import BATCH_SIZE, MAX_BATCH_SIZE, PredictorConfig
 from edgeunidg.errors import UserError
 from edgeunidg.files import cache_folder
@@ -19,9 +19,8 @@ from edgeunidg.runtime.loaders.base import Loader
 from edgeunidg.runtime.results import Result, results_of
 from edgeunidg.runtime.retrainer import Retrainer
 from edgeunidg.runtime.version_loader import Loaded, VersionLoader
-from edgeunidg.sensing.assessment import Assessment, assess
+from edgeunidg.sensing.assessment import Assessment, Assessor
 from edgeunidg.sensing.confidence import Calibration
-from edgeunidg.sensing.familiarity import Strangeness
 from edgeunidg.sensing.history import History
 from edgeunidg.sensing.probation import Probation
 from edgeunidg.state.autosave import Autosave
@@ -115,7 +114,7 @@ class ModelRunner:
                 self.learn()
         outputs = Outputs.joined(parts)
         if self._calibration.head is not snapshot.head:
-            self._calibration = Calibration(snapshot.head, self._strangeness)
+            self._calibration = Calibration(snapshot.head, self._assessor.strangeness)
         columns = []
         for place, region in enumerate(regions):
             own = slice(place, None, count)
@@ -186,14 +185,11 @@ class ModelRunner:
     ) -> tuple[Outputs, list[Assessment]]:
         backend = self.backend
         if self.frozen or not backend.chooses:
-            outputs = backend.predict(images) if self.frozen else backend.step(images)
-            assessments = assess(owners, signatures, faults, outputs.features, self._strangeness, head)
+            outputs = backend.predict(images) if self.frozen else _step_around_faults(backend, images, faults)
+            assessments = self._assessor(owners, signatures, faults, outputs.features, head)
         else:
-            assessments = assess(owners, signatures, faults, backend.encode(images), self._strangeness, head)
+            assessments = self._assessor(owners, signatures, faults, backend.encode(images), head)
             outputs = backend.step(images, self._probation.admit(assessments, regions))
-        # Another method's reference may run only to compare, which must change nothing.
-        if not head and self.config.method != "unidg-live":
-            assessments = [x._replace(caution=1.0) for x in assessments]
         if backend.classes and not self.frozen:
             self._unlearnt += len(images)
             self._adapted()
@@ -212,7 +208,8 @@ class ModelRunner:
 
     def _use(self, encodings: Encodings) -> None:
         self._encodings, self.backend = encodings, encodings.backend
-        self._strangeness = Strangeness(self.backend.source) if self.backend.source else None
+        # Another method's reference may run only to compare, which must change nothing.
+        self._assessor = Assessor(self.backend.source, always_cautious=self.config.method == "unidg-live")
 
     def _take(self, loaded: Loaded) -> None:
         old, new = self.backend, loaded.encodings.backend
@@ -234,3 +231,13 @@ class ModelRunner:
     def _adapted(self) -> None:
         if self._autosave:
             self._autosave.changed, self._autosave.fallback = True, self._probation.fallback
+
+
+def _step_around_faults(backend: Backend, images: Sequence[Pixels], faults: Sequence[Fault]) -> Outputs:
+    """For a method that learns from all that it is given. A faulty picture is only predicted."""
+    sound, faulty = ([row for row, fault in enumerate(faults) if bool(fault) is kind] for kind in (False, True))
+    if not faulty:
+        return backend.step(images)
+    parts = [backend.step([images[row] for row in sound])] if sound else []
+    parts.append(backend.predict([images[row] for row in faulty]))
+    return Outputs.joined(parts).rows(np.argsort(sound + faulty))

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from edgeunidg.backends.base import SourceFeatures
 from edgeunidg.pictures.signature import Signature
-from edgeunidg.sensing.familiarity import Strangeness, caution
+from edgeunidg.sensing.familiarity import SiteCaution, Strangeness, caution, untaught_strangeness
 from edgeunidg.sensing.history import History, Look
 from edgeunidg.teaching.head import Head
 from edgeunidg.types import Fault, Floats
@@ -25,31 +26,40 @@ class Assessment(NamedTuple):
         return self.status in ("ok", "unfamiliar")
 
 
-def assess(
-    regions: Sequence[History],
-    signatures: Signature,
-    faults: Sequence[Fault],
-    features: Floats | None,
-    strangeness: Strangeness | None,
-    head: Head | None,
-) -> list[Assessment]:
-    """Consecutive pictures, each with its region. The frozen `features` are there if a reference runs."""
-    levels, likeness = np.zeros(len(regions), np.float32), np.full(len(regions), -np.inf, np.float32)
-    looks = [region.look(signature) for region, signature in zip(regions, signatures, strict=True)]
-    blank = [look.blank or fault == "blank" for look, fault in zip(looks, faults, strict=True)]
-    if features is not None and strangeness:
-        levels = strangeness(features)
-    if features is not None and head and (strangeness or any(blank)):
-        likeness = head.likeness(features, signatures).max(1)
-    assessments = []
-    for row, (level, share) in enumerate(zip(levels.tolist(), caution(levels, likeness).tolist(), strict=True)):
-        if blank[row] and likeness[row] < _TAUGHT_BLANK:
-            status = "blank"
-        elif (fault := faults[row]) and fault != "blank":
-            status = fault
-        elif regions[row].familiarity.is_strange(level) and likeness[row] < _TAUGHT:
-            status = "unfamiliar"
-        else:
-            status = "ok"
-        assessments.append(Assessment(status, level, share, looks[row]))
-    return assessments
+class Assessor:
+    """For one model at one site."""
+
+    def __init__(self, source: SourceFeatures | None, *, always_cautious: bool) -> None:
+        """Unless it is `always_cautious`, the model keeps its own confidence until it is taught."""
+        self.strangeness = Strangeness(source) if source else None
+        self._always_cautious, self._site_caution = always_cautious, SiteCaution()
+
+    def __call__(
+        self,
+        regions: Sequence[History],
+        signatures: Signature,
+        faults: Sequence[Fault],
+        features: Floats | None,
+        head: Head | None,
+    ) -> list[Assessment]:
+        """Consecutive pictures, each with its region. The frozen `features` are there if a reference runs."""
+        levels, likeness = np.zeros(len(regions), np.float32), np.full(len(regions), -np.inf, np.float32)
+        looks = [region.look(signature) for region, signature in zip(regions, signatures, strict=True)]
+        blank = [look.blank or fault == "blank" for look, fault in zip(looks, faults, strict=True)]
+        if features is not None and self.strangeness:
+            levels = self.strangeness(features)
+        if features is not None and head and (self.strangeness or any(blank)):
+            likeness = head.likeness(features, signatures).max(1)
+        untaught = untaught_strangeness(levels, likeness) if head or self._always_cautious else np.zeros_like(levels)
+        assessments = []
+        for row, (level, share) in enumerate(zip(levels.tolist(), caution(untaught).tolist(), strict=True)):
+            if blank[row] and likeness[row] < _TAUGHT_BLANK:
+                status = "blank"
+            elif (fault := faults[row]) and fault != "blank":
+                status = fault
+            else:
+                strange = regions[row].familiarity.is_strange(level) and likeness[row] < _TAUGHT
+                status = "unfamiliar" if strange else "ok"
+                share *= self._site_caution(float(untaught[row]), float(likeness[row]))
+            assessments.append(Assessment(status, level, share, looks[row]))
+        return assessments

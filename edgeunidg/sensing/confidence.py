@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from edgeunidg.sensing.familiarity import Strangeness, caution
+from edgeunidg.sensing.familiarity import Strangeness, caution, untaught_strangeness
 from edgeunidg.teaching.head import Head
 from edgeunidg.teaching.odds import fit_scale, log_odds, scaled
 from edgeunidg.types import Floats
@@ -29,7 +29,7 @@ class Calibration:
             guesses = tried.probabilities.argmax(1)
             odds = log_odds(tried.probabilities, guesses, runner_up=self._runner_up)
             if strangeness:
-                odds = scaled(odds, caution(strangeness(tried.features), tried.likeness))
+                odds = scaled(odds, caution(untaught_strangeness(strangeness(tried.features), tried.likeness)))
             self._scale = fit_scale(odds, guesses == tried.labels, 1.0 if head.corrects else _FROM_NOTHING)
 
     def __call__(self, own: Floats, smoothed: Floats, cautions: Floats) -> NDArray[np.float64]:

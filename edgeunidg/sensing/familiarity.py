@@ -10,11 +10,30 @@ _RATE, _USUAL_RATE = 0.15, 0.005
 _LIMIT, _RISE, _HYSTERESIS = 0.95, 0.6, 0.15
 _AT_HOME = 0.35  # the strangeness up to which a model's own confidence holds
 _UNLIKE = 1.5  # the strangeness of a picture that has nothing in common with an example
+_SITE_AT_HOME, _SITE_PICTURES = 0.5, 30  # the same for the mean over a site, and the pictures that it goes by
 
 
-def caution(strangeness: Floats, likeness: Floats) -> Floats:
-    """From 0 to 1: how much of a model's log-odds holds. `likeness` is the cosine to the nearest example."""
-    return (_AT_HOME / np.minimum(strangeness, _UNLIKE * (1 - likeness)).clip(min=_AT_HOME)) ** 2
+def untaught_strangeness(strangeness: Floats, likeness: Floats) -> Floats:
+    """What the examples leave of it. `likeness` is the cosine to the nearest one."""
+    return np.minimum(strangeness, _UNLIKE * (1 - likeness))
+
+
+def caution(strangeness: Floats) -> Floats:
+    """From 0 to 1: how much of a model's log-odds holds for such pictures."""
+    return (_AT_HOME / strangeness.clip(min=_AT_HOME)) ** 2
+
+
+class SiteCaution:
+    """The same for a whole site. Where most pictures are strange, a model is wrong about the homely ones too."""
+
+    def __init__(self) -> None:
+        self._mean, self._seen = _SITE_AT_HOME, 1
+
+    def __call__(self, strangeness: float, likeness: float) -> float:
+        """Call it for each picture of the scene, in order. One that is like an example is spared."""
+        self._seen = min(self._seen + 1, _SITE_PICTURES)
+        self._mean += (min(strangeness, 1.0) - self._mean) / self._seen
+        return (_SITE_AT_HOME / max(min(self._mean, _UNLIKE * (1 - likeness)), _SITE_AT_HOME)) ** 6
 
 
 class Strangeness:

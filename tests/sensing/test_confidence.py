@@ -11,8 +11,10 @@ from hypothesis import strategies as st
 import edgeunidg
 from edgeunidg.adaptation.smoothing import softmax
 from edgeunidg.bench.sites.from_nothing import trust
+from edgeunidg.bench.sites.recordings import find_sites, read_crops
 from edgeunidg.data.layout import read_folder
 from edgeunidg.sensing.confidence import Calibration
+from edgeunidg.sensing.familiarity import SiteCaution
 from edgeunidg.teaching.head import Encoded, Labelled, fit_classifier
 from edgeunidg.teaching.odds import fit_scale
 from edgeunidg.training.scoring import calibrate
@@ -74,3 +76,21 @@ def test_a_model_that_is_too_sure_on_its_validation_is_tempered(scene):
     others = [replace(x, label=images[0].label) if row % 3 == 0 else x for row, x in enumerate(images)]
     scale = calibrate(model, others)
     assert scale < 0.5 and model.head.weight.allclose(scale * before)
+
+
+def test_caution_about_a_site_ignores_an_odd_picture_and_ends_soon_after_a_strange_stretch():
+    site = SiteCaution()
+    assert {site(level, 0) for level in [0.3] * 20 + [3.0] + [0.3] * 20} == {1}
+    assert [site(0.95, 0) for _ in range(100)][-1] < 0.1
+    assert site(0.2, likeness=0.9) == 1
+    assert [site(0.3, 0) for _ in range(40)][-1] == 1
+
+
+def test_a_model_that_is_mostly_wrong_at_a_strange_site_gives_hardly_a_wrong_ok(shared):
+    (sunday,) = find_sites([shared / "data/PKLot/sunday.mp4"])
+    with edgeunidg.Predictor(shared / "models/parking.safetensors", gradients="none") as predictor:
+        moments = sunday.load(predictor.classes, read_crops(shared / "data/PKLot/bays.csv"), 6, 0)
+        images, truth = zip(*(pair for moment in moments for pair in moment if pair[1]), strict=True)
+        wrong = [x for x, label in zip(predictor.predict_batch(images), truth, strict=True) if x.label != label]
+    assert len(wrong) > len(images) / 4
+    assert sum(x.status == "ok" for x in wrong) <= len(images) / 100
