@@ -11,6 +11,7 @@ import typer
 from typer.core import TyperGroup
 
 from edgeunidg.cli import (
+    backup,
     bench_domainbed,
     bench_history,
     bench_memory,
@@ -61,6 +62,8 @@ app.command("train")(train.run)
 app.command("import")(import_.run)
 app.command("stream", cls=_ServeOnTheUsualPort)(stream.run)
 app.command("history")(history.run)
+app.command("backup")(backup.backup)
+app.command("restore")(backup.restore)
 app.command("teach")(teach.teach)
 app.command("withdraw")(teach.withdraw)
 app.add_typer(teach.classes, name="class")

@@ -38,6 +38,8 @@ COMMANDS = {
     "history": "DIR --name --camera --from --to --by --format=table",
     "bench history": "--bays=40 --days=365 --changes=12",
     "start": "--config=site.toml --backbone --serve --token --mqtt",
+    "backup": "--out --config=site.toml --state --secrets",
+    "restore": "ZIP --config=site.toml --state",
     "teach": "--label --state --who --examples-room=500.0",
     "withdraw": "--state",
     **dict.fromkeys(("class add", "class rename", "class delete"), "--state"),
