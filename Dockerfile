@@ -1,4 +1,4 @@
-# The runner without torch. See docs/light.md.
+# The light install, without torch. See docs/light.md.
 FROM python:3.12-slim AS build
 COPY . /src
 RUN /src/light/install.sh /opt/edgeunidg

@@ -58,11 +58,13 @@ $(NODE): .ci/package.json
 	touch $@
 
 ifeq ($(JETSON),)
+# With no GPU, torch is the CPU build if that can be had.
 # opencv-python needs libGL, which servers lack. There, the headless build takes its place.
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --upgrade pip
-	$(BIN)/pip install --editable '.[dev]'
+	index=$$($(BIN)/python .ci/torch_index.py); \
+	{ [ -n "$$index" ] && $(BIN)/pip install "$$index" --editable '.[dev]'; } || $(BIN)/pip install --editable '.[dev]'
 	@if $(BIN)/python -c 'import cv2' 2>&1 | grep -q 'cannot open shared object'; then \
 		echo 'No desktop libraries here: installing headless OpenCV, which has no --show.'; \
 		$(BIN)/pip uninstall --yes opencv-python opencv-python-headless && $(BIN)/pip install opencv-python-headless; \

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: light/install.sh [FOLDER]. Makes a virtual environment that runs exports, without torch. See docs/light.md.
+# Usage: light/install.sh [FOLDER]. Makes a virtual environment with the page, teaching and exports, but no torch. See docs/light.md.
 set -eu
 target=${1:-.venv-light}
 if [ -n "$(ls -A "$target" 2>/dev/null)" ] && [ ! -e "$target/.light" ]; then
@@ -8,10 +8,11 @@ if [ -n "$(ls -A "$target" 2>/dev/null)" ] && [ ! -e "$target/.light" ]; then
 fi
 source=$(mktemp -d)
 trap 'rm -rf "$source"' EXIT
-cp -RL "$(dirname "$0")/." "$source"
+cp -RL "$(dirname "$0")/pyproject.toml" "$(dirname "$0")/edgeunidg" "$source"
 
 mkdir -p "$target"
 touch "$target/.light"
+rm -f "$target/.installed"
 case $(uname -r) in
 *tegra*) # A Jetson's OpenCV and ONNX Runtime are NVIDIA's builds, installed system-wide. JetPack 6's need numpy 1.
     "${PYTHON:-python3}" -m venv --system-site-packages "$target"
@@ -32,7 +33,8 @@ done
 find "$target"/lib/python*/site-packages -type d \( -name __pycache__ -o -path '*/numpy/*' -name tests \) -prune -exec rm -rf {} +
 # Many of the libraries in wheels are padded with megabytes of zeros, which need no room on disk.
 find "$target"/lib/python*/site-packages -type f -path '*.libs/*' -exec fallocate --dig-holes {} \; 2>/dev/null || true
-# This compiles what a stream does use, for a service that cannot write here.
+# This compiles what a site does use, for a service that cannot write here.
 env -u PYTHONDONTWRITEBYTECODE "$target/bin/python" -I -c \
-    'import av, cv2, onnxruntime, edgeunidg.cli.app, edgeunidg.runtime.sinks, edgeunidg.cli.settings, edgeunidg.runtime.site'
-echo "Installed. Run $target/bin/edgeunidg stream --model EXPORT --source SOURCE" >&2
+    'import av, cv2, onnxruntime, edgeunidg.cli.app, edgeunidg.cli.supervisor'
+touch "$target/.installed"
+echo "Installed. The command is $target/bin/edgeunidg" >&2

@@ -1,7 +1,13 @@
 """What each kind of install gets."""
 
+import os
+import shutil
 import subprocess
 import sys
+import threading
+import zipfile
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from helpers import ROOT, labelled
@@ -51,6 +57,35 @@ def test_the_light_package_is_the_full_one_with_fewer_dependencies():
     assert all(LIGHT[key] == FULL[key] for key in ("name", "version", "requires-python", "scripts"))
     own = {Requirement(line).name for line in set(LIGHT["dependencies"]) - set(FULL["dependencies"])}
     assert own == {"onnxruntime", "opencv-python-headless"}
+
+
+@pytest.mark.skipif(sys.platform != "linux" or bool(shutil.which("nvidia-smi")), reason="it is for Linux with no GPU")
+def test_with_no_gpu_torch_is_the_cpu_build_if_its_index_answers(tmp_path):
+    for folder, version in [("pypi", "2.9.1"), ("cpu/torch", "2.9.1+cpu"), ("cpu/torch", "2.11.0+cpu")]:
+        (tmp_path / folder).mkdir(parents=True, exist_ok=True)
+        with zipfile.ZipFile(tmp_path / folder / f"torch-{version}-py3-none-any.whl", "w") as wheel:
+            wheel.writestr(
+                f"torch-{version}.dist-info/METADATA", f"Metadata-Version: 2.1\nName: torch\nVersion: {version}"
+            )
+            wheel.writestr(f"torch-{version}.dist-info/WHEEL", "Wheel-Version: 1.0")
+
+    def options(index, path=""):
+        script, variables = [sys.executable, ROOT / ".ci/torch_index.py"], {"TORCH_INDEX": index, "PATH": str(path)}
+        return subprocess.check_output(script, env=variables, text=True).split()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        pip = [sys.executable, "-m", "pip", "install", "--dry-run", "--ignore-installed", "--no-cache-dir"]
+        pip += ["--disable-pip-version-check", "--index-url", f"{url}/absent", "--find-links", tmp_path / "pypi"]
+        said = subprocess.check_output(
+            [*pip, *options(f"{url}/cpu"), "torch<2.11"], env={"PIP_CONFIG_FILE": os.devnull}
+        )
+        assert b"Would install torch-2.9.1+cpu" in said
+        (tmp_path / "nvidia-smi").touch(0o755)
+        assert options(f"{url}/cpu", tmp_path) == options(f"{url}/absent") == options("") == []
+        server.shutdown()
+    assert options(f"{url}/cpu") == []
 
 
 @pytest.mark.parametrize(

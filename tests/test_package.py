@@ -21,10 +21,10 @@ def call(*command, **options):
 
 
 @pytest.mark.parametrize("command", ["", "train", "import", "stream", "export", "bench", "bench domainbed"])
-def test_help_does_not_import_torch(command):
+def test_help_imports_neither_torch_nor_the_server(command):
     result = call(sys.executable, "-X", "importtime", "-m", "edgeunidg", *command.split(), "--help")
     modules = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
-    assert "Usage: edgeunidg" in result.stdout and "typer" in modules and "torch" not in modules
+    assert "Usage: edgeunidg" in result.stdout and "typer" in modules and not {"torch", "fastapi"} & modules
 
 
 def test_every_public_name_loads_and_is_documented():
@@ -47,20 +47,21 @@ def test_demo_leaves_results_that_can_be_reproduced(cli, tmp_path):
 
 
 @pytest.mark.parametrize("route", ["wheel", "git"])
-def test_an_installed_copy_works_outside_the_checkout(scene, tmp_path, route):
+@pytest.mark.parametrize("kind", [".", pytest.param("light", marks=pytest.mark.slow)])
+def test_an_installed_copy_works_outside_the_checkout(scene, tmp_path, route, kind):
     checkout, site = tmp_path / "checkout", tmp_path / "site"
-    for name in PACKAGES:
+    for name in (*PACKAGES, "light"):
         shutil.copytree(ROOT / name, checkout / name, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, checkout)
     if route == "wheel":
-        call(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, checkout)  # by way of an sdist
+        call(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, checkout / kind)  # via an sdist
         (package,) = tmp_path.glob("*.whl")
         assert {name.split("/")[0].split("-")[0] for name in zipfile.ZipFile(package).namelist()} == {"edgeunidg"}
     else:
         for step in ("init", "add .", "-c user.name=test -c user.email=test@example.com commit -m test"):
             call("git", *step.split(), cwd=checkout)
-        package = f"git+{checkout.as_uri()}"
+        package = f"git+{checkout.as_uri()}#subdirectory={kind}"
     call(sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--target", site, package)
     shutil.rmtree(checkout)
 
