@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from edgeunidg.sensing.captions import without_captions
+from edgeunidg.pictures.captions import without_captions
 from edgeunidg.streams.opencv import opencv
 from edgeunidg.streams.sources.crop import WHOLE, Outline
 from edgeunidg.types import Floats, Pixels
@@ -86,11 +86,21 @@ def edges_of(grey: Grey) -> Edges:
     cv2 = opencv()
     picture = grey.astype(np.float32)
     noise = np.quantile(abs(cv2.Laplacian(picture, -1))[::4, ::4], 0.25) / 1.4
-    smooth = cv2.GaussianBlur(picture, (0, 0), 1.0)
-    x, y = (cv2.Sobel(smooth, -1, *order, scale=1 / 8) for order in ((1, 0), (0, 1)))
+    x, y = _gradient(picture)
     strength = x * x + y * y + np.float32(_FAINT**2 + (_NOISY * min(noise, _NOISIEST)) ** 2)
     edges = cv2.merge([(x * x - y * y) / strength, 2 * x * y / strength])
     return edges - cv2.blur(edges, (9, 9))
+
+
+def slopes_of(grey: Grey) -> Floats:
+    """In grey levels a pixel."""
+    return np.hypot(*_gradient(grey.astype(np.float32)))
+
+
+def _gradient(picture: Floats) -> tuple[Floats, Floats]:
+    cv2 = opencv()
+    smooth = cv2.GaussianBlur(picture, (0, 0), 1.0)
+    return cv2.Sobel(smooth, -1, 1, 0, scale=1 / 8), cv2.Sobel(smooth, -1, 0, 1, scale=1 / 8)
 
 
 def put_back(picture: NDArray[Any], pose: Pose) -> NDArray[Any]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from edgeunidg.pictures.captions import MARGIN, without_captions
 from edgeunidg.sensing.blank import Cards, cells_of, is_flat
-from edgeunidg.sensing.captions import MARGIN, without_captions
 from edgeunidg.sensing.stuck import Repeats
 from edgeunidg.streams.sources.crop import Outline
 from edgeunidg.types import Fault, Frame

@@ -1,25 +1,30 @@
 """Following a camera against keyframes of its view. A tile *agrees* if its edges are those of a keyframe's tile."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from edgeunidg.pictures.captions import without_captions
 from edgeunidg.sensing.alignment import Edges, Grey, Pose, edges_of, find_pose, put_back, refine, size_of, tiles_of
-from edgeunidg.sensing.captions import without_captions
+from edgeunidg.sensing.moves import SLIGHT, Move
+from edgeunidg.sensing.wall import Wall
+from edgeunidg.streams.opencv import opencv
 from edgeunidg.types import Box, Floats
 
+Sighting = Literal["found", "moving", "lost"]
 _AGREES, _BETTER = 0.3, 0.25  # in a tile's correlation
 _FEWEST, _LEAST_SHARE = 6, 0.03  # of the tiles with edges: so many may agree by chance
 _CAPTIONS = 0.15  # of all tiles at most, which is about half of the margins
 _DISSENT = 0.1  # tiles that have stayed, for each that has moved
 _KNOWN, _FAINT = 0.55, 0.2  # in likeness: between them, a picture becomes a keyframe
 _DROP = 0.85  # of the best likeness since the last search, below which it searches again
-_HOME, _CREEP = 0.5, 3.0  # pixels of a thumbnail
-_KEYFRAMES, _PROVEN = 12, 5  # how many are kept, and the uses from which one is more than a passing lorry
-_FADING = 16
+_HOME = 0.5  # pixels of a thumbnail
+_KEYFRAMES, _FADING = 12, 16
+_PATCH = 3  # tiles that agree, among a tile and its neighbours: fewer may be chance
+_WIDE = 0.15  # of the frame
 _MINOR = 0.2  # the weight of the regions and the margins, in the search
 
 
@@ -27,7 +32,13 @@ _MINOR = 0.2  # the weight of the regions and the margins, in the search
 class Keyframe:
     grey: Grey
     """A thumbnail, put back to where the view was set up."""
+    landmarks: NDArray[np.bool_]
+    """Its tiles that go back to a view that was set up or accepted. A lorry that has come since has none."""
     uses: int = 0
+
+    @classmethod
+    def of_view(cls, grey: Grey) -> "Keyframe":
+        return cls(grey, tiles_of(edges_of(grey)).any(-1))
 
     def __post_init__(self) -> None:
         self.edges = edges_of(self.grey)
@@ -45,50 +56,83 @@ class _Match(NamedTuple):
 class Tracker:
     """What a region shows is meant to change. So only its surroundings can say that the camera has moved."""
 
-    def __init__(self, keyframes: list[Keyframe], regions: Iterable[Box], pose: Pose) -> None:
+    def __init__(self, keyframes: list[Keyframe], regions: Sequence[Box], pose: Pose) -> None:
         self.keyframes, self.pose, self.last = keyframes, pose, keyframes[-1]
         width, height = self.size = size_of(keyframes[0].grey)
         self._around = np.ones((height, width, 1), np.float32)
         for x, y, w, h in regions:
             left, right, top, bottom = np.rint([x * width, (x + w) * width, y * height, (y + h) * height]).clip(0)
             self._around[int(top) : int(bottom), int(left) : int(right)] = 0
+        self._centre = np.mean([(y + h / 2, x + w / 2) for x, y, w, h in regions], 0)
         self._weights = np.full_like(self._around, _MINOR)
         without_captions(self._weights)[:] = np.maximum(without_captions(self._around), _MINOR)
         self._best, self._previous = 1.0, (self.last.grey, Pose())
+        self._move: Move | None = None
+        self._fresh = True
+
+    @property
+    def is_waiting(self) -> bool:
+        """To see whether a move stays. Until then it needs every frame."""
+        return bool(self._move and not self._move.is_slide)
 
     def has_landmarks(self, edges: Edges) -> bool:
         """Whether a good part of the regions' surroundings is as in the last keyframe."""
         ours, theirs = self._surroundings(put_back(edges, self.pose)), self._surroundings(self.last.edges)
         return _count(_correlations(ours, theirs) > _AGREES) >= max(2 * _FEWEST, _FAINT * theirs.any(-1).sum())
 
-    def follow(self, grey: Grey, *, strict: bool = False) -> bool:
-        """Whether the view is found in this thumbnail. If `strict`, a part of it is not enough."""
-        edges = edges_of(grey)
+    def follow(self, grey: Grey, time: float, *, strict: bool = False) -> Sighting:
+        """Look for the view in this thumbnail. If `strict`, a part of it is not enough."""
+        edges, fresh = edges_of(grey), self._fresh
         match, measured = self._match(edges, self.pose), self.pose
-        self._best = max(self._best, match.likeness)
-        if not match.found or match.likeness < max(_KNOWN, _DROP * self._best):
+        self._best, self._fresh = max(self._best, match.likeness), False
+        if self._move or not match.found or match.likeness < max(_KNOWN, _DROP * self._best):
             measured = self._measure(edges)
-            if measured != self.pose:
-                there = self._match(edges, measured)
-                if there.found and there.likeness > _FAINT and self._has_moved(edges, measured):
-                    self.pose, match = self._refined(measured, grey), there
-            self._best = match.likeness
+            there = match if measured == self.pose else self._match(edges, measured)
+            fits = measured != self.pose and there.found and there.likeness > _FAINT
+            if fits and (moved := self._moved(grey, edges, measured)).any():
+                if not self._encloses(moved):
+                    self._move = None
+                    return "found" if self._wall(grey).is_as_it_was(self.pose) else "lost"
+                move = self._move = self._move or Move(self.pose, self.size)
+                move.see(measured, time)
+                if move.is_slide:
+                    return "lost"
+                if not (move.has_stayed or fresh):  # it may have stayed since the last run, which had only one frame
+                    return "found" if move.is_slight else "moving"
+                self.pose, match = self._refined(measured, grey), there
+            self._best, self._move = match.likeness, None
         if not match.found or (strict and match.likeness < _FAINT):
-            return self.has_landmarks(edges) or (self._is_bare(edges) and self._was_bare())
+            found = self.has_landmarks(edges) or (self._is_bare(edges) and self._was_bare())
+            return "found" if found or (not strict and self._wall(grey).is_as_it_was(self.pose)) else "lost"
         self.last, self._previous = match.keyframe, (grey, self.pose)
         if _FAINT < match.likeness < _KNOWN:
             # A move that is too slight to follow is kept out of the keyframes, so that a slow creep adds up.
-            self.add(grey, measured if measured.distance(self.pose, self.size) < _CREEP else self.pose)
-        return True
+            self._learn(put_back(grey, measured if measured.distance(self.pose, self.size) < SLIGHT else self.pose))
+        return "found"
 
-    def add(self, grey: Grey, pose: Pose) -> None:
-        """This too is the view. The first keyframe stays, and so do those that have served longest."""
+    def accept(self, grey: Grey) -> None:
+        """This too is the view, with the regions where they are."""
+        self._add(Keyframe.of_view(put_back(grey, self.pose)))
+        self._move, self._previous = None, (grey, self.pose)
+
+    def _learn(self, grey: Grey) -> None:
+        """The view in another light, or with other things in it."""
+        keyframe = Keyframe(grey, self.last.landmarks)
+        agrees = (_agreement(keyframe.tiles, self.keyframes, [x.tiles for x in self.keyframes]) > _AGREES).astype(
+            np.uint8
+        )
+        nearby = opencv().boxFilter(agrees, -1, (3, 3), normalize=False, borderType=opencv().BORDER_CONSTANT)
+        keyframe.landmarks = agrees * nearby >= _PATCH
+        self._add(keyframe)
+
+    def _add(self, keyframe: Keyframe) -> None:
+        """The first keyframe stays, and so do those that have served longest."""
         if len(self.keyframes) >= _KEYFRAMES:
-            self.keyframes.remove(min(self.keyframes[1:], key=lambda keyframe: keyframe.uses))
-            for keyframe in self.keyframes:  # so that last season's make room
-                keyframe.uses -= keyframe.uses // _FADING
-        self.last, self._best = Keyframe(put_back(grey, pose)), 1.0
-        self.keyframes.append(self.last)
+            self.keyframes.remove(min(self.keyframes[1:], key=lambda x: x.uses))
+            for other in self.keyframes:  # so that last season's make room
+                other.uses -= other.uses // _FADING
+        self.last, self._best = keyframe, 1.0
+        self.keyframes.append(keyframe)
 
     def _match(self, edges: Edges, pose: Pose) -> _Match:
         tiles = tiles_of(put_back(edges, pose))
@@ -108,24 +152,29 @@ class Tracker:
 
     def _refined(self, pose: Pose, grey: Grey) -> Pose:
         """After a knock, the regions should show just what they did in the frame before it."""
-        if pose == Pose() or pose.distance(self.pose, self.size) < _CREEP:
+        if pose == Pose() or pose.distance(self.pose, self.size) < SLIGHT:
             return pose
         return refine(pose, grey, put_back(*self._previous))
 
-    def _has_moved(self, edges: Edges, pose: Pose) -> bool:
-        """Nearly all must have moved together. When a lorry moves, the ground beside it stays."""
-        proven = [self.keyframes[0], *(x for x in self.keyframes[1:] if x.uses >= _PROVEN)]
-        known = [self._surroundings(keyframe.edges) for keyframe in proven]
-
-        def agreement(pose: Pose) -> Floats:
-            tiles = self._surroundings(put_back(edges, pose))
-            return np.max([_correlations(tiles, theirs) for theirs in known], 0)
-
-        before, after = agreement(self.pose), agreement(pose)
-        moved = ((after > _AGREES) & (after > before + _BETTER)).sum()
+    def _moved(self, grey: Grey, edges: Edges, pose: Pose) -> NDArray[np.bool_]:
+        """The landmarks that have moved, if nearly all have. When a lorry moves, the ground beside it stays."""
+        known = [self._surroundings(keyframe.edges) for keyframe in self.keyframes]
+        before, after = (
+            _agreement(self._surroundings(put_back(edges, x)), self.keyframes, known) for x in (self.pose, pose)
+        )
+        moved = (after > _AGREES) & (after > before + _BETTER)
         stayed = (before > _AGREES) & (before > after + _BETTER)
-        unanimous = without_captions(stayed).sum() <= _DISSENT * moved and stayed.sum() <= _CAPTIONS * stayed.size
-        return bool(moved >= _FEWEST and unanimous)
+        unanimous = without_captions(stayed).sum() <= _DISSENT * moved.sum() and stayed.mean() <= _CAPTIONS
+        return moved & (moved.sum() >= _FEWEST and unanimous and not self._wall(grey).speaks_against(self.pose, pose))
+
+    def _encloses(self, moved: NDArray[np.bool_]) -> bool:
+        """Whether these tiles are spread wide, or lie about the regions. A patch to one side may be a wheel."""
+        places = (np.argwhere(moved) + 0.5) / moved.shape
+        first, last = places.min(0), places.max(0)
+        return bool((last - first).prod() >= _WIDE or ((first <= self._centre) & (self._centre <= last)).all())
+
+    def _wall(self, grey: Grey) -> Wall:
+        return Wall(self.last.grey, self._around[..., 0] > 0, grey)
 
     def _surroundings(self, edges: Edges) -> Floats:
         return tiles_of(edges * self._around)
@@ -140,6 +189,11 @@ class Tracker:
 
 def _correlations(ours: Floats, theirs: Floats) -> Floats:
     return np.einsum("rcv,rcv->rc", ours, theirs)
+
+
+def _agreement(tiles: Floats, keyframes: list[Keyframe], theirs: list[Floats]) -> Floats:
+    """Each tile's best correlation with a landmark, given the tiles of each keyframe."""
+    return np.max([_correlations(tiles, own) * x.landmarks for x, own in zip(keyframes, theirs, strict=True)], 0)
 
 
 def _count(tiles: NDArray[np.bool_]) -> int:

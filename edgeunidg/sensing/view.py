@@ -39,7 +39,7 @@ class View:
         self._resized = ""
         self._moved: tuple[Pose, list[Outline]] | None = None
         self._seen, self._held, self._held_since = 0, 0, 0.0
-        self.lost, self._accepted = False, False
+        self.lost = self._moving = self._accepted = False
         self._reported_at = self._saved_at = -math.inf
         self._reported = Pose()
         self._saved: tuple[Pose, Size, list[Keyframe]] | None = None
@@ -57,7 +57,7 @@ class View:
         return self._moved[1]
 
     def fault(self, outline: Outline) -> Fault:
-        return "view-lost" if self.lost or outline.visible < _VISIBLE else None
+        return "view-lost" if self.lost or self._moving or outline.visible < _VISIBLE else None
 
     def follow(self, frame: Frame) -> None:
         """Give it each frame that is neither damaged, blank nor stuck."""
@@ -90,7 +90,7 @@ class View:
         if all(str(crop) in saved.outlines for crop in self._crops):
             self._drawn = {str(crop): saved.outlines[str(crop)] for crop in self._crops}
             self._size, self._reported = saved.size, pose
-            self._tracker = self._new_tracker(list(map(Keyframe, saved.keyframes, saved.uses)), pose)
+            self._tracker = self._new_tracker(list(map(Keyframe, saved.keyframes, saved.landmarks, saved.uses)), pose)
             self._saved = pose, saved.size, list(self._tracker.keyframes)
         else:
             self._drawn = {crop: pose.move(outline, saved.size) for crop, outline in saved.outlines.items()}
@@ -105,7 +105,7 @@ class View:
         if np.bincount(grey.ravel()).max() > _CARD * grey.size:
             self._candidate = None
         elif candidate is None or candidate.size != size_of(grey) or not candidate.has_landmarks(edges_of(grey)):
-            self._candidate = self._new_tracker([Keyframe(grey)], Pose())
+            self._candidate = self._new_tracker([Keyframe.of_view(grey)], Pose())
             self._held, self._held_since = 1, frame.time
         else:
             self._held += 1
@@ -116,21 +116,26 @@ class View:
     def _track(self, tracker: Tracker, frame: Frame, *, accepted: bool) -> None:
         grey, size = thumbnail(frame.image, tracker.size), size_of(frame.image)
         resized = self._note_size(size)
-        if self._examined is None or has_stirred(self._examined, grey) or accepted or resized:
+        if self._examined is None or tracker.is_waiting or accepted or resized or has_stirred(self._examined, grey):
             self._examined = grey
-            self._examine(tracker, grey, size, accepted=accepted)
-        if not self.lost:
+            self._examine(tracker, grey, frame, accepted=accepted)
+        if not (self.lost or self._moving):
             self._size, self._resized = size, ""
             tracker.last.uses += 1
         if tracker.pose != self._reported and abs(frame.time - self._reported_at) >= _QUIET_S:
             self._reported, self._reported_at = tracker.pose, frame.time
             self._happened.append(("view-moved", self._describe(tracker.pose, frame.image)))
 
-    def _examine(self, tracker: Tracker, grey: Grey, size: Size, *, accepted: bool) -> None:
+    def _examine(self, tracker: Tracker, grey: Grey, frame: Frame, *, accepted: bool) -> None:
+        size = size_of(frame.image)
         reshaped = not math.isclose(size[0] / size[1], self._size[0] / self._size[1], rel_tol=0.02)
-        found = tracker.follow(grey, strict=reshaped)
+        sighting = tracker.follow(grey, frame.time, strict=reshaped)
+        self._moving, found = sighting == "moving", sighting == "found"
+        if self._moving:  # the next frames will tell
+            self._accepted |= accepted
+            return
         if accepted and not found:
-            tracker.add(grey, tracker.pose)
+            tracker.accept(grey)
             self._happened.append(("view-accepted", "what the camera now shows is accepted as its view"))
         elif found and self.lost:
             self._happened.append(("view-found", "the view is back"))
@@ -170,9 +175,11 @@ class View:
         if now == self._saved or (soon and time.monotonic() - self._saved_at < wait):
             return
         self._saved, self._saved_at = now, time.monotonic()
-        keyframes, uses = np.stack([x.grey for x in tracker.keyframes]), [x.uses for x in tracker.keyframes]
+        greys, landmarks = np.stack([x.grey for x in now[2]]), np.stack([x.landmarks for x in now[2]])
         try:
-            self._file.write(SavedView(self._size, self._drawn, tracker.pose, keyframes, uses))
+            self._file.write(
+                SavedView(self._size, self._drawn, tracker.pose, greys, landmarks, [x.uses for x in now[2]])
+            )
         except UserError as error:
             self._saved, self._saved_at = None, time.monotonic() + _SAVE_S
             log.warning("The view was not saved. %s", error)

@@ -29,6 +29,8 @@ class SavedView:
     """Where each crop lies in the keyframes, by its text."""
     pose: tuple[float, float, float]
     keyframes: NDArray[np.uint8]
+    landmarks: NDArray[np.bool_]
+    """Of each keyframe, the tiles that may say that the camera has moved."""
     uses: list[int]
 
 
@@ -47,7 +49,7 @@ class ViewFile:
                 raise ValueError("its checksum does not match")
             outlines = {crop: Outline(tuple(x["box"]), x["turn"]) for crop, x in about["outlines"].items()}
             size, pose = tuple(about["size"]), tuple(about["pose"])
-            return SavedView(size, outlines, pose, keyframes, about["uses"])
+            return SavedView(size, outlines, pose, keyframes, np.array(about["landmarks"], bool), about["uses"])
         except FileNotFoundError:
             return None
         except (OSError, SafetensorError, ValueError, LookupError, TypeError) as error:
@@ -57,7 +59,7 @@ class ViewFile:
     def write(self, view: SavedView) -> None:
         outlines = {crop: outline._asdict() for crop, outline in view.outlines.items()}
         fields = {"size": view.size, "outlines": outlines, "pose": view.pose, "uses": view.uses}
-        about = json.dumps({"format_version": FORMAT_VERSION, **fields})
+        about = json.dumps({"format_version": FORMAT_VERSION, **fields, "landmarks": view.landmarks.astype(int).tolist()})
         metadata = {_KEY: about, "checksum": checksum({about: view.keyframes})}
         write_whole(self.path, safetensors.numpy.save({"keyframes": view.keyframes}, metadata))
 

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 from helpers import FIXTURES
-from meters import CROPS, LEFT, REGIONS, SIDE, TOP, knocked, meter, noisy, played, texture, with_clock
+from meters import CROPS, LEFT, REGIONS, SIDE, TOP, knocked, meter, noisy, played, texture, with_clock, written
 
 from edgeunidg import UserError
 from edgeunidg.sensing.view import View
@@ -29,13 +29,13 @@ def kinds(events):
     return [(event["frame"], event["event"]) for event in events]
 
 
-def followed(pictures, file=None):
-    """How far the regions end up from where they were drawn, in pixels, and the kinds of event."""
-    view = View([Crop(tuple(map(int, x.split(",")))) for x in CROPS], file, align=True, frozen=False)
+def followed(pictures, file=None, crops=CROPS, fps=1):
+    """How far the first region ends up from where it was drawn, in pixels, and the kinds of event."""
+    view = View([Crop(tuple(map(int, x.split(",")))) for x in crops], file, align=True, frozen=False)
     for number, picture in enumerate(pictures):
-        view.follow(Frame(picture, number, number, ""))
-    centre = np.multiply(view.outlines(picture)[2].centre, picture.shape[1::-1])
-    return tuple(centre - (LEFT + 2.5 * SIDE, TOP + SIDE / 2)), [kind for kind, _ in view.take_events()]
+        view.follow(Frame(picture, number, number / fps, ""))
+    centre = np.multiply(view.outlines(picture)[0].centre, picture.shape[1::-1])
+    return tuple((centre - (LEFT + SIDE / 2, TOP + SIDE / 2)).round(3)), [kind for kind, _ in view.take_events()]
 
 
 def test_a_meter_knocked_by_a_wheel_keeps_its_reading_also_after_a_restart(site, wheels, tmp_path):
@@ -43,20 +43,21 @@ def test_a_meter_knocked_by_a_wheel_keeps_its_reading_also_after_a_restart(site,
     pictures = [noisy(knocked(still, -38 * (n >= 10))) for n in range(13)]
     frames, events = site(pictures, *state)
     reading = labels(frames[9])
-    assert len(set(reading)) > 3 and [labels(frame) for frame in frames[10:]] == [reading] * 3
-    assert kinds(events) == [(10, "view-moved")] and "38 px left" in events[0]["detail"]
+    assert len(set(reading)) > 3 and [labels(frame) for frame in frames[11:]] == [reading] * 2
+    assert statuses(frames[10]) == {"view-lost"} and "view-lost" not in statuses(frames[11])
+    assert kinds(events) == [(11, "view-moved")] and "38 px left" in events[0]["detail"]
     frames, events = site(pictures[10:], *state)
     assert labels(frames[0]) == reading and not events
     frames, events = site(pictures[:1], *state)
     assert labels(frames[0]) == reading and "back where it was" in events[0]["detail"]
-    frames, events = site(pictures, *state, "--no-align")
+    frames, events = site(pictures[-1:], *state, "--no-align")
     assert labels(frames[-1]) != reading and not events
 
 
 def test_a_crop_is_cut_upright_from_a_turned_camera_at_night_under_a_clock(exported):
     night = [noisy(knocked(WALL, 20, -12, 3) / 5, 3)] * 2
     predictions, events = played(with_clock([*map(noisy, [WALL] * 9), *night]), exported, crop="100,60,120,120")
-    assert events == [(9, "view-moved")]
+    assert events == [(10, "view-moved")]
     assert np.corrcoef(predictions[0].frame.image.ravel(), predictions[-1].frame.image.ravel())[0, 1] > 0.9
 
 
@@ -64,31 +65,55 @@ def test_a_slow_creep_adds_up_while_the_scene_changes():
     def wall(number):
         return cv2.addWeighted(WALL, 0.65, texture(10 + max(1, number // 5)), 0.35, 0)
 
-    pictures = [noisy(knocked(wall(n), 0.25 * max(0, n - 9))) for n in range(50)]
-    assert followed(pictures)[0] == pytest.approx((10, 0), abs=2.5)
+    pictures = [noisy(knocked(wall(n), 0.25 * max(0, n - 9))) for n in range(42)]
+    assert followed(pictures)[0] == pytest.approx((8, 0), abs=2.5)
+
+
+def test_a_knock_is_followed_once_the_camera_has_stopped_shaking():
+    pictures = [knocked(WALL, right) for right in [0] * 11 + [12, 44, 37] + [40] * 4]
+    assert followed(pictures, fps=5) == (pytest.approx((40, 0), abs=0.5), ["view-moved"])
 
 
 @pytest.mark.parametrize("wall", [None, WALL], ids=["plain", "textured"])
-def test_wheels_that_turn_move_no_region(wheels, wall):
-    rolling = [[np.roll(x, 5 * n, 0) for x in wheels[:5]] for n in range(8)]
-    shifting = [(wheels * 2)[n : n + 5] for n in range(4)]  # 12345, 23456
-    assert followed([noisy(meter(x, wall)) for x in [wheels[:5]] * 9 + rolling + shifting]) == ((0, 0), [])
+@pytest.mark.parametrize("crops", [CROPS, CROPS[:1]], ids=["all marked", "one marked"])
+def test_wheels_that_turn_move_no_region(wall, crops):
+    def drum(down, right):
+        return noisy(meter([OTHER[down : down + SIDE, right : right + 5 * SIDE]], wall))
+
+    pictures = [drum(0, 0)] * 9 + [drum(6, 0)] * 2 + [drum(0, 0)] + [drum(0, SIDE)] * 2
+    assert followed(pictures, crops=crops) == ((0, 0), [])
 
 
-@pytest.mark.parametrize("parked", [False, True])
-def test_a_lorry_moves_no_region(parked):
+def test_figures_that_roll_on_a_plain_wall_move_no_region():
+    plain = np.full_like(WALL, 90)
+    pictures = [written(plain, "2 0 5 3", (LEFT + SIDE + 8, TOP - up), 48) for up in [0] * 9 + [8] * 2]
+    assert followed(map(noisy, pictures), crops=CROPS[:1]) == ((0, 0), [])
+
+
+@pytest.mark.parametrize(
+    ("rows", "lefts", "events"),
+    [
+        (slice(30, 190), [320] * 9 + [200, 80, 0, 0, -80, -80], []),
+        (slice(30, 190), [-80] * 9 + [-120, -120], []),
+        (slice(None), [-80] * 9 + [-90, -100, -110] + [-120] * 4, ["view-lost"]),
+        (slice(None), [320] * 9 + [90] * 6 + [0, 0, 320], ["view-lost", "view-found"]),
+    ],
+    ids=["passes", "was parked", "filled the view that was set up", "parks and then fills the view"],
+)
+def test_a_lorry_moves_no_region(rows, lefts, events):
+    lorry = texture(3, (480, 240))
+
     def passing(left):
         picture = WALL.copy()
-        picture[30:190, max(0, left) : max(0, left + 320)] = OTHER[30:190, max(0, -left) : max(0, 320 - left)]
-        return noisy(picture)
+        picture[rows, max(0, left) :] = lorry[rows, max(0, -left) : 320 - left]
+        return picture
 
-    start = 0 if parked else -320
-    assert followed(map(passing, [start] * 9 + list(range(start, 320, 32)))) == ((0, 0), [])
+    assert followed(map(passing, lefts)) == ((0, 0), events)
 
 
 def test_unrelated_pictures_and_a_moving_camera_have_no_view(tmp_path):
-    road = texture(3, (960, 240))
-    for pictures in ([texture(n) for n in range(30)], [road[:, left : left + 320] for left in range(0, 240, 8)]):
+    road = texture(3, (420, 240))
+    for pictures in ([texture(n) for n in range(12)], [road[:, left : left + 320] for left in range(0, 96, 8)]):
         assert followed(pictures, ViewFile(tmp_path)) == ((0, 0), []) and not list(tmp_path.iterdir())
 
 
@@ -106,14 +131,14 @@ def test_a_lost_view_lasts_until_it_is_back_or_accepted(site, cli, wheels, tmp_p
 
 
 def test_a_region_that_has_left_the_frame_is_lost_alone(site, wheels):
-    frames, events = site([noisy(knocked(meter(wheels[:5], WALL), -85 * (n >= 9))) for n in range(10)])
+    frames, events = site([noisy(knocked(meter(wheels[:5], WALL), -85 * (n >= 9))) for n in range(11)])
     assert [x["status"] == "view-lost" for x in frames[-1]] == [True, False, False, False, False]
     assert "1 region(s) have left" in events[0]["detail"]
 
 
 def test_a_region_drawn_after_a_knock_is_where_it_was_drawn(site, wheels, tmp_path):
     still, options = meter(wheels[:5], WALL), ["--state", tmp_path / "state", "--method", "none"]
-    reading = labels(site([noisy(knocked(still, 40 * (n >= 9))) for n in range(10)], *options)[0][0])
+    reading = labels(site([noisy(knocked(still, 40 * (n >= 9))) for n in range(11)], *options)[0][0])
     more = f"{REGIONS}[regions.new]\ncrop = '{LEFT + 5 * SIDE},{TOP},{SIDE},{SIDE}'\n"
     assert labels(site([knocked(still, 40)], *options, regions=more)[0][0]) == [*reading, reading[-1]]
 
