@@ -51,6 +51,13 @@ class Pose(NamedTuple):
         _, _, width, height = outline.box
         return Outline((x - width / 2, y - height / 2, width, height), outline.turn + self.turn)
 
+    def reversed(self, size: Size) -> "Pose":
+        """The one that moves everything back."""
+        centre = (np.array(size) - 1) / 2
+        back = opencv().invertAffineTransform(self.matrix(size))
+        right, down = ((back @ (*centre, 1) - centre) / size).tolist()
+        return self if self == Pose() else Pose(right, down, -self.turn)
+
     def distance(self, other: "Pose", size: Size) -> float:
         """In pixels, at the corner where they differ most."""
         corners = np.array([[0, size[0], 0, size[0]], [0, 0, size[1], size[1]], [1, 1, 1, 1]])

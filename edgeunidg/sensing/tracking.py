@@ -12,6 +12,7 @@ from edgeunidg.sensing.alignment import Edges, Grey, Pose, edges_of, find_pose, 
 from edgeunidg.sensing.moves import SLIGHT, Move
 from edgeunidg.sensing.wall import Wall
 from edgeunidg.streams.opencv import opencv
+from edgeunidg.streams.sources.crop import WHOLE
 from edgeunidg.types import Box, Floats
 
 Sighting = Literal["found", "moving", "lost"]
@@ -56,19 +57,24 @@ class _Match(NamedTuple):
 class Tracker:
     """What a region shows is meant to change. So only its surroundings can say that the camera has moved."""
 
-    def __init__(self, keyframes: list[Keyframe], regions: Sequence[Box], pose: Pose) -> None:
+    def __init__(self, keyframes: list[Keyframe], regions: Sequence[Box], pose: Pose, *, resumed: bool = False) -> None:
         self.keyframes, self.pose, self.last = keyframes, pose, keyframes[-1]
-        width, height = self.size = size_of(keyframes[0].grey)
+        self.size = size_of(keyframes[0].grey)
+        self._best, self._previous = 1.0, (self.last.grey, Pose())
+        self._move: Move | None = None
+        self._resumed = resumed
+        self.mark(regions)
+
+    def mark(self, regions: Sequence[Box]) -> None:
+        """Where they lie in the keyframes."""
+        width, height = self.size
         self._around = np.ones((height, width, 1), np.float32)
         for x, y, w, h in regions:
             left, right, top, bottom = np.rint([x * width, (x + w) * width, y * height, (y + h) * height]).clip(0)
             self._around[int(top) : int(bottom), int(left) : int(right)] = 0
-        self._centre = np.mean([(y + h / 2, x + w / 2) for x, y, w, h in regions], 0)
+        self._centre = np.mean([(y + h / 2, x + w / 2) for x, y, w, h in regions or [WHOLE]], 0)
         self._weights = np.full_like(self._around, _MINOR)
         without_captions(self._weights)[:] = np.maximum(without_captions(self._around), _MINOR)
-        self._best, self._previous = 1.0, (self.last.grey, Pose())
-        self._move: Move | None = None
-        self._fresh = True
 
     @property
     def is_waiting(self) -> bool:
@@ -82,9 +88,9 @@ class Tracker:
 
     def follow(self, grey: Grey, time: float, *, strict: bool = False) -> Sighting:
         """Look for the view in this thumbnail. If `strict`, a part of it is not enough."""
-        edges, fresh = edges_of(grey), self._fresh
+        edges, resumed = edges_of(grey), self._resumed
         match, measured = self._match(edges, self.pose), self.pose
-        self._best, self._fresh = max(self._best, match.likeness), False
+        self._best, self._resumed = max(self._best, match.likeness), False
         if self._move or not match.found or match.likeness < max(_KNOWN, _DROP * self._best):
             measured = self._measure(edges)
             there = match if measured == self.pose else self._match(edges, measured)
@@ -97,7 +103,7 @@ class Tracker:
                 move.see(measured, time)
                 if move.is_slide:
                     return "lost"
-                if not (move.has_stayed or fresh):  # it may have stayed since the last run, which had only one frame
+                if not (move.has_stayed or resumed):  # a run may have only one frame
                     return "found" if move.is_slight else "moving"
                 self.pose, match = self._refined(measured, grey), there
             self._best, self._move = match.likeness, None
@@ -117,13 +123,10 @@ class Tracker:
 
     def _learn(self, grey: Grey) -> None:
         """The view in another light, or with other things in it."""
-        keyframe = Keyframe(grey, self.last.landmarks)
-        agrees = (_agreement(keyframe.tiles, self.keyframes, [x.tiles for x in self.keyframes]) > _AGREES).astype(
-            np.uint8
-        )
-        nearby = opencv().boxFilter(agrees, -1, (3, 3), normalize=False, borderType=opencv().BORDER_CONSTANT)
-        keyframe.landmarks = agrees * nearby >= _PATCH
-        self._add(keyframe)
+        cv2, tiles = opencv(), tiles_of(edges_of(grey))
+        agrees = _agreement(tiles, self.keyframes, [x.tiles for x in self.keyframes]) > _AGREES
+        nearby = cv2.boxFilter(agrees.astype(np.uint8), -1, (3, 3), normalize=False, borderType=cv2.BORDER_CONSTANT)
+        self._add(Keyframe(grey, agrees & (nearby >= _PATCH)))
 
     def _add(self, keyframe: Keyframe) -> None:
         """The first keyframe stays, and so do those that have served longest."""

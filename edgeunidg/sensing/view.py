@@ -12,7 +12,7 @@ from edgeunidg.sensing.alignment import Grey, Pose, Size, edges_of, has_stirred,
 from edgeunidg.sensing.tracking import Keyframe, Tracker
 from edgeunidg.state.view import SavedView, ViewFile
 from edgeunidg.streams.sources.crop import WHOLE, Crop, Outline
-from edgeunidg.types import Fault, Frame, Pixels
+from edgeunidg.types import Box, Fault, Frame, Pixels
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ class View:
         self._crops, self._frozen = crops, frozen
         self._aligns = align and any(crop.box not in (None, WHOLE) for crop in crops)
         self._file = file if self._aligns else None
-        self._drawn: dict[str, Outline] = {}
+        self._drawn: dict[str, Outline] = {}  # in the keyframes, by the text of each crop
         self._tracker: Tracker | None = None
         self._candidate: Tracker | None = None
         self._examined: Grey | None = None
@@ -51,9 +51,8 @@ class View:
         """Where each crop now is."""
         pose = self._tracker.pose if self._tracker else Pose()
         if self._moved is None or self._moved[0] != pose:
-            self._drawn = {str(x): self._drawn.get(str(x)) or x.outline(image) for x in self._crops}
-            drawn = [self._drawn[str(crop)] for crop in self._crops]
-            self._moved = pose, [pose.move(outline, self._size) for outline in drawn]
+            drawn = [(self._drawn.get(str(crop)), crop) for crop in self._crops]
+            self._moved = pose, [pose.move(x, self._size) if x else crop.outline(image) for x, crop in drawn]
         return self._moved[1]
 
     def fault(self, outline: Outline) -> Fault:
@@ -63,7 +62,6 @@ class View:
         """Give it each frame that is neither damaged, blank nor stuck."""
         if not self._aligns:
             return
-        self.outlines(frame.image)
         accepted = bool(self._file and self._file.take_acceptance()) or self._accepted
         self._accepted = False
         if self._tracker:
@@ -85,18 +83,24 @@ class View:
         self._save(soon=False)
 
     def _resume(self, saved: SavedView) -> None:
-        """A crop that is new was drawn on the picture as it now is. That sets up a new view, and the rest stay put."""
-        pose = Pose(*saved.pose)
-        if all(str(crop) in saved.outlines for crop in self._crops):
-            self._drawn = {str(crop): saved.outlines[str(crop)] for crop in self._crops}
-            self._size, self._reported = saved.size, pose
-            self._tracker = self._new_tracker(list(map(Keyframe, saved.keyframes, saved.landmarks, saved.uses)), pose)
-            self._saved = pose, saved.size, list(self._tracker.keyframes)
-        else:
-            self._drawn = {crop: pose.move(outline, saved.size) for crop, outline in saved.outlines.items()}
+        """If every crop is new, they set up a new view."""
+        self._drawn = {str(x): saved.outlines[str(x)] for x in self._crops if str(x) in saved.outlines}
+        if regions := self._regions():
+            self._size, self._reported = saved.size, Pose(*saved.pose)
+            keyframes = list(map(Keyframe, saved.keyframes, saved.landmarks, saved.uses))
+            self._tracker = Tracker(keyframes, regions, self._reported, resumed=True)
+            self._saved = self._reported, saved.size, list(keyframes)
 
-    def _new_tracker(self, keyframes: list[Keyframe], pose: Pose) -> Tracker:
-        return Tracker(keyframes, [x.box for x in self._drawn.values() if x.box != WHOLE], pose)
+    def _regions(self) -> list[Box]:
+        return [x.box for x in self._drawn.values() if x.box != WHOLE]
+
+    def _pin_new_crops(self, tracker: Tracker, image: Pixels) -> None:
+        """They were drawn on the picture as it now is, wherever the camera has moved."""
+        if new := [crop for crop in self._crops if str(crop) not in self._drawn]:
+            back = tracker.pose.reversed(size_of(image))
+            self._drawn |= {str(crop): back.move(crop.outline(image), size_of(image)) for crop in new}
+            self._saved = None
+            tracker.mark(self._regions())
 
     def _set_up(self, frame: Frame) -> None:
         """The more pictures have passed without holding, the longer one must hold."""
@@ -105,7 +109,8 @@ class View:
         if np.bincount(grey.ravel()).max() > _CARD * grey.size:
             self._candidate = None
         elif candidate is None or candidate.size != size_of(grey) or not candidate.has_landmarks(edges_of(grey)):
-            self._candidate = self._new_tracker([Keyframe.of_view(grey)], Pose())
+            self._candidate = Tracker([Keyframe.of_view(grey)], self._regions(), Pose())
+            self._pin_new_crops(self._candidate, frame.image)
             self._held, self._held_since = 1, frame.time
         else:
             self._held += 1
@@ -122,6 +127,7 @@ class View:
         if not (self.lost or self._moving):
             self._size, self._resized = size, ""
             tracker.last.uses += 1
+            self._pin_new_crops(tracker, frame.image)
         if tracker.pose != self._reported and abs(frame.time - self._reported_at) >= _QUIET_S:
             self._reported, self._reported_at = tracker.pose, frame.time
             self._happened.append(("view-moved", self._describe(tracker.pose, frame.image)))
@@ -169,17 +175,16 @@ class View:
         """If anything has changed. With `soon`, that may wait for a later call."""
         if not (self._file and self._tracker) or self._frozen:
             return
-        tracker = self._tracker
-        now = tracker.pose, self._size, list(tracker.keyframes)
+        tracker, keyframes = self._tracker, list(self._tracker.keyframes)
+        now = tracker.pose, self._size, keyframes
         wait = _SAVE_S if self._saved and now[:2] == self._saved[:2] else _QUIET_S
         if now == self._saved or (soon and time.monotonic() - self._saved_at < wait):
             return
         self._saved, self._saved_at = now, time.monotonic()
-        greys, landmarks = np.stack([x.grey for x in now[2]]), np.stack([x.landmarks for x in now[2]])
+        greys, landmarks = np.stack([x.grey for x in keyframes]), np.stack([x.landmarks for x in keyframes])
+        uses = [x.uses for x in keyframes]
         try:
-            self._file.write(
-                SavedView(self._size, self._drawn, tracker.pose, greys, landmarks, [x.uses for x in now[2]])
-            )
+            self._file.write(SavedView(self._size, self._drawn, tracker.pose, greys, landmarks, uses))
         except UserError as error:
             self._saved, self._saved_at = None, time.monotonic() + _SAVE_S
             log.warning("The view was not saved. %s", error)

@@ -59,7 +59,8 @@ class ViewFile:
     def write(self, view: SavedView) -> None:
         outlines = {crop: outline._asdict() for crop, outline in view.outlines.items()}
         fields = {"size": view.size, "outlines": outlines, "pose": view.pose, "uses": view.uses}
-        about = json.dumps({"format_version": FORMAT_VERSION, **fields, "landmarks": view.landmarks.astype(int).tolist()})
+        landmarks = view.landmarks.astype(int).tolist()
+        about = json.dumps({"format_version": FORMAT_VERSION, **fields, "landmarks": landmarks})
         metadata = {_KEY: about, "checksum": checksum({about: view.keyframes})}
         write_whole(self.path, safetensors.numpy.save({"keyframes": view.keyframes}, metadata))
 

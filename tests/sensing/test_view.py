@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 from helpers import FIXTURES
-from meters import CROPS, LEFT, REGIONS, SIDE, TOP, knocked, meter, noisy, played, texture, with_clock, written
+from meters import CROPS, LEFT, SIDE, TOP, knocked, meter, noisy, played, texture, with_clock, written
 
 from edgeunidg import UserError
 from edgeunidg.sensing.view import View
@@ -34,6 +34,7 @@ def followed(pictures, file=None, crops=CROPS, fps=1):
     view = View([Crop(tuple(map(int, x.split(",")))) for x in crops], file, align=True, frozen=False)
     for number, picture in enumerate(pictures):
         view.follow(Frame(picture, number, number / fps, ""))
+    view.close()
     centre = np.multiply(view.outlines(picture)[0].centre, picture.shape[1::-1])
     return tuple((centre - (LEFT + SIDE / 2, TOP + SIDE / 2)).round(3)), [kind for kind, _ in view.take_events()]
 
@@ -136,11 +137,14 @@ def test_a_region_that_has_left_the_frame_is_lost_alone(site, wheels):
     assert "1 region(s) have left" in events[0]["detail"]
 
 
-def test_a_region_drawn_after_a_knock_is_where_it_was_drawn(site, wheels, tmp_path):
-    still, options = meter(wheels[:5], WALL), ["--state", tmp_path / "state", "--method", "none"]
-    reading = labels(site([noisy(knocked(still, 40 * (n >= 9))) for n in range(11)], *options)[0][0])
-    more = f"{REGIONS}[regions.new]\ncrop = '{LEFT + 5 * SIDE},{TOP},{SIDE},{SIDE}'\n"
-    assert labels(site([knocked(still, 40)], *options, regions=more)[0][0]) == [*reading, reading[-1]]
+def test_a_new_region_is_where_it_was_drawn_and_does_not_find_a_lost_view(tmp_path):
+    file, new, turned = ViewFile(tmp_path), f"{LEFT},{TOP - SIDE},{SIDE},{SIDE}", knocked(WALL, 30, 0, 3)
+    followed([WALL] * 8, file)
+    assert followed([OTHER], file, [*CROPS, new]) == ((0, 0), ["view-lost"])
+    assert followed([turned], file, [new, *CROPS]) == ((0, -SIDE), ["view-moved"])
+    assert followed([turned], file, [new, *CROPS]) == ((0, -SIDE), [])
+    assert followed([WALL], file, [new, *CROPS])[0] == pytest.approx((-32, -34.2), abs=0.5)
+    assert followed([OTHER], file, ["0,0,9,9"])[1] == []
 
 
 def test_a_change_of_resolution_is_named(site, wheels, tmp_path):
