@@ -288,7 +288,7 @@ class Running(Forked):
             return response.status, response.read().decode()
 
     def api(self, name, status=200, /, **fields):
-        if name in ("site", "region", "pictures", "versions", "files", "history"):
+        if name in ("site", "region", "pictures", "examples", "versions", "files", "history"):
             found, text = self.get(f"/api/{name}?{urlencode(fields)}")
         else:
             found, text = self.post(f"/api/{name}", fields)

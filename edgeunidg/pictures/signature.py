@@ -19,8 +19,6 @@ _LIGHT = 0.25  # in the brightness of the whole frame, noise has cancelled furth
 _NOISE = 6  # grey levels, in any one cell
 _CELLS = 4  # the most changed: a small object must count, and a ticking clock must not
 _NEAR_COPY = 20  # grey levels
-_MOST_GROUPS = 12
-_SCATTER = 20.0  # the variance of a group that is not worth cutting
 
 
 def signature(image: Pixels) -> Signature:
@@ -41,6 +39,11 @@ def same_as(one: Signature, others: Signature) -> NDArray[np.int64]:
     return likely[abs(others[likely] - one).max((1, 2)) <= _NOISE]
 
 
+def same_scene(one: Signature, others: Signature) -> NDArray[np.int64]:
+    """The indices of those that probably show the same. It allows for compression, which `same_as` does not."""
+    return np.flatnonzero(abs(coarse(others) - coarse(one)).max((1, 2)) < _NEAR_COPY)
+
+
 def has_changed(before: Any, after: Any) -> Any:
     """Whether the picture as a whole has visibly changed, on the coarse grid. It takes torch's tensors too."""
     change = after - before
@@ -59,28 +62,3 @@ def near_copies(images: Sequence[Pixels]) -> NDArray[np.bool_]:
     cells = coarse(np.stack([signature(image) for image in images]))
     levelled = cells - cells.mean(1, keepdims=True)
     return np.stack([differences(one, levelled) < _NEAR_COPY for one in levelled])
-
-
-def groups(signatures: Sequence[Signature]) -> list[list[int]]:
-    """Their indices, clustered by pattern, colour and texture. The most scattered group is cut in two each time."""
-    if not signatures:
-        return []
-    cells = coarse(np.stack(signatures))
-    grey = cells.mean(2).reshape(-1, COARSE, COARSE)
-    pattern = (grey - grey.mean((1, 2), keepdims=True)).reshape(len(cells), -1)
-    tint = (cells - cells.mean(2, keepdims=True)).mean(1)
-    texture = [3 * abs(np.diff(grey, axis=axis)).mean((1, 2)) for axis in (1, 2)]
-    points = np.column_stack([pattern / COARSE / 2, tint, grey.mean((1, 2)) / 3, pattern.std(1), *texture])
-    found = [np.arange(len(points))]
-    while len(found) < min(_MOST_GROUPS, len(points) ** 0.5):
-        scatters = [points[rows].var(0).sum() for rows in found]
-        widest = max(
-            range(len(found)), key=lambda index: (scatters[index] > _SCATTER) * scatters[index] * len(found[index])
-        )
-        if scatters[widest] <= _SCATTER:
-            break
-        centred = points[rows := found.pop(widest)] - points[rows].mean(0)
-        along = centred @ np.linalg.svd(centred, full_matrices=False)[2][0]
-        rows, along = rows[along.argsort()], np.sort(along)  # so that neighbours are alike too
-        found[widest:widest] = rows[along < 0], rows[along >= 0]
-    return [rows.tolist() for rows in found]

@@ -46,7 +46,7 @@ class Job:
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
-        self._closed = False
+        self.closed = False
 
     def run(self, progress: Callable[[float], None], **arguments: Any) -> Any:
         command = [sys.executable, "-c", _PROGRAM, json.dumps(arguments, default=str), *sys.path]
@@ -56,7 +56,7 @@ class Job:
         ):
             self._process = process
             try:
-                for line in () if self._closed else process.stdout or ():
+                for line in () if self.closed else process.stdout or ():
                     message = json.loads(line) if line.startswith(b'{"') and line.endswith(b"\n") else {}
                     if "progress" in message:
                         progress(message["progress"])
@@ -72,7 +72,7 @@ class Job:
 
     def close(self) -> None:
         """Any thread may call this. It kills what runs."""
-        self._closed = True
+        self.closed = True
         if process := self._process:
             process.kill()
             process.wait()

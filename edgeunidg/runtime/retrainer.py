@@ -28,7 +28,7 @@ def check_enough(new: int, state: Path) -> None:
 @dataclass
 class Attempt:
     state: str = "running"
-    """And then `done`, `refused` or `failed`."""
+    """And then `done`, `refused`, `cancelled` or `failed`."""
     progress: float = 0.0
     detail: str = ""
 
@@ -47,7 +47,7 @@ class Retrainer:
         """`report` takes an event's kind and detail."""
         self._loader, self._config, self._versions = loader, config, versions
         self._learner, self._report = learner, report
-        self._running, self._job = threading.Lock(), Job()
+        self._running, self._job, self._closed = threading.Lock(), Job(), False
         self._tried: dict[str, str] = {}
         self._considered = -1
         self._needed = config.retrain_after or (_AFTER_ANSWERS if config.teacher else None)
@@ -78,7 +78,13 @@ class Retrainer:
                 with suppress(UserError):  # another thread has just started one, or too few examples are left
                     self.start()
 
+    def cancel(self) -> None:
+        if not self._running.locked():
+            raise UserError("It is not being retrained, so there is nothing to cancel.")
+        self._job.close()
+
     def close(self) -> None:
+        self._closed = True
         self._job.close()
 
     def _claim(self) -> Attempt:
@@ -87,7 +93,9 @@ class Retrainer:
             check_enough(len(self._learner.snapshot.examples), self._versions.state)
         if not self._running.acquire(blocking=False):
             raise UserError("It is being retrained already. Wait for that to end.")
-        self.latest = Attempt()
+        self.latest, self._job = Attempt(), Job()
+        if self._closed:
+            self._job.close()
         return self.latest
 
     def _run_and_tell(self, attempt: Attempt) -> None:
@@ -97,7 +105,7 @@ class Retrainer:
             self._report("retrain-failed", str(error))
 
     def _run(self, attempt: Attempt, data: Path | None) -> Retrained:
-        config = self._config
+        config, before = self._config, self._versions.current()
         try:
             with TemporaryDirectory() as scratch:
                 write_questions(Path(scratch), [sighting.picture for sighting in self._learner.pool.parts()[0]])
@@ -112,6 +120,10 @@ class Retrainer:
             done = Retrained(**found)
             attempt.detail, attempt.state = done.detail, "done" if done.accepted else "refused"
         except BaseException as error:
+            if self._job.closed and not self._closed:
+                attempt.detail, attempt.state = "The retraining was cancelled, and has changed nothing.", "cancelled"
+                self._versions.choose(before)  # it may have been killed in its last moment
+                raise UserError(attempt.detail) from error
             attempt.detail, attempt.state = str(error), "failed"
             raise
         finally:

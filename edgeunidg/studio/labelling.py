@@ -3,15 +3,20 @@
 import time
 from collections import defaultdict
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
+
+import numpy as np
 
 from edgeunidg.errors import UserError
 from edgeunidg.pictures.decoding import read_image
-from edgeunidg.pictures.signature import groups
 from edgeunidg.teaching.classes import as_label
-from edgeunidg.teaching.commands import Command, Teach, Withdraw
+from edgeunidg.teaching.commands import Command, Confirm, Restore, Teach, Withdraw
+from edgeunidg.teaching.grouping import groups
 from edgeunidg.teaching.learner import Learner
 from edgeunidg.teaching.pictures import Picture, kept
+from edgeunidg.teaching.pool import Sighting
+from edgeunidg.teaching.questions import askable
 from edgeunidg.types import Example, Origin
 
 _WHO = "page"
@@ -26,41 +31,52 @@ def described(picture: Picture | Example) -> dict[str, Any]:
 
 
 def waiting(learner: Learner) -> list[dict[str, Any]]:
-    """The questions by likeness, or by the model's guess if there is one. Audits stand apart, unguessed."""
+    """The audits, unguessed. Then the other questions by the model's guess, and the rest of the pool by likeness."""
     questions, snapshot = learner.questions(), learner.snapshot
-    learner.pool.show(question.picture for question in questions)
-    if not snapshot.known:
-        alike = groups([question.encoded.signatures[0] for question in questions])
-        return [_group([questions[row].picture for row in rows]) for rows in alike]
-    audits, by_guess = [], defaultdict(list)
-    for question in questions:
-        if question.picture.origin.audit:
-            audits.append(question.picture)
-        else:
-            by_guess[snapshot.known[snapshot.probabilities(question.encoded).argmax()]].append(question.picture)
-    found = [_group(audits, audit=True), *(_group(own, guess=guess) for guess, own in by_guess.items())]
+    audits = [x for x in questions if x.picture.origin.audit]
+    asked = [x for x in questions if not x.picture.origin.audit]
+    spare = [x for x in askable(learner.pool, snapshot)[1] if x not in asked] if questions else []
+    learner.pool.show(x.picture for x in (*spare, *questions))
+    found = [_group(audits, audit=True)]
+    if snapshot.known:
+        by_guess = defaultdict(list)
+        for question in chain(*_alike(asked, learner)):
+            by_guess[snapshot.known[snapshot.probabilities(question.encoded).argmax()]].append(question)
+        found += [_group(by_guess[name], guess=name) for name in snapshot.known]
+    else:
+        found += map(_group, _alike(asked, learner))
+    found += [_group(own, spare=True) for own in _alike(spare, learner)]
     return [group for group in found if group["pictures"]]
 
 
-def _group(pictures: list[Picture], *, audit: bool = False, guess: str | None = None) -> dict[str, Any]:
-    return {"audit": audit, "guess": guess, "pictures": list(map(described, pictures))}
+def _alike(seen: list[Sighting], learner: Learner) -> list[list[Sighting]]:
+    found = groups(np.vstack([x.encoded.features for x in seen]), learner.blocks) if seen else []
+    return [[seen[row] for row in rows] for rows in found]
+
+
+def _group(
+    seen: list[Sighting], *, audit: bool = False, guess: str | None = None, spare: bool = False
+) -> dict[str, Any]:
+    return {"audit": audit, "guess": guess, "spare": spare, "pictures": [described(x.picture) for x in seen]}
 
 
 def label(learner: Learner, labels: Mapping[str, str | None]) -> Undo:
-    """A label of None withdraws the example."""
-    examples, undo = learner.snapshot.examples, Undo()
+    """A label of None withdraws the example, and the one that it has already confirms it."""
+    examples, deleted, undo = learner.snapshot.examples, learner.deleted(), Undo()
     commands: list[Command] = []
     for id, name in labels.items():
-        if id not in examples and not learner.pool.shown(id):
-            raise UserError("That picture is no longer kept. Load the pictures again.")
         before = examples[id].label if id in examples else None
-        if name is not None:
+        if not (before or learner.pool.shown(id) or id in deleted):
+            raise UserError("That picture is no longer kept. Load the pictures again.")
+        if name is None:
+            commands += [Withdraw(id, restorably=True)] if before else []
+        elif before or learner.pool.shown(id):
             commands.append(Teach(learner.find(id), as_label(name), _WHO))
+            commands += [Confirm(id)] if name == before else []
+        else:
+            commands.append(Restore(id, as_label(name)))
+        if name or before:
             undo[id] = before
-        elif before is not None:
-            learner.pool.show([copy := learner.picture(id)])  # so that this too can be undone
-            commands.append(Withdraw(id))
-            undo[copy.id] = before
     learner.do(*commands)
     return undo
 

@@ -10,13 +10,18 @@ _NEWEST = 100
 _Z = 1.96
 
 
+def newest_audits(examples: Iterable[Example]) -> list[Example]:
+    return [example for example in examples if example.origin.audit][-_NEWEST:]
+
+
+def is_right(audit: Example) -> bool:
+    """Whether the label that it got before its answer came was right."""
+    predicted = audit.origin.predicted or ""
+    return spelt(audit.label, [predicted]) == predicted
+
+
 def audited(examples: Iterable[Example]) -> list[bool]:
-    """For each of the newest audits, whether the label that it got before its answer came was right."""
-    return [_agree(x.label, x.origin.predicted or "") for x in examples if x.origin.audit][-_NEWEST:]
-
-
-def _agree(label: str, predicted: str) -> bool:
-    return spelt(label, [predicted]) == predicted
+    return list(map(is_right, newest_audits(examples)))
 
 
 def accuracy(right: list[bool]) -> Accuracy | None:

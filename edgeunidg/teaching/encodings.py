@@ -13,7 +13,7 @@ from edgeunidg.backends.base import Backend
 from edgeunidg.errors import UnreadableImage
 from edgeunidg.pictures.augment import FIXED_CAMERA
 from edgeunidg.pictures.decoding import read_image
-from edgeunidg.pictures.signature import SIDE, Signature, same_as, signature
+from edgeunidg.pictures.signature import SIDE, Signature, same_as, same_scene, signature
 from edgeunidg.teaching.head import Encoded
 from edgeunidg.types import Example, Floats, Pixels
 
@@ -70,6 +70,13 @@ class Encodings:
             if rank.get(twin, -1) > rank[example.id] and examples[twin].label != example.label
         }
         return [example for example in ranked if example.id not in overruled], overruled
+
+    def showing(self, image: Pixels) -> set[str]:
+        """The ids of the examples that probably show the same as this picture."""
+        if not self._ids:
+            return set()
+        rows = same_scene(signature(self.backend.resize(image)), self._signatures[: len(self._ids)])
+        return {self._ids[row] for row in rows}
 
     def of(self, examples: Sequence[Example]) -> Encoded:
         return Encoded.joined([self._known(example).encoded for example in examples])

@@ -11,7 +11,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from edgeunidg.data.folders import find_images
-from edgeunidg.errors import UserError, some, suggest
+from edgeunidg.errors import UserError, about_field, some, suggest
 from edgeunidg.files import cannot_write, sync_folder, write_whole
 from edgeunidg.pictures.decoding import read_image
 from edgeunidg.teaching.classes import (
@@ -142,11 +142,12 @@ class Examples:
     def rename_class(self, label: object, to: object, *, may_merge: bool = True) -> None:
         """Onto another class, that merges the two."""
         before = self._existing(label)
-        after = spelt(as_label(to), [name for name in self.classes if name != before])
+        with about_field("to"):
+            after = spelt(as_label(to), [name for name in self.classes if name != before])
         if after == before:
             return
         if (merged := after in self.classes) and not may_merge:
-            raise UserError(f"There is a class {after!r} already. Choose another name, or merge the two.")
+            raise UserError(f"There is a class {after!r} already. Choose another name, or merge the two.", field="to")
         own = self._of_class(before)
         self._record(ClassChange(before, after, merged, examples=tuple(own) if merged else ()))
         self._move_all(own, after)

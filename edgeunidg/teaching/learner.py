@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -118,6 +118,10 @@ class Learner:
     def confirmed(self) -> frozenset[str]:
         return self._examples.confirmed
 
+    def deleted(self) -> Collection[str]:
+        """The ids of the examples that can be restored."""
+        return self._examples.trash.files()
+
     def nearest(self, region: str | None) -> list[tuple[Example, float]]:
         """The examples with their cosine to the region's last picture, the nearest first."""
         snapshot, latest = self.snapshot, self._latest.get(region)
@@ -125,6 +129,11 @@ class Learner:
             return []
         cosines = snapshot.head.likeness(latest.features, latest.signatures)[0].tolist()
         return sorted(zip(snapshot.counted, cosines, strict=True), key=lambda pair: -pair[1])
+
+    def showing(self, image: Pixels) -> list[Example]:
+        """The examples that probably show the same as this picture, the newest first."""
+        ids = self._submit(lambda: self._encodings.showing(image)).result()
+        return [example for example in self.snapshot.examples.values() if example.id in ids][::-1]
 
     def find(self, id: str) -> Picture | str:
         """What to teach for this id: a picture that has been shown, unless it is an example by now."""

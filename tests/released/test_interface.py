@@ -42,7 +42,7 @@ COMMANDS = {
     "restore": "ZIP --config=site.toml --state",
     "teach": "--label --state --who --examples-room=500.0",
     "withdraw": "--state",
-    **dict.fromkeys(("class add", "class rename", "class delete"), "--state"),
+    **dict.fromkeys(("class add", "class rename", "class delete", "class restore"), "--state"),
     "bench sites": "--regions --draws=3 --frigate --cost --backbone --out=runs/sites --seed=0",
     "retrain": "--model --state --data --device=auto --seed=0",
     "state accept-view": "DIR --camera",

@@ -11,7 +11,7 @@ import pytest
 import rig
 from helpers import pictures, read_video, write_image
 
-from edgeunidg.pictures.signature import groups, near_copies, signature
+from edgeunidg.pictures.signature import near_copies
 from edgeunidg.studio.conditions import Conditions
 from edgeunidg.types import Example, Frame, Origin, Prediction
 
@@ -89,11 +89,10 @@ def test_plain_serve_changes_nothing_and_describes_itself(cli, mjpeg, exported, 
         assert run.get("/docs")[0] == run.get("/redoc")[0] == 404
 
 
-def test_near_copies_and_groups():
+def test_near_copies():
     rng, scenes = np.random.default_rng(0), pictures(3, 48).numpy() // 2 + 40
     images = [(scenes[n % 3] + n + rng.integers(0, 6, scenes[0].shape)).astype(np.uint8) for n in range(12)]
     assert np.array_equal(near_copies(images), np.equal.outer(*[np.arange(12) % 3] * 2))
-    assert sorted(map(sorted, groups(list(map(signature, images))))) == [list(range(n, 12, 3)) for n in range(3)]
 
 
 @pytest.mark.parametrize(("light", "words"), [(1, "much as it was"), (0.3, "is much darker than")])

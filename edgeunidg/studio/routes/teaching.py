@@ -12,8 +12,10 @@ from edgeunidg.state.site import view_file
 from edgeunidg.streams.web.routing import BYTES, make_router
 from edgeunidg.studio import labelling
 from edgeunidg.studio.labelling import described
+from edgeunidg.studio.review import review
 from edgeunidg.studio.routes.asking import Answer, Now, OfCamera, OfModel, OfRegion, TheStudio
 from edgeunidg.studio.running import Running
+from edgeunidg.teaching.classes import as_label, spelt
 from edgeunidg.teaching.pictures import Picture
 
 router = make_router("/api")
@@ -24,6 +26,10 @@ class Labels(OfModel):
     labels: dict[str, str | None]
 
 
+class OfPicture(OfModel):
+    id: str
+
+
 class Upload(OfModel):
     name: str
     label: str
@@ -32,6 +38,7 @@ class Upload(OfModel):
 class OfClass(OfModel):
     label: str
     to: str | None = None
+    merge: bool = True
 
 
 class OfVersion(OfModel):
@@ -48,6 +55,22 @@ def pictures(asked: Annotated[OfModel, Query()], running: Now) -> Answer:
     learner = running.model(asked.model).taught().learner
     examples = list(map(described, learner.snapshot.examples.values()))
     return {"groups": labelling.waiting(learner), "examples": examples[::-1]}
+
+
+@router.get("/examples")
+def examples(asked: Annotated[OfModel, Query()], running: Now) -> Answer:
+    """The examples by class, the classes that can be restored, and what would raise the accuracy."""
+    model = running.model(asked.model)
+    return review(model.taught().learner, model.plan.regions, running.values_of(model.camera))
+
+
+@router.get("/copies")
+def copies(asked: Annotated[OfPicture, Query()], studio: TheStudio, running: Now) -> Answer:
+    """The examples that probably show the same as a picture. One with another label would work against its own."""
+    model = running.model(asked.model)
+    learner = model.taught().learner
+    picture = studio.timeline.picture(asked.id, model.places) or learner.picture(asked.id)
+    return {"examples": list(map(described, learner.showing(picture.image)))}
 
 
 @router.post("/snapshot")
@@ -82,7 +105,8 @@ def upload(asked: Annotated[Upload, Query()], image: Annotated[bytes, Body(media
 @router.post("/add-class")
 def add_class(asked: OfClass, running: Now) -> Answer:
     """Add a class that has no examples yet."""
-    return _change_class("add-class", asked, running)
+    answer = _change_class("add-class", asked, running)
+    return answer | {"label": spelt(as_label(asked.label), answer["classes"])}
 
 
 @router.post("/rename-class")
@@ -99,7 +123,7 @@ def delete_class(asked: OfClass, running: Now) -> Answer:
 
 @router.post("/restore-class")
 def restore_class(asked: OfClass, running: Now) -> Answer:
-    """Bring back a class that was deleted."""
+    """Bring back a class that was merged or deleted."""
     return _change_class("restore-class", asked, running)
 
 
@@ -118,6 +142,13 @@ def set_reading(asked: Reading, running: Now) -> Answer:
 def train(asked: OfModel, running: Now) -> Answer:
     """Start a retraining."""
     return control(running.model(asked.model).taught(), "retrain", Request())
+
+
+@router.post("/cancel-training")
+def cancel_training(asked: OfModel, running: Now) -> Answer:
+    """Stop a retraining, and keep the version that runs."""
+    running.model(asked.model).taught().retrainer.cancel()
+    return {}
 
 
 @router.get("/versions")
@@ -147,7 +178,7 @@ def accept_view(asked: OfCamera, running: Now) -> Answer:
 
 
 def _change_class(command: str, asked: OfClass, running: Running) -> Answer:
-    model, request = running.model(asked.model), Request(label=asked.label, to=asked.to)
+    model, request = running.model(asked.model), Request(label=asked.label, to=asked.to, merge=asked.merge)
     runner = model.taught()
     spare_values(running.values_of(model.camera), model.plan.regions, runner, command, request)
     return control(runner, command, request)

@@ -7,20 +7,18 @@ import {link, useRoute} from "./route.js";
 import {Label} from "./screens/label.js";
 import {Region} from "./screens/region.js";
 import {Setup} from "./screens/setup.js";
-import {Train} from "./screens/train.js";
 import {Value} from "./screens/value.js";
 import {Watch} from "./screens/watch.js";
 import {useSite} from "./site.js";
 import {total, when} from "./words.js";
 
-const SCREENS = {watch: Watch, region: Region, value: Value, label: Label, train: Train, setup: Setup};
+const SCREENS = {watch: Watch, region: Region, value: Value, label: Label, setup: Setup};
 
 function Tabs({site, screen, model}) {
   const teachable = site.can_edit || site.models.some(model => model.teachable);
   const tabs = [
     ["watch", "Watch"],
-    teachable && ["label", "Label", total(site.models.map(model => model.waiting))],
-    teachable && ["train", "Train"],
+    teachable && ["label", "Teach", total(site.models.map(model => model.waiting))],
     site.can_edit && ["setup", "Set up"],
   ].filter(Boolean);
   const current = ["region", "value"].includes(screen) ? "watch" : screen;

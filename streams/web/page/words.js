@@ -32,7 +32,7 @@ export const STATUSES = {
 export const stateIn = ({state}) => state ?? "Unknown";
 
 export function accuracyIn({accuracy}) {
-  if (!accuracy) return "Not measured yet. Answer the spot checks under Label to find out.";
+  if (!accuracy) return "Not measured yet. Answer the spot checks under Teach to find out.";
   const {value, low, high, audits} = accuracy;
   return `${percent(value)} right on ${count(audits, "spot check")}. The true figure is likely between ${percent(low)} and ${percent(high)}.`;
 }

@@ -1,9 +1,10 @@
 // Showing a class, and choosing one.
 import {post} from "../api.js";
-import {html, useLayoutEffect, useState} from "../lib.js";
-import {link} from "../route.js";
-import {modelTitle, percent, STATUSES} from "../words.js";
-import {Empty} from "./states.js";
+import {html, useRef, useState} from "../lib.js";
+import {percent, STATUSES} from "../words.js";
+import {useAction} from "./states.js";
+import {useKeys} from "./tiles.js";
+import {tell} from "./toast.js";
 
 const COLOURS = 8;
 
@@ -19,53 +20,33 @@ export const Status = ({status}) => status !== "ok" && html`<span class="flag">$
 export const Bar = ({model, label, share, children = percent(share)}) => html`
   <li class="bar" style=${{...colourOf(model, label), "--share": share}}><span>${label}</span><i></i><b>${children}</b></li>`;
 
-/** A button for each class, which its number key presses too, and a field for a new class. */
+/** A button for each class, which its number key presses too, and a field that adds a class even while they are `disabled`. */
 export function ClassButtons({model, choose, disabled}) {
-  const [name, setName] = useState(""), names = model.classes.map(({name}) => name);
+  const [name, setName] = useState(""), names = model.classes.map(({name}) => name), box = useRef(), {run, busy, error} = useAction();
   // Where the classes are digits, a key means that digit.
-  const keyOf = (label, index) => names.some(x => /^\d$/.test(x)) ? /^\d$/.test(label) && label : index < 9 && String(index + 1);
-  useLayoutEffect(() => { // before the next paint, or a quick key would meet the selection from before
-    function pressed(event) {
-      const label = names.find((label, index) => keyOf(label, index) === event.key);
-      const plain = !(event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select"));
-      if (label !== undefined && plain && !disabled) choose(label);
-    }
-    addEventListener("keydown", pressed);
-    return () => removeEventListener("keydown", pressed);
-  });
-  async function add(event) {
-    event.preventDefault();
+  const digits = names.some(x => /^\d$/.test(x));
+  const keyOf = (label, index) => digits ? /^\d$/.test(label) && label : index < 9 && String(index + 1);
+  useKeys(({key}) => {
+    const label = names.find((label, index) => keyOf(label, index) === key);
+    if (label !== undefined && !disabled) choose(label);
+  }, box);
+  // A name that is typed here is meant to be new, however like another it is.
+  const add = event => run(async () => {
+    const {label} = await post("add-class", {model: model.id, label: name});
     setName("");
-    // A name that is typed here is meant to be new, however like another it is. If it cannot be one, choosing says why.
-    await post("add-class", {model: model.id, label: name.trim()}).catch(() => {});
-    choose(name.trim());
-  }
+    if (disabled) tell(`${label} is a class${names.includes(label) ? " already" : ""}.`);
+    else choose(label);
+  }, event);
   return html`
-    <div class="classes">
+    <div class="classes" ref=${box}>
       ${names.map((label, index) => html`
         <button key=${label} class="class" style=${colourOf(model, label)} disabled=${disabled} onClick=${() => choose(label)}>
-          ${label}${keyOf(label, index) && keyOf(label, index) !== label && html`<kbd aria-hidden="true">${index + 1}</kbd>`}
+          ${label}${!digits && keyOf(label, index) && html`<kbd aria-hidden="true">${index + 1}</kbd>`}
         </button>`)}
       <form onSubmit=${add}>
-        <input aria-label="New class" placeholder="New class" value=${name} onInput=${event => setName(event.target.value)}/>
-        <button disabled=${disabled || !name.trim()}>Add</button>
+        <input aria-label="New class" placeholder="New class" autocapitalize="off" aria-invalid=${Boolean(error)} value=${name} onInput=${event => setName(event.target.value)}/>
+        <button disabled=${busy || !name.trim()}>Add</button>
       </form>
+      ${error && html`<small class="error" role="alert">${error.message}</small>`}
     </div>`;
-}
-
-/** The heading of a screen that is about one model, with the choice of it. */
-export function ForModel({site, fields, screen, title, Body}) {
-  const models = site.models.filter(model => model.teachable), model = models.find(({id}) => id === fields.model) ?? models[0];
-  return html`
-    <div class="heading">
-      <h1>${title}</h1>
-      ${models.length > 1 ? html`
-        <select aria-label="Model" value=${model.id} onChange=${event => location.assign(link(screen, {model: event.target.value}))}>
-          ${models.map(one => html`<option value=${one.id}>${modelTitle(one)}</option>`)}
-        </select>` : model && html`<span class="muted">${modelTitle(model)}</span>`}
-    </div>
-    ${model ? html`<${Body} key=${model.id} site=${site} model=${model}/>` : html`
-      <${Empty} title="There is no region yet" to=${site.can_edit && link("setup")} action="Set up">
-        Add a camera, and draw a box around the thing that you want to know about.
-      <//>`}`;
 }

@@ -1,9 +1,10 @@
 // Images from the person's own computer, one class at a time or as class folders.
-import {post, upload} from "../api.js";
-import {html, useRef, useState} from "../lib.js";
+import {upload} from "../api.js";
+import {html, useEffect, useRef, useState} from "../lib.js";
 import {count} from "../words.js";
 import {Bar, ClassButtons} from "./classes.js";
-import {Dialog, Notice} from "./states.js";
+import {sendLabels} from "./correct.js";
+import {Dialog, Notice, Progress} from "./states.js";
 import {tell} from "./toast.js";
 
 const MOST_BYTES = 25e6;
@@ -18,9 +19,12 @@ function sorted(files) {
 
 function Sending({model, chosen: {files, folders}, close, changed}) {
   const [{done, failures}, setProgress] = useState({failures: []}), labelled = folders ? sorted(files) : [];
+  const cancelled = useRef(false);
+  useEffect(() => () => cancelled.current = true, []);
   async function send(all) {
     const undo = {}, failures = [];
     for (const [done, {file, label}] of all.entries()) {
+      if (cancelled.current) break;
       setProgress({done: done / all.length, failures});
       try {
         if (file.size > MOST_BYTES) throw new Error(`${file.name} is over ${MOST_BYTES / 1e6} MB.`);
@@ -31,7 +35,9 @@ function Sending({model, chosen: {files, folders}, close, changed}) {
       }
     }
     changed();
-    tell(`Added ${count(Object.keys(undo).length, "picture")}.`, () => post("label", {model: model.id, labels: undo}).then(changed));
+    const added = Object.keys(undo).length, ending = cancelled.current ? ` of the ${all.length} before you cancelled` : "";
+    tell(`Added ${count(added, "picture")}${ending}.`, added > 0 && (() => sendLabels(model, undo).finally(changed)));
+    if (cancelled.current) return;
     if (failures.length) setProgress({done: 1, failures});
     else close();
   }
@@ -47,7 +53,7 @@ function Sending({model, chosen: {files, folders}, close, changed}) {
     <${ClassButtons} model=${model} choose=${label => send(files.map(file => ({file, label})))}/>`;
   return html`
     <${Dialog} title=${folders ? "Import class folders" : `Upload ${count(files.length, "image")}`} close=${close}>
-      ${done === undefined ? choice() : done < 1 ? html`<progress value=${done} aria-label="Uploading"></progress>` : html`
+      ${done === undefined ? choice() : done < 1 ? html`<${Progress} done=${done} total=${1}>Uploading<//>` : html`
         <${Notice} kind="bad">Not added: ${count(failures.length, "file")}.<//>
         <ul>${failures.map(text => html`<li>${text}</li>`)}</ul>
         <button onClick=${close}>Close</button>`}

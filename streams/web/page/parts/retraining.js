@@ -1,14 +1,12 @@
-// The classes, fine-tuning, and how each version did.
+// The optional fine-tuning of a model's network, and how each version did.
 import {pictureOf, post, useAnswer} from "../api.js";
-import {html} from "../lib.js";
-import {ClassList} from "../parts/class_list.js";
-import {Chip, ForModel} from "../parts/classes.js";
-import {Notice, useAction} from "../parts/states.js";
-import {tell} from "../parts/toast.js";
-import {link} from "../route.js";
-import {accuracyIn, count, percent, total} from "../words.js";
+import {html, useState} from "../lib.js";
+import {count, percent, total} from "../words.js";
+import {Chip} from "./classes.js";
+import {Notice, Progress, useAction} from "./states.js";
+import {tell} from "./toast.js";
 
-const KINDS = {done: "good", refused: "warning", failed: "bad"};
+const KINDS = {done: "good", refused: "warning", cancelled: "warning", failed: "bad"};
 
 function obstacle(site, model) {
   if (!site.can_train) return "Retraining needs the full install, with torch. Copy this folder to a machine that has it, and retrain there.";
@@ -17,23 +15,16 @@ function obstacle(site, model) {
 
 function Start({site, model}) {
   const {run, busy, trouble} = useAction(), {training} = model, cannot = obstacle(site, model);
+  const send = command => () => run(() => post(command, {model: model.id}));
   return html`
-    <section class="card">
-      <h2>Labelled pictures</h2>
-      <${ClassList} model=${model}/>
-      <p class="muted">${cannot ?? "Your labels already count. Retraining also builds them into the network, and keeps the result only if it tests better."}</p>
-      ${trouble}
-      ${training?.state in KINDS && html`<${Notice} kind=${KINDS[training.state]}>${training.detail}<//>`}
-      ${training?.state === "running" ? html`
-        <progress aria-label="Training" ...${training.progress ? {value: training.progress} : {}} key=${training.progress > 0}></progress>
-        <p role="status">${training.progress ? `Training: ${percent(training.progress)}.` : "Getting ready."} You can leave this screen.</p>` : html`
-        <div class="row">
-          <button disabled=${busy || Boolean(cannot)}
-            onClick=${() => run(() => post("train", {model: model.id}))}>Retrain</button>
-          <a class="button" href=${link("label", {model: model.id})}>Label more</a>
-          ${training?.state === "done" && html`<a class="button primary" href=${link("watch")}>Watch it work</a>`}
-        </div>`}
-    </section>`;
+    <p class="muted">${cannot ?? "Your labels already count. Retraining also builds them into the network. It takes a few minutes, and the result is kept only if it tests better."}</p>
+    ${training?.state === "running" ? html`
+      <${Progress} done=${training.progress} total=${training.progress && 1} cancel=${send("cancel-training")}>
+        ${training.progress ? `Retraining: ${percent(training.progress)}.` : "Getting ready."} You can leave this screen.
+      <//>` : html`
+      ${training && html`<${Notice} kind=${KINDS[training.state]}>${training.detail}<//>`}
+      <div class="row"><button disabled=${busy || Boolean(cannot)} onClick=${send("train")}>Retrain</button></div>`}
+    ${trouble}`;
 }
 
 const Scores = ({model, classes}) => html`
@@ -67,22 +58,21 @@ function Version({model, report: {version, detail, pretrained, classes, mistakes
     </section>`;
 }
 
-function Training({site, model}) {
-  const {data, error} = useAnswer("versions", {model: model.id}, 0, [model.trained, model.version, model.training?.state]);
-  const {run, trouble} = useAction();
+function Versions({model}) {
+  const {run, busy, trouble} = useAction();
+  const {data, error} = useAnswer("versions", {model: model.id}, 0, [model.version, model.training?.state, busy]);
   const use = version => run(() => post("version", {model: model.id, version}).then(() => tell("It takes over in a moment.")));
   return html`
-    <div class="columns">
-      <div>
-        <${Start} site=${site} model=${model}/>
-        ${model.trained && html`<section class="card"><h2>Live accuracy</h2><p>${accuracyIn(model)}</p></section>`}
-      </div>
-      <div>
-        ${error && html`<${Notice} kind="bad">${error}<//>`}${trouble}
-        ${data?.versions.map(report => html`
-          <${Version} key=${report.version} model=${model} report=${report} current=${report.version === data.current} use=${() => use(report.version)}/>`)}
-      </div>
-    </div>`;
+    ${error && html`<${Notice} kind="bad">${error}<//>`}${trouble}
+    ${data?.versions.filter(({classes}) => data.versions.length > 1 || classes.length).map(report => html`
+      <${Version} key=${report.version} model=${model} report=${report} current=${report.version === data.current} use=${() => use(report.version)}/>`)}`;
 }
 
-export const Train = props => html`<${ForModel} ...${props} screen="train" title="Train" Body=${Training}/>`;
+export function Retraining({site, model}) {
+  const [open, setOpen] = useState(model.training?.state === "running");
+  return html`
+    <details class="card retraining" open=${open} onToggle=${event => setOpen(event.target.open)}>
+      <summary>Retrain the network (optional)</summary>
+      ${open && html`<div><${Start} site=${site} model=${model}/><${Versions} model=${model}/></div>`}
+    </details>`;
+}
