@@ -13,7 +13,8 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from edgeunidg.streams.sources.hevc import Inspector, differs
+from edgeunidg.streams.sources.h264 import FrameNumbers
+from edgeunidg.streams.sources.hevc import Inspector, Suspicion, with_junk
 from edgeunidg.streams.sources.nal import Units
 from edgeunidg.types import Pixels
 
@@ -47,8 +48,8 @@ class _Sent:
     """Whether an edit has cut it out, though later frames need it."""
     expected: bool = False
     """Whether it is a loss if no picture comes."""
-    copy: av.VideoFrame | None = None
-    """An H.265 keyframe, as the `Inspector` has decoded it."""
+    untried: list[bytes] | None = None
+    """An H.265 frame, until the `Inspector` has seen it."""
     overtaken: int = 0
 
 
@@ -69,7 +70,9 @@ class Decoder:
         context.thread_type = "FRAME" if self._units else "AUTO"  # with threads for slices, H.264 marks no frames
         room = max(1, _DECODING_PIXELS // max(1, context.width * context.height))
         context.thread_count = min(os.cpu_count() or 1, room, _MOST_THREADS)
-        self._inspector = Inspector(context, max_pixels) if context.name == "hevc" else None
+        self._frame_numbers = FrameNumbers() if context.name == "h264" else None
+        self._inspector = Inspector(max_pixels) if context.name == "hevc" else None
+        self._suspicion = Suspicion()
         self._pending: dict[int, _Sent] = {}
         self._held: deque[tuple[av.VideoFrame, _Sent]] = deque()
         self._losses: set[float] = set()
@@ -120,15 +123,18 @@ class Decoder:
     def _numbered(self, packet: av.Packet) -> av.Packet:
         self._pending[self._number] = sent = _Sent(self._number, packet.pts, packet.is_keyframe, packet.is_discard)
         if self._units:
-            units = self._units.split(bytes(packet))
+            units = self._units.split(packet)
             if sent.key:
                 self._key_stamp = sent.stamp
             # One that is shown before its keyframe cannot be decoded after a cut, and no later one needs it.
             early = sent.stamp is not None and self._key_stamp is not None and sent.stamp < self._key_stamp
             leading = early or any(map(self._units.is_leading, units))
             sent.expected = any(map(self._units.is_slice, units)) and not (sent.hidden or leading)
+            if self._frame_numbers and self._frame_numbers.gap_before(units):
+                self._losses.add(self._number - 0.5)
             if self._inspector and units:
-                packet, sent.copy = self._inspector.prepare(self._number, packet, units)
+                sent.untried = self._inspector.standalone(units)
+                packet = self._units.refill(packet, with_junk(units))
         packet.pts = self._number
         return packet
 
@@ -142,16 +148,18 @@ class Decoder:
             if not self._units:  # H.264 and H.265 are counted when their pictures fail to come
                 self.undecoded += 1
                 self._losses.add(self._number)
-        if self._inspector:
-            self._losses.update(self._inspector.find_cut())
 
     def _receive(self, frame: av.VideoFrame) -> None:
         number = self._number if frame.pts is None else frame.pts
         sent = self._pending.pop(number, None) or _Sent(number)
-        if frame.is_corrupt or (sent.copy and differs(frame, sent.copy)):
+        if frame.is_corrupt:
             self._losses.add(number)
-        if not (self._begun or frame.key_frame):  # FFmpeg withholds the first round of stripes: see `_release`
-            self._pending = {later: other for later, other in self._pending.items() if later > number}
+        self._inspect(frame, sent)
+        if not (self._begun or frame.key_frame):
+            if self._units:  # FFmpeg withholds the first round of stripes: see `_release`
+                self._pending = {later: other for later, other in self._pending.items() if later > number}
+            elif not sent.key:  # other codecs paint grey for the keyframe that they have not seen
+                self._losses.add(number)
         self._begun = True
         self._held.append((frame, sent))
         self._interlaced |= frame.interlaced_frame
@@ -160,6 +168,14 @@ class Decoder:
             earlier.overtaken += 1
             if earlier.overtaken > patience:
                 self._give_up(earlier.number)
+
+    def _inspect(self, frame: av.VideoFrame, sent: _Sent) -> None:
+        """The damage that a B-frame shows may be that of a frame which is yet to be shown."""
+        if self._inspector and (self._suspicion.falls_on(frame) or sent.key):
+            for suspect in [sent, *(other for other in self._pending.values() if other.number < sent.number)]:
+                if suspect.untried and self._inspector.is_broken(suspect.untried):
+                    self._losses.add(suspect.number)
+                suspect.untried = None
 
     def _give_up(self, *numbers: int) -> None:
         for number in numbers:

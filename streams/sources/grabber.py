@@ -83,6 +83,7 @@ class _Grabber:
         """Open the camera, and read until it stops. Returns the number of frames, with those that did not decode."""
         target, count = self._plan["targets"][choice], 0
         if self._plan["backend"] == "FFMPEG":
+            sys.modules["cv2"] = None  # type: ignore[assignment]  # or the package loads it, for a window's sake
             from edgeunidg.streams.sources import network
 
             reader = network.read(target, self._plan)

@@ -1,105 +1,149 @@
 """Finding the H.265 frames that have lost a part, which FFmpeg mostly decodes without a word.
 
-It reads on past the end of a slice that is cut short. So junk is put there, which a whole slice never reaches. A second
-decoder then looks at each keyframe, and at the frames that were being decoded when FFmpeg's log complained.
+After a hole it reads nonsense, and stops at a place that has nothing to do with where the slice ends. A whole frame is
+read exactly to its end, and fills the picture. So a second decoder tries the frame with other endings.
 """
 
-import logging
 from collections import deque
 from contextlib import suppress
-from functools import cache
 
 import av
-import av.logging
 import numpy as np
 
-from edgeunidg.streams.sources.nal import Units
+from edgeunidg.streams.sources.nal import START, Bits
 
+_VPS, _SPS, _PPS = 32, 33, 34
 _JUNK = b"\xff" * 512
-_SIGNS = ("CABAC_MAX_BIN", "undecodable NALU")  # what FFmpeg mostly logs when it reads that
+_ENDING_BYTES = 16
+_OTHER_ENDINGS = [_JUNK, *(bytes([byte]) * 24 + _JUNK for byte in range(5, 255, 50))]
+_LEAST_BYTES = 500  # a slice with a hole still has its first network packet
+_MOST_SLICES = 4  # each costs a trial
+_MARK = np.uint64(0x01F7_02C5_03A9_0063)  # no picture has these pixels
+_RAW_PICTURES = {"flags2": "showall", "skip_loop_filter": "all", "apply_cropping": "0"}
+_SMALL_PIXELS = 640 * 480
+_REMEMBERED = 64  # frames
+_LEAST_ROWS = 4
+_ABRUPT_SHARE = 1 / 8
 
 
 class Inspector:
-    def __init__(self, original: av.VideoCodecContext, max_pixels: int) -> None:
-        self._units, self._context = Units("hevc", original.extradata), av.CodecContext.create("hevc", "r")
-        self._context.extradata = original.extradata
-        self._context.options = {"max_pixels": str(max_pixels), "flags2": "showall"}  # it is given no references
-        self._context.thread_count = 1  # so that its messages can be told from all others
-        self._recent: deque[tuple[int, av.Packet]] = deque(maxlen=original.thread_count)
-        self._heard = _complaints().count
+    def __init__(self, max_pixels: int) -> None:
+        self._max_pixels = max_pixels
+        self._context = self._new_context()
+        self._parameter_sets: dict[tuple[int, int], bytes] = {}
+        self._trust = 3
 
-    def prepare(self, number: int, packet: av.Packet, units: list[bytes]) -> tuple[av.Packet, av.VideoFrame | None]:
-        """What to decode in this packet's place. For a keyframe, also a copy of its picture: see `differs`."""
-        # Cameras often write these wrongly, and FFmpeg would complain of every frame.
-        units = [unit for unit in units if not self._units.is_remark(unit)] or units
-        padded = self._refilled(packet, [unit + _JUNK if self._units.is_slice(unit) else unit for unit in units])
-        if any(map(self._units.is_key, units)):
-            return self._refilled(packet, units), self._decode(padded)[0]
-        if parameters := [unit for unit in units if not self._units.is_slice(unit)]:
-            self._decode(self._refilled(packet, parameters))
-        self._recent.append((number, padded))
-        return padded, None
+    def standalone(self, units: list[bytes]) -> list[bytes]:
+        """What `is_broken` needs to know of this packet. Give it all of them, in the order of decoding."""
+        slices = []
+        for unit in units:
+            kind = unit[0] >> 1
+            if len(unit) < 3 or unit[0] % 2 or unit[1] >> 3:  # FFmpeg shows only the first layer
+                continue
+            if kind in (8, 9):  # it would pass over a leading frame that comes alone
+                slices.append(bytes([unit[0] - 16]) + unit[1:])
+            elif kind < _VPS:
+                slices.append(unit)
+            elif kind <= _PPS:
+                with suppress(ValueError):
+                    self._parameter_sets[kind, Bits(unit[2:6]).golomb() % 64 if kind == _PPS else 0] = unit
+        return [unit for _, unit in sorted(self._parameter_sets.items())] + slices
 
-    def find_cut(self) -> list[int]:
-        """The numbers of the recent frames that are cut short. Ask after each packet."""
-        if self._heard == (heard := _complaints().count):
-            return []
-        cut = [number for number, packet in self._recent if self._decode(packet)[1]]
-        self._heard = heard
-        self._recent.clear()
-        return cut
+    def is_broken(self, units: list[bytes]) -> bool:
+        if (plain := self._trial(units)) is None:
+            return False
+        extended = with_junk(units)
+        picture = self._trial(extended)
+        if picture is None or _MARK in picture.view(np.uint64):
+            return True
+        if not _same(picture, plain):  # in a fade, the motion left from the last trial can cause that
+            return not _same(self._trial(extended, afresh=True), self._trial(units, afresh=True))
+        long = [index for index, unit in enumerate(units) if _is_slice(unit) and len(unit) > _LEAST_BYTES]
+        if not long:
+            return False
+        unread = any(self._ends_unread(units, index, plain) for index in long[-_MOST_SLICES:])
+        self._trust += -1 if unread else 1  # if most frames end so, the camera pads them
+        return unread and self._trust >= 0
 
-    def _refilled(self, packet: av.Packet, units: list[bytes]) -> av.Packet:
-        new = av.Packet(self._units.join(units))
-        new.dts = packet.dts
-        for extra in packet.iter_sidedata():  # such as new parameters, where two recordings are joined
-            new.set_sidedata(extra)
-        return new
+    def _ends_unread(self, units: list[bytes], index: int, plain: np.ndarray) -> bool:
+        """One other ending may give the same picture by chance."""
+        start = units[index].rstrip(b"\0\3")[:-_ENDING_BYTES]  # the standard's own padding
+        trials = (self._trial([*units[:index], start + ending, *units[index + 1 :]]) for ending in _OTHER_ENDINGS)
+        return all(_same(picture, plain) for picture in trials)
 
-    def _decode(self, packet: av.Packet) -> tuple[av.VideoFrame | None, bool]:
-        """The picture, if there is one, and whether FFmpeg complained."""
+    def _trial(self, units: list[bytes], *, afresh: bool = False) -> np.ndarray | None:
+        """The picture's samples. FFmpeg paints the next one in the same memory, so marks are left there."""
+        if afresh:
+            self._context = self._new_context()
         frames = []
-        with av.logging.Capture() as messages, suppress(av.FFmpegError):
-            frames = self._context.decode(packet) + self._context.decode(None)
+        with suppress(av.FFmpegError):
+            frames = self._context.decode(av.Packet(START + START.join(units))) + self._context.decode(None)
         self._context.flush_buffers()
-        return next(iter(frames), None), _is_complaint(str(messages))
+        if not frames:
+            return None
+        picture = np.concatenate(_planes(frames[0]), axis=None)
+        np.frombuffer(memoryview(frames[0].planes[0]), np.uint64).fill(_MARK)
+        return picture
+
+    def _new_context(self) -> av.VideoCodecContext:
+        """It is given no references, which the reading of a slice does not depend on."""
+        context = av.CodecContext.create("hevc", "r")
+        context.options = {"max_pixels": str(self._max_pixels), **_RAW_PICTURES}
+        context.thread_count = 1
+        return context
 
 
-def differs(keyframe: av.VideoFrame, copy: av.VideoFrame) -> bool:
-    """Only a whole keyframe comes out the same with junk and without."""
-    return not np.array_equal(_luma(keyframe), _luma(copy))
-
-
-def _luma(frame: av.VideoFrame) -> np.ndarray:
-    """Without what pads each row."""
-    depth = 1 if frame.format.components[0].bits <= 8 else 2
-    return np.frombuffer(memoryview(frame.planes[0]), np.uint8).reshape(frame.height, -1)[:, : depth * frame.width]
-
-
-def _is_complaint(text: str) -> bool:
-    return any(words in text for words in _SIGNS)
-
-
-class _Complaints(logging.Filter):
-    """Counts those of the whole process, as a message does not say which decoder or frame it is about."""
+class Suspicion:
+    """Trials cost too much for every frame of a large video, so this picks those that look as if they had a hole."""
 
     def __init__(self) -> None:
-        super().__init__()
-        self.count, self._wanted = 0, av.logging.get_level() is not None
-        if not self._wanted:
-            logging.getLogger("libav").setLevel(logging.CRITICAL + 1)
-            av.logging.set_level(av.logging.WARNING)
-        av.logging.set_skip_repeated(False)
-        logging.getLogger("libav.hevc").setLevel(logging.WARNING)
-        logging.getLogger("libav.hevc").addFilter(self)
+        self._last = self._change = np.empty(0)
+        self._jumps: deque[float] = deque(maxlen=_REMEMBERED)
+        self._row_sums: deque[np.ndarray] = deque(maxlen=_REMEMBERED)
 
-    def filter(self, record: logging.LogRecord) -> bool:
-        """FFmpeg's messages go no further, unless the program had asked for them."""
-        self.count += _is_complaint(record.getMessage())
-        return self._wanted
+    def falls_on(self, frame: av.VideoFrame) -> bool:
+        """Give it all frames, in the order of showing."""
+        if frame.width * frame.height <= _SMALL_PIXELS:
+            return True
+        step = max(1, frame.height // 256)
+        rows = _planes(frame)[0][::-step, ::step].astype(np.int16)  # from the bottom up, where all damage ends
+        last, self._last = self._last, rows
+        if last.shape != rows.shape:
+            self._row_sums.clear()
+            self._row_sums.append(rows.sum(1))
+            self._change = np.full(len(rows), np.inf)
+            return True
+        return any([self._looks_unpainted(rows.sum(1)), self._changes_abruptly(np.abs(rows - last).mean(1))])
+
+    def _looks_unpainted(self, sums: np.ndarray) -> bool:
+        """From where FFmpeg has given up, the memory is empty or still holds an older picture."""
+        *older, last = np.cumprod(sums == [np.zeros_like(sums), *self._row_sums], axis=1).sum(1)
+        self._row_sums.append(sums)
+        return bool(max(older) >= last + _LEAST_ROWS)
+
+    def _changes_abruptly(self, by_row: np.ndarray) -> bool:
+        """Whether some lower part changes more than it did a frame ago, by a rare factor."""
+        change = by_row.cumsum() / np.arange(1, len(by_row) + 1)
+        jump, self._change = ((change + 0.5) / (self._change + 0.5))[_LEAST_ROWS:].max(initial=0), change
+        rivals = sum(other >= jump for other in self._jumps)
+        self._jumps.append(jump)
+        return bool(rivals < _ABRUPT_SHARE * len(self._jumps))
 
 
-@cache
-def _complaints() -> _Complaints:
-    """FFmpeg's log is left alone until there is H.265 to decode."""
-    return _Complaints()
+def with_junk(units: list[bytes]) -> list[bytes]:
+    """A whole slice never reaches it. One that does mostly makes FFmpeg give up."""
+    return [unit + _JUNK if _is_slice(unit) else unit for unit in units]
+
+
+def _is_slice(unit: bytes) -> bool:
+    return unit[0] >> 1 < _VPS
+
+
+def _planes(frame: av.VideoFrame) -> list[np.ndarray]:
+    """Without what pads each row."""
+    kind = np.uint8 if frame.format.components[0].bits <= 8 else np.uint16
+    return [np.frombuffer(memoryview(x), kind).reshape(x.height, -1)[:, : x.width] for x in frame.planes]
+
+
+def _same(picture: np.ndarray | None, other: np.ndarray | None) -> bool:
+    return picture is not None and other is not None and np.array_equal(picture, other)

@@ -2,7 +2,7 @@ import re
 import signal
 import threading
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 from itertools import islice, pairwise
 from urllib.parse import quote, unquote, urlsplit
 
@@ -21,7 +21,7 @@ from edgeunidg.streams.passwords import Address
 from edgeunidg.streams.sources import camera_plan, link
 from edgeunidg.streams.sources.camera import Camera
 from edgeunidg.streams.sources.opening import open_source
-from edgeunidg.streams.sources.source import Sample
+from edgeunidg.streams.sources.source import Sample, unchanged
 
 RED = [np.full((48, 64, 3), (200, 30, 30), np.uint8)] * 20
 
@@ -30,6 +30,36 @@ RED = [np.full((48, 64, 3), (200, 30, 30), np.uint8)] * 20
 def gstreamer():
     if not camera_plan.gstreamer_python():
         pytest.skip("no OpenCV here has GStreamer: install python3-opencv")
+
+
+@pytest.fixture(scope="module")
+def red_clips(tmp_path_factory):
+    """A folder in which the clips for RTSP are encoded only once."""
+    folder = tmp_path_factory.mktemp("red")
+    return write_video(folder / "red.avi", RED), folder
+
+
+@pytest.fixture
+def camera(red_clips):
+    with closing(rig.RtspCamera(*red_clips, keyframes=3)) as camera:
+        yield camera
+
+
+@pytest.fixture
+def red_mjpeg():
+    with closing(rig.MjpegCamera(RED[:1])) as camera:
+        yield camera
+
+
+@contextmanager
+def items_of(name, **options):
+    with closing(open_source(name, SourceConfig(**options))) as source, closing(source.items(unchanged)) as items:
+        yield items
+
+
+def is_red(items):
+    sample = wait_for(lambda: isinstance(item := next(items), Sample) and item)
+    return np.allclose(sample.frame.image[20, 20], RED[0][0, 0], atol=10)
 
 
 def following(items, kind=Sample):
@@ -50,10 +80,7 @@ def grabbers(parent=None):
 
 
 def test_rtsp_down_at_the_start_then_dropped_resized_and_frozen(camera):
-    with (
-        closing(open_source(camera.url, SourceConfig(camera_timeout=1.5))) as source,
-        closing(source.items(lambda x: x)) as items,
-    ):
+    with items_of(camera.url, camera_timeout=1.5) as items:
         first = following(items, edgeunidg.Event)
         assert (first.kind, first.frame, first.detail) == ("outage", -1, "the connection is refused")
         camera.start()
@@ -98,21 +125,15 @@ def test_an_outage_is_an_event_and_the_password_is_nowhere(camera, scene, tmp_pa
     assert seen and "zq9" not in str([run.records, run.log, seen, saved.read_bytes()[:20_000]])
 
 
-def test_a_wrong_password_is_named_and_not_shown(camera, capfd):
+def test_a_percent_sign_may_be_an_escape_or_itself_and_a_wrong_password_is_named_and_not_shown(camera, capfd):
+    camera.password = "a%40zq9"
     camera.start()
-    with closing(open_source(camera.url)) as source:
-        next(source.read(lambda x: x))
-    with closing(open_source(camera.url.replace("s3", "no"))) as source:
-        assert outage(source.items(lambda x: x)).detail == "the camera refuses the user or the password"
+    for typed in ("a%40zq9", "a%2540zq9"):
+        with items_of(camera.url.replace(rig.PASSWORD, typed)) as items:
+            assert is_red(items)
+    with items_of(camera.url) as items:
+        assert outage(items).detail == "the camera refuses the user or the password"
     assert "zq9" not in str(capfd.readouterr())
-
-
-@pytest.mark.parametrize("typed", ["a%40b", "a%2540b"])
-def test_a_percent_sign_may_be_an_escape_or_itself(camera, typed):
-    camera.password = "a%40b"
-    camera.start()
-    with closing(open_source(camera.url.replace(rig.PASSWORD, typed))) as source:
-        assert wait_for(lambda items=source.items(lambda x: x): isinstance(next(items), Sample))  # noqa: B008
 
 
 @given(st.text(st.characters(categories=["L", "N", "P", "S"]), min_size=1), st.sampled_from(["cam", "10.0.0.2:554"]))
@@ -150,9 +171,10 @@ def test_passwords_in_parameters_and_pipelines_are_not_shown(monkeypatch):
 
 
 def test_a_slow_consumer_gets_the_newest_frame():
-    ramp = [np.full((16, 16, 3), level, np.uint8) for level in range(250)] + RED * 500
+    ramp = [np.full((16, 16, 3), level, np.uint8) for level in range(250)]
     with closing(rig.MjpegCamera(ramp, 0.02)) as camera, closing(open_source(camera.url)) as source:
-        samples = source.read(lambda x: x)
+        camera.pictures += camera.pictures[-1:] * 10_000
+        samples = source.read(unchanged)
         next(samples)
         start = camera.sent
         wait_for(lambda: camera.sent > start + 50)
@@ -164,7 +186,7 @@ def test_leaving_the_loop_releases_the_camera_and_max_fps_paces_it(mjpeg, scene)
     live = edgeunidg.stream(mjpeg.url, scene.model, max_fps=10, crop="0.5,0,0.5,1")
     frames = [prediction.frame for prediction in islice(live, 6)]
     assert frames[-1].time - frames[1].time > 0.25 and live._feed.runners[0].backend.batch_size == 1
-    assert frames[0].image.shape[1] * 2 == next(open_source(scene.video).read(lambda x: x)).pixels.shape[1]
+    assert frames[0].image.shape[1] * 2 == next(open_source(scene.video).read(unchanged)).pixels.shape[1]
     assert not grabbers() and not [thread for thread in threading.enumerate() if thread.name.startswith("edgeunidg")]
     with pytest.raises(edgeunidg.UserError, match="has ended"):
         iter(live)
@@ -192,52 +214,38 @@ def test_a_killed_stream_lets_go_of_its_camera(mjpeg, scene):
     wait_for(lambda: not grabber.is_running() or grabber.status() == psutil.STATUS_ZOMBIE)
 
 
-def test_a_local_camera_is_checked_at_once_and_then_reconnected(mjpeg):
-    plan = link.Plan("camera", (mjpeg.url,), "ANY", local=True)
-    with closing(Camera(plan, 5)) as source, closing(source.items(lambda x: x)) as items:
-        following(items)
-        mjpeg.on = False
+def test_a_local_camera_is_checked_at_once_and_then_reconnected(red_mjpeg):
+    plan = link.Plan("camera", (red_mjpeg.url,), "ANY", local=True)
+    with closing(Camera(plan, 5)) as source, closing(source.items(unchanged)) as items:
+        assert is_red(items)
+        red_mjpeg.on = False
         outage(items)
         with pytest.raises(edgeunidg.UserError, match="No camera opens"):
             Camera(plan, 5)
-        mjpeg.on = True
+        red_mjpeg.on = True
         assert following(items, edgeunidg.Event).kind == "reconnected"
 
 
-def test_frames_over_the_limit_are_refused(mjpeg, monkeypatch):
+def test_frames_over_the_limit_are_refused(red_mjpeg, monkeypatch):
     monkeypatch.setattr(link, "MAX_PIXELS", 100)
-    with closing(open_source(mjpeg.url)) as source:
-        assert "megapixels" in following(source.items(lambda x: x), edgeunidg.Event).detail
+    with items_of(red_mjpeg.url) as items:
+        assert "megapixels" in following(items, edgeunidg.Event).detail
 
 
-@pytest.mark.parametrize("kind", ["rtsp", "http", "rtsp-gstreamer", "http-gstreamer", "pipeline"])
-def test_red_stays_red(request, tmp_path, kind):
-    decoder = "auto" if kind in ("rtsp", "http") else request.getfixturevalue("gstreamer") or "gstreamer"
-    with (
-        closing(rig.MjpegCamera(RED)) as http,
-        closing(rig.RtspCamera(write_video(tmp_path / "a.avi", RED), tmp_path)) as rtsp,
-    ):
-        if kind.startswith("rtsp"):
-            rtsp.start()
-        pipeline = "videotestsrc is-live=true pattern=solid-color foreground-color=0xffc81e1e ! video/x-raw,format=RGB"
-        name = {"rtsp": rtsp.url, "http": http.url, "pipe": pipeline}[kind[:4]]
-        with (
-            closing(open_source(name, SourceConfig(decoder=decoder))) as source,
-            closing(source.items(lambda x: x)) as items,
-        ):
-            sample = wait_for(lambda: isinstance(item := next(items), Sample) and item)
-    np.testing.assert_allclose(sample.frame.image[20, 20], (200, 30, 30), atol=10)
+@pytest.mark.parametrize("kind", ["http", "http-gstreamer", "pipeline"])
+def test_red_stays_red(request, red_mjpeg, kind):
+    decoder = "auto" if kind == "http" else request.getfixturevalue("gstreamer") or "gstreamer"
+    pipeline = "videotestsrc is-live=true pattern=solid-color foreground-color=0xffc81e1e ! video/x-raw,format=RGB"
+    with items_of(pipeline if kind == "pipeline" else red_mjpeg.url, decoder=decoder) as items:
+        assert is_red(items)
 
 
 def test_gstreamer_also_waits_for_a_camera_and_reconnects(gstreamer, camera):
-    with (
-        closing(open_source(camera.url, SourceConfig(decoder="gstreamer"))) as source,
-        closing(source.items(lambda x: x)) as items,
-    ):
+    with items_of(camera.url, decoder="gstreamer", camera_timeout=1.5) as items:
         for size in ("64x48", "96x32"):
             outage(items)
             camera.start(size)
-            assert following(items, edgeunidg.Event).detail.startswith(size.replace("x", " x "))
+            assert following(items, edgeunidg.Event).detail.startswith(size.replace("x", " x ")) and is_red(items)
             camera.stop()
 
 
@@ -286,7 +294,7 @@ def test_capture_saves_only_what_is_new_and_adds_to_the_folder(cli, tmp_path):
     assert "Saved 2 of 3" in cli(*arguments, "--count", 2).err
     assert "Saved 1 of 6" in cli(*arguments).err
     assert len({path.name.split("_")[0] for path in (tmp_path / "data/thing").iterdir()}) == 2
-    assert all(s.frame.image[..., 0].max() > 230 for s in open_source(tmp_path / "data").read(lambda x: x))
+    assert all(s.frame.image[..., 0].max() > 230 for s in open_source(tmp_path / "data").read(unchanged))
 
 
 def test_a_still_scene_gives_a_class_to_train_on(cli, tmp_path):

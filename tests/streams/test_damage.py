@@ -4,33 +4,52 @@ import io
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from functools import partial
+from fractions import Fraction
+from functools import cache, partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from itertools import count
+from itertools import count, islice
 
 import av
 import numpy as np
 import pytest
 import rig
-from helpers import labelled, wait_for
+from helpers import labelled, read_video, wait_for
 from PIL import Image
 
 from edgeunidg.config import SourceConfig
 from edgeunidg.errors import UnreadableImage
 from edgeunidg.pictures.decoding import read_image
 from edgeunidg.streams.sources import losses
+from edgeunidg.streams.sources.nal import Bits
 from edgeunidg.streams.sources.opening import open_source
 from edgeunidg.streams.sources.replay import Replay
 from edgeunidg.streams.sources.source import Sample, unchanged
 
-SCENE = "testsrc2=size=256x192:rate=25,noise=alls=12:allf=t"
-X264 = "-c:v libx264 -preset veryfast -x264-params scenecut=0:keyint=10"
-X265 = "-c:v libx265 -preset ultrafast -x265-params log-level=none:scenecut=0:keyint=10"
+X264 = "libx264 scenecut=0:keyint=10:crf=16"
+X265 = "libx265 scenecut=0:keyint=10:crf=16:log-level=none:info=0:pools=1:frame-threads=1"
 CAMERAS = {"h264": f"{X264}:bframes=0", "hevc": f"{X265}:bframes=0:open-gop=0:wpp=0:repeat-headers=1"}
 
 
-def encode(path, options, frames=40):
-    rig.ffmpeg("-f", "lavfi", "-i", SCENE, "-frames:v", frames, "-pix_fmt", "yuv420p", *options.split(), path)
+@cache
+def film(size="192x128", effect="noise=alls=12:allf=t"):
+    with av.open(f"testsrc2=size={size}:rate=25,{effect}", format="lavfi") as generated:
+        return [frame.to_ndarray(format="rgb24") for frame in islice(generated.decode(), 40)]
+
+
+def encode(path, settings, frames=40, pictures=None, pixels="yuv420p", stamps=None, **options):
+    """`settings` are an encoder's name, and then the parameters of x264 or x265."""
+    encoder, _, parameters = settings.partition(" ")
+    if parameters:
+        options |= {f"{encoder[3:]}-params": parameters, "preset": "superfast"}
+    pictures = (pictures or film())[:frames]
+    with av.open(path, "w") as file:
+        stream = file.add_stream(encoder, 25, options, pix_fmt=pixels, thread_count=1)
+        stream.height, stream.width = pictures[0].shape[:2]
+        for stamp, picture in zip(stamps or count(), pictures, strict=False):
+            frame = av.VideoFrame.from_ndarray(picture)
+            frame.pts = stamp
+            file.mux(stream.encode(frame))
+        file.mux(stream.encode())
     return path
 
 
@@ -38,22 +57,28 @@ def encode(path, options, frames=40):
 def clips(tmp_path_factory):
     """40 frames, with a keyframe every 10."""
     folder = tmp_path_factory.mktemp("clips")
-    return {codec: encode(folder / f"whole.{codec}", f"{options} -crf 16") for codec, options in CAMERAS.items()}
+    return {codec: encode(folder / f"whole.{codec}", settings) for codec, settings in CAMERAS.items()}
 
 
 def altered(clip, path, changes):
     """A copy in which each numbered packet has been through its function."""
-    with av.open(clip) as whole:
-        packets = [bytes(packet) for packet in whole.demux() if packet.size]
-    raw = path.with_suffix(clip.suffix)
-    raw.write_bytes(b"".join(changes.get(number, bytes)(packet) for number, packet in enumerate(packets)))
-    if raw != path:
-        rig.ffmpeg("-fflags", "+genpts", "-r", 25, "-i", raw, "-c", "copy", path)
+    with av.open(clip) as whole, av.open(path, "w") as copy:
+        stream = copy.add_stream_from_template(whole.streams.video[0])
+        for number, packet in enumerate(whole.demux()):
+            if content := changes.get(number, bytes)(bytes(packet)):
+                new = av.Packet(content)
+                new.stream, new.is_keyframe = stream, packet.is_keyframe
+                new.time_base, new.pts, new.dts, new.duration = Fraction(1, 25), number, number, 1
+                copy.mux(new)
     return path
 
 
 def cut(packet):
     return packet[: len(packet) * 6 // 10]
+
+
+def holed(packet):
+    return packet[: len(packet) // 2] + packet[len(packet) * 3 // 4 :]
 
 
 def gone(packet):
@@ -63,6 +88,15 @@ def gone(packet):
 def samples_of(path):
     with closing(open_source(path)) as source:
         return list(source.read(unchanged))
+
+
+@cache
+def pictures_of(path):
+    return {sample.frame.image.tobytes() for sample in samples_of(path)}
+
+
+def all_whole_or_marked(samples, original):
+    return all(sample.damaged or sample.frame.image.tobytes() in pictures_of(original) for sample in samples)
 
 
 def damaged(samples):
@@ -100,17 +134,74 @@ halves = pytest.mark.parametrize("half", HALVES.values(), ids=HALVES)
 
 
 @pytest.mark.parametrize("codec", CAMERAS)
-@pytest.mark.parametrize(("suffix", "at", "cores"), [(None, 10, 1), (None, 14, 1), ("mp4", 10, 8), ("mp4", 19, 8)])
-def test_a_cut_frame_spoils_those_up_to_a_keyframe(clips, tmp_path, caplog, monkeypatch, codec, suffix, at, cores):
+@pytest.mark.parametrize(("suffix", "cores", "losses"), [(None, 1, (cut, holed)), ("mp4", 8, (holed, cut))])
+def test_a_lost_part_spoils_the_frames_up_to_a_keyframe(
+    clips, tmp_path, caplog, monkeypatch, codec, suffix, cores, losses
+):
     monkeypatch.setattr("os.cpu_count", lambda: cores)
-    samples = samples_of(altered(clips[codec], tmp_path / f"a.{suffix or codec}", {at: cut}))
-    assert len(samples) == 40 and damaged(samples) == list(range(at, 20))
-    assert f"{20 - at} frame(s) had lost a part" in caplog.text
+    changes = {10: losses[0], 24: losses[1], 39: losses[0]}
+    samples = samples_of(altered(clips[codec], tmp_path / f"a.{suffix or codec}", changes))
+    assert len(samples) == 40 and damaged(samples) == [*range(10, 20), *range(24, 30), 39]
+    assert "17 frame(s) had lost a part" in caplog.text
 
 
-@pytest.mark.parametrize(("codec", "options"), [("h264", X264), ("hevc", f"{X265}:open-gop=0")])
-def test_b_frames_that_are_shown_before_the_cut_frame_are_spoilt_too(tmp_path, codec, options):
-    clip = encode(tmp_path / f"whole.{codec}", f"{options}:bframes=3:b-adapt=0 -crf 16", 20)
+@pytest.mark.parametrize(
+    ("size", "slices", "loss"), [("192x128", 1, holed), ("192x192", 3, holed), ("192x192", 3, None)]
+)
+def test_a_hole_in_any_h265_frame_is_found(tmp_path, size, slices, loss):
+    def without_a_slice(packet):
+        units = packet.split(b"\0\0\1")
+        return b"\0\0\1".join(units[:-2] + units[-1:])
+
+    clip = encode(
+        tmp_path / "whole.hevc", f"{CAMERAS['hevc']}:keyint=2:wpp={int(slices > 1)}:slices={slices}", 12, film(size)
+    )
+    spoilt = range(1, 12, 2)
+    path = altered(clip, tmp_path / "a.hevc", dict.fromkeys(spoilt, loss or without_a_slice))
+    assert damaged(samples_of(path)) == list(spoilt)
+
+
+def test_of_a_large_h265_video_the_frames_that_look_wrong_are_tried(tmp_path):
+    clip = encode(tmp_path / "whole.hevc", f"{CAMERAS['hevc']}:crf=28", 20, film.__wrapped__("704x448", "null"))
+    assert damaged(samples_of(altered(clip, tmp_path / "a.hevc", {7: holed, 18: cut}))) == [7, 8, 9, 18, 19]
+
+
+@pytest.mark.parametrize("suffix", ["h264", "mp4"])
+@pytest.mark.parametrize(
+    ("parameters", "lost"),
+    [("cqm=jvt:keyint=30", [5]), ("keyint=30", [15]), ("keyint=30:slices=3", range(3, 18)), ("tff=1:keyint=30", [28])],
+    ids=["scaling lists", "where the count wraps", "one less than a round of the count", "interlaced"],
+)
+def test_a_missing_h264_frame_spoils_those_up_to_a_keyframe(tmp_path, suffix, parameters, lost):
+    clip = encode(tmp_path / "whole.h264", f"{CAMERAS['h264']}:{parameters}", 32, film("64x64"))
+    samples = samples_of(altered(clip, tmp_path / f"a.{suffix}", dict.fromkeys(lost, gone)))
+    assert damaged(samples) == list(range(lost[0], 30 - len(lost))) and len(samples) == 32 - len(lost)
+
+
+def test_a_gap_does_no_harm_only_if_no_frame_needs_what_is_missing(tmp_path):
+    """In the order of decoding, each P frame is followed by a B frame and by two that need it."""
+    clip = encode(tmp_path / "whole.h264", f"{X264}:keyint=20:ref=1:bframes=3:b-adapt=0:b-pyramid=normal:weightp=0", 13)
+    with av.open(clip) as whole:
+        usual = next(unit for unit in bytes(next(whole.demux())).split(b"\0\0\1") if unit[:1] == b"\x67")
+    bits = Bits(usual[1:])
+    for read in (
+        partial(bits.take, 24),
+        partial(bits.skip_golombs, 4),
+        partial(bits.take, 2),
+        partial(bits.skip_golombs, 4),
+    ):
+        read()
+    lenient = (int.from_bytes(usual, "big") | 1 << 8 * len(usual) - 9 - bits._place).to_bytes(len(usual), "big")
+    allow_gaps = {0: lambda packet: packet.replace(usual, lenient)}
+    b_frames = [number for number in range(2, 13) if number % 4 != 1]
+    for lost, harm in [([3], False), (b_frames, False), ([2, 3, 4], True), ([*b_frames, 5], True)]:
+        samples = samples_of(altered(clip, tmp_path / "a.h264", allow_gaps | dict.fromkeys(lost, gone)))
+        assert all_whole_or_marked(samples, clip) and bool(damaged(samples)) == harm
+
+
+@pytest.mark.parametrize(("codec", "settings"), [("h264", X264), ("hevc", f"{X265}:open-gop=0")], ids=CAMERAS)
+def test_b_frames_that_are_shown_before_the_cut_frame_are_spoilt_too(tmp_path, codec, settings):
+    clip = encode(tmp_path / f"whole.{codec}", f"{settings}:bframes=3:b-adapt=0", 12)
     assert damaged(samples_of(altered(clip, tmp_path / f"a.{codec}", {1: cut}))) == list(range(1, 10))
 
 
@@ -136,45 +227,46 @@ def test_damage_is_in_the_records_even_if_its_frame_is_passed_over(cli, clips, s
 
 
 def test_damaged_frames_are_not_learnt_from(cli, scene, tmp_path):
-    whole = tmp_path / "whole.hevc"
-    options = f"-frames:v 60 -s 256x192 {CAMERAS['hevc']}:info=0 -crf 16 -pix_fmt yuv420p"
-    rig.ffmpeg("-i", scene.video, *options.split(), whole)
-    broken = altered(whole, tmp_path / "a.hevc", dict.fromkeys(range(0, 60, 10), cut))
+    whole = encode(tmp_path / "whole.hevc", f"{CAMERAS['hevc']}:crf=6", 40, read_video(scene.video))
+    broken = altered(whole, tmp_path / "a.hevc", dict.fromkeys(range(0, 40, 10), cut))
     command = ["stream", "--model", scene.model_file, "--gradients", "none", "--learn-batch", 8]
     reports = [cli(*command, "--source", path).err for path in (whole, broken)]
     assert ["Adaptation steps: none" in report for report in reports] == [False, True], reports
-    assert "60 damaged" in reports[1]
+    assert "40 damaged" in reports[1]
 
 
 def test_a_video_that_plays_as_a_camera_keeps_its_damage(clips, tmp_path):
-    with closing(Replay(open_source(altered(clips["hevc"], tmp_path / "a.hevc", {10: cut})))) as source:
+    with closing(Replay(open_source(altered(clips["hevc"], tmp_path / "a.hevc", {3: cut})))) as source:
         assert not until(source.items(unchanged), lambda sample: sample.damaged)[0].damaged
 
 
 @pytest.mark.parametrize("codec", CAMERAS)
 def test_frames_that_lack_their_keyframe_are_counted_and_none_passes_for_whole(clips, tmp_path, caplog, codec):
-    whole = {sample.frame.image.tobytes() for sample in samples_of(clips[codec])}
     with closing(open_source(altered(clips[codec], tmp_path / f"a.{codec}", {10: gone}))) as source:
         samples = list(source.read(unchanged))
     assert source.skipped == 39 - len(samples) > 0 and f"{source.skipped} frame(s) could not be decoded" in caplog.text
-    assert [s.frame.image.tobytes() in whole for s in samples if not s.damaged] == [True] * 30
+    assert all_whole_or_marked(samples, clips[codec]) and len(samples) - len(damaged(samples)) == 30
 
 
-@pytest.mark.parametrize(
-    ("name", "options"),
-    [
-        ("b-frames.mp4", f"{X264}:bframes=8:b-adapt=0:open-gop=1:slices=3"),
-        ("b-frames.avi", X264),
-        ("interlaced.ts", f"{X264}:tff=1"),
-        ("stripes.h264", f"{X264}:intra-refresh=1:bframes=0"),
-        ("open.mkv", f"{X265}:bframes=4:hash=1:aud=1"),
-        ("slices.ts", f"{X265}:slices=2:ctu=16"),
-        ("deep.mp4", f"{X265} -pix_fmt yuv420p10le -s 250x186"),
-        ("b-frames.mpg", "-c:v mpeg2video -bf 2"),
-    ],
-)
-def test_a_whole_video_is_not_called_damaged(tmp_path, caplog, name, options):
-    samples = samples_of(encode(tmp_path / name, options, 25))
+WHOLE_VIDEOS = {
+    "b-frames.mp4": (f"{X264}:bframes=8:b-adapt=0:open-gop=1:slices=3", {}),
+    "b-frames.avi": (X264, {}),
+    "uneven.mkv": (f"{X264}:keyint=30", {"stamps": [n * n for n in range(25)], "pixels": "yuv444p"}),
+    "interlaced.ts": (f"{X264}:tff=1", {}),
+    "stripes.h264": (f"{X264}:intra-refresh=1:bframes=0", {}),
+    "stripes.hevc": (f"{X265}:intra-refresh=1:bframes=0", {}),
+    "open.mkv": (f"{X265}:bframes=4:hash=1:aud=1", {}),
+    "slices.ts": (f"{X265}:slices=2:ctu=16", {}),
+    "deep.mp4": (X265, {"pixels": "yuv420p10le", "look": ["186x122"]}),
+    "fade.mp4": (f"{X265}:weightp=1:weightb=1:ref=3:keyint=30", {"look": ["192x128", "fade=in:0:25"]}),
+    "b-frames.mpg": ("mpeg2video", {"bf": "2"}),
+}
+
+
+@pytest.mark.parametrize("name", WHOLE_VIDEOS)
+def test_a_whole_video_is_not_called_damaged(tmp_path, caplog, name):
+    settings, options = WHOLE_VIDEOS[name][0], dict(WHOLE_VIDEOS[name][1])
+    samples = samples_of(encode(tmp_path / name, settings, 25, film(*options.pop("look", [])), **options))
     assert len(samples) == 25 and not damaged(samples) and not caplog.text
 
 
@@ -183,14 +275,22 @@ def test_nor_is_one_that_is_trimmed_or_joined_or_has_a_faulty_remark(clips, tmp_
     (tmp_path / "joined.ts").write_bytes(altered(clips["h264"], tmp_path / "a.ts", {}).read_bytes() * 2)
     too_short = b"\0\0\0\1\x4e\1\5\x70abc\x80"  # an SEI message that claims 112 bytes
     altered(clips["hevc"], tmp_path / "remark.hevc", {13: lambda packet: too_short + packet})
-    for name, length in {"trimmed.mp4": 35, "joined.ts": 80, "remark.hevc": 40}.items():
+    altered(clips["hevc"], tmp_path / "zeros.hevc", dict.fromkeys(range(40), lambda packet: packet + b"\0\0\3" * 99))
+    for name, length in {"trimmed.mp4": 35, "joined.ts": 80, "remark.hevc": 40, "zeros.hevc": 40}.items():
         samples = samples_of(tmp_path / name)
         assert (len(samples), damaged(samples)) == (length, []), name
     assert "frame(s)" not in caplog.text
 
 
-@pytest.mark.parametrize(("name", "options"), [("a.ts", f"{X264}:open-gop=1:repeat-headers=1"), ("a.hevc", X265)])
-def test_nor_one_that_starts_at_a_keyframe_whose_b_frames_need_earlier_ones(tmp_path, caplog, name, options):
+def test_a_camera_that_pads_every_slice_is_believed_from_its_second_keyframe(clips, tmp_path):
+    padded = altered(clips["hevc"], tmp_path / "a.hevc", dict.fromkeys(range(40), lambda packet: packet + b"pad" * 99))
+    assert damaged(samples_of(padded)) == list(range(10))
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("a.ts", f"{X264}:open-gop=1:repeat-headers=1"), ("a.hevc", X265)], ids=CAMERAS
+)
+def test_a_video_may_start_at_a_keyframe_whose_b_frames_need_earlier_ones(tmp_path, caplog, name, options):
     clip = encode(tmp_path / "whole.mkv", f"{options}:bframes=3:b-adapt=0", 30)
     rig.ffmpeg("-i", clip, "-ss", 0.2, "-c", "copy", tmp_path / name)
     samples = samples_of(tmp_path / name)
@@ -202,29 +302,28 @@ def test_a_stream_without_keyframes_is_whole_after_a_round_of_stripes(tmp_path, 
     joined = samples_of(altered(clip, tmp_path / "late.h264", dict.fromkeys(range(10), gone)))
     assert joined and not damaged(joined) and not caplog.text
     assert damaged(samples_of(altered(clip, tmp_path / "a.h264", {14: cut}))) == list(range(14, 30))
+    assert damaged(samples_of(altered(clip, tmp_path / "a.h264", {14: gone}))) == list(range(14, 29))
 
 
-@pytest.mark.parametrize("at", [10, 14])
-def test_a_frame_that_reaches_an_rtsp_server_cut_short(clips, tmp_path, at):
-    whole = {sample.frame.image.tobytes() for sample in samples_of(clips["hevc"])}
-    with closing(rig.RtspCamera(altered(clips["hevc"], tmp_path / "a.mp4", {at: cut}), tmp_path)) as camera:
+@pytest.mark.parametrize(("codec", "changes"), [("h264", {14: gone}), ("hevc", {14: holed, 20: cut})], ids=CAMERAS)
+def test_a_loss_before_an_rtsp_server_which_numbers_its_packets_anew(clips, tmp_path, codec, changes):
+    with closing(rig.RtspCamera(altered(clips[codec], tmp_path / "a.mp4", changes), tmp_path)) as camera:
         camera.start(size=None)
         with items_of(camera.url) as items:
             samples = until(items, lambda sample: sample.damaged) + until(items, lambda sample: not sample.damaged)
-    assert all(sample.damaged or sample.frame.image.tobytes() in whole for sample in samples)
+    assert all_whole_or_marked(samples, clips[codec])
 
 
-def test_a_packet_lost_over_rtsp_though_the_decoder_sees_nothing_wrong(clips, tmp_path):
-    whole = {sample.frame.image.tobytes() for sample in samples_of(clips["hevc"])}
-    camera = rig.RtspCamera(altered(clips["hevc"], tmp_path / "a.mp4", {}), tmp_path)
-    with closing(camera), closing(rig.LossyRelay(camera)) as relay:
+def test_a_frame_lost_over_rtsp_in_a_codec_that_shows_nothing_of_it(tmp_path):
+    """MPEG-4 also paints over the keyframe that came before we joined."""
+    clip = encode(tmp_path / "a.mp4", "mpeg4", 20, film("64x48"), g="10", qmin="12")
+    with closing(rig.RtspCamera(clip, tmp_path)) as camera, closing(rig.LossyRelay(camera)) as relay:
         camera.start(size=None)
         with items_of(relay.url) as items:
-            before = until(items, lambda sample: sample.frame.index == 10)
-            relay.lose = lambda payload: payload[0] >> 1 == 49 and payload[2] == 1  # the middle of a P frame
-            after = until(items, lambda sample: sample.damaged)
-            after += until(items, lambda sample: not sample.damaged)
-    assert not damaged(before) and all(s.damaged or s.frame.image.tobytes() in whole for s in before + after)
+            samples = until(items, lambda sample: not sample.damaged)
+            relay.lose = lambda payload: payload[3] == 0xB6 and payload[4] >> 6 == 1  # a P frame
+            samples += until(items, lambda sample: sample.damaged) + until(items, lambda sample: not sample.damaged)
+    assert all_whole_or_marked(samples, clip)
 
 
 @halves
