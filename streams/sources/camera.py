@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from edgeunidg.errors import UserError
+from edgeunidg.streams.sources.fingerprints import Fingerprint
 from edgeunidg.streams.sources.link import Link, Plan
 from edgeunidg.streams.sources.losses import Losses
 from edgeunidg.streams.sources.source import TICK_S, Item, LiveSource, Prepare, Sample, plausible_rate
@@ -119,7 +120,8 @@ class Camera(LiveSource):
         self._index += 1
         frame = Frame(image, self._index, now - answer["age"], self.name)
         self._losses.add(damaged=answer["damaged"])
-        yield Sample(frame, resize(image), arrived - answer["age"], answer["damaged"])
+        keyframe = Fingerprint(*answer["keyframe"]) if answer.get("keyframe") else None
+        yield Sample(frame, resize(image), arrived - answer["age"], answer["damaged"], keyframe)
 
     def _down(self, cause: str) -> Generator[Item, None, None]:
         """One event for an outage, however many attempts it takes."""

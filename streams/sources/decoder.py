@@ -13,6 +13,7 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
+from edgeunidg.streams.sources.fingerprints import Fingerprint, next_fingerprint
 from edgeunidg.streams.sources.h264 import FrameNumbers
 from edgeunidg.streams.sources.hevc import Inspector, Suspicion, with_junk
 from edgeunidg.streams.sources.nal import Units
@@ -35,6 +36,7 @@ class Picture:
     time: float | None
     """On the stream's own clock."""
     damaged: bool
+    keyframe: Fingerprint | None
 
 
 @dataclass
@@ -78,6 +80,7 @@ class Decoder:
         self._losses: set[float] = set()
         self._number = self._last_key = 0
         self._key_stamp: int | None = None
+        self._fingerprint: Fingerprint | None = None
         self._begun = self._interlaced = False
         self._reformatter = VideoReformatter()
         self._turns: int | None = None
@@ -192,10 +195,11 @@ class Decoder:
                 whole = sent.number if frame.key_frame else self._last_key
                 self._losses = {loss for loss in self._losses if loss >= whole}
                 self._last_key = sent.number
+                self._fingerprint = next_fingerprint(self._fingerprint, frame, self._context.codec)
             if not sent.hidden:
                 stamp = frame.dts if sent.stamp is None or self._guessed else sent.stamp
                 time = None if stamp is None else float(stamp * self._tick)
-                yield Picture(frame, time, any(loss <= sent.number for loss in self._losses))
+                yield Picture(frame, time, any(loss <= sent.number for loss in self._losses), self._fingerprint)
 
     def _awaits(self, sent: _Sent) -> bool:
         return any(other.expected and other.number < sent.number for other in self._pending.values())

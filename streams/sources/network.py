@@ -62,7 +62,8 @@ def _frames(container: InputContainer, max_pixels: int, *, over_http: bool) -> G
             for picture in decoder.decode(packet, lossy=lossy) if packet.size else decoder.finish():
                 if pace:
                     pace.wait(picture.time or 0.0)
-                yield {**facts, "damaged": picture.damaged, "rgb": partial(decoder.rgb, picture)}
+                rgb = partial(decoder.rgb, picture)
+                yield {**facts, "damaged": picture.damaged, "keyframe": picture.keyframe, "rgb": rgb}
             if decoder.undecoded > counted:
                 yield {"undecoded": decoder.undecoded - counted}
                 counted = decoder.undecoded

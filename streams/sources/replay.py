@@ -25,7 +25,7 @@ class Replay(LiveSource):
         while True:
             with closing(self._video) as video, closing(video.read(unchanged)) as samples:
                 start = asked = time.monotonic()
-                for frame, damaged in ((sample.frame, sample.damaged) for sample in samples):
+                for frame, damaged, keyframe in ((sample.frame, sample.damaged, sample.keyframe) for sample in samples):
                     if (late := time.monotonic() - start - frame.time) > 1 / video.fps and frame.index:
                         if time.monotonic() - asked < _CATCHING_UP_S:
                             self.dropped += 1
@@ -35,7 +35,7 @@ class Replay(LiveSource):
                         time.sleep(min(early, TICK_S))
                         yield None
                     now = Frame(frame.image, next(numbers), time.time(), self.name)
-                    yield Sample(now, resize(frame.image), time.perf_counter(), damaged)
+                    yield Sample(now, resize(frame.image), time.perf_counter(), damaged, keyframe)
                     asked = time.monotonic()
             self.skipped += video.skipped
             self._losses.warn_if_due()

@@ -8,6 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from edgeunidg.streams.sources.fingerprints import Fingerprint
 from edgeunidg.types import Event, Frame, Pixels
 
 TICK_S = 0.2
@@ -26,6 +27,8 @@ class Sample:
     """`perf_counter` when a camera delivered it."""
     damaged: bool = False
     """Whether a part of the picture was lost on its way."""
+    keyframe: Fingerprint | None = None
+    """Of the keyframe that the picture builds on, if its stream has any."""
 
 
 Item = Sample | Event | None

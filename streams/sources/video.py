@@ -113,7 +113,8 @@ class Video(Source):
             stamp = picture.time - self._origin
         self._time = stamp if stamp > self._time else self._time + 1 / self.fps
         image = self._decoder.rgb(picture)
-        return Sample(Frame(image, index, self._time, self.name), resize(image), damaged=picture.damaged)
+        frame = Frame(image, index, self._time, self.name)
+        return Sample(frame, resize(image), damaged=picture.damaged, keyframe=picture.keyframe)
 
     def _check_room(self) -> None:
         if not has_room_for(self._pixels):
