@@ -207,10 +207,9 @@ class RegionConfig(PredictorConfig):
         return short_hash((self.name, self.crop, self.model, self.classes))
 
 
-class ValueConfig(Config):
+class ValueSettings(Config):
     """A count has `count`, and a meter has `digits`."""
 
-    name: Name | None = Field(None, exclude=True)
     count: str | None = None
     regions: tuple[str, ...] = ()
     digits: Annotated[
@@ -226,13 +225,17 @@ class ValueConfig(Config):
     """For Home Assistant, where the unit leaves it open."""
 
     @model_validator(mode="after")
-    def _is_of_one_kind(self) -> "ValueConfig":
+    def _is_of_one_kind(self) -> "ValueSettings":
         if bool(self.count) == bool(self.digits):
             raise ValueError("Give either `count`, with a class, or `digits`, with a meter's regions.")
         others = {"decimals", "rising", "max_rate"} if self.count else {"regions"}
         for key in others & self.model_fields_set:
             raise ValueError(f"{key.replace('_', '-')!r} is not for a {'count' if self.count else 'meter'}. Delete it.")
         return self
+
+
+class ValueConfig(ValueSettings):
+    name: Name | None = Field(None, exclude=True)
 
     def revision(self) -> str:
         return short_hash((self.name, self.model_dump()))

@@ -25,11 +25,16 @@ class _Variables(BaseSettings, SiteConfig):
 
 
 def load(flags: Mapping[str, Any], path: Path | None, *, may_be_empty: bool = False) -> SiteConfig:
+    return complete(flags, read_site(path) if path else SiteConfig(), path, may_be_empty=may_be_empty)
+
+
+def complete(
+    flags: Mapping[str, Any], written: SiteConfig, path: Path | None, *, may_be_empty: bool = False
+) -> SiteConfig:
+    """From what is `written` in the site file at that path."""
     variables = EnvSettingsSource(_Variables)
     site = SiteConfig.of(flags, flag).under(SiteConfig.of(variables(), lambda name: _PREFIX + name.upper()))
-    if path is not None:
-        site = site.under(read_site(path))
-    site, passwords = _with_passwords(site)
+    site, passwords = _with_passwords(site.under(written))
     known = [*(_PREFIX + name.upper() for name in SiteConfig.model_fields), *passwords, *_OTHER_VARIABLES]
     for name in os.environ:
         if name.startswith(_PREFIX) and name not in known:

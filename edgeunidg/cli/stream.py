@@ -49,7 +49,8 @@ def run(
             site.pipeline.add(latest := LatestValues())
             _say_what_runs(site.feeds)
             if serving:
-                serving.show(given, plans, site)
+                serving.watch(site)
+                serving.show(site)
             lengths = [feed.length for feed in site.feeds]
             records_on_screen = str(given.out) == "-" and sys.stdout.isatty()
             total = sum(lengths) if all(lengths) else 0

@@ -1,13 +1,14 @@
 """The history's file. docs/formats.md describes it."""
 
 import sqlite3
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from edgeunidg.errors import check_format
 
 FILE = "history.sqlite"
-VERSION = 1
+VERSION = 2
 State = str | float
 
 # `state` has no type, so that a class called 1 stays text. The spans that still grow share a page in `current`.
@@ -23,6 +24,9 @@ CREATE TABLE IF NOT EXISTS spans (
 CREATE TABLE IF NOT EXISTS current (series INTEGER PRIMARY KEY, start REAL NOT NULL, end REAL NOT NULL, state NOT NULL);
 CREATE TABLE IF NOT EXISTS events (
     time REAL, camera TEXT, name TEXT, kind TEXT, detail TEXT, PRIMARY KEY (time, camera, name, kind, detail)
+) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS renames (
+    camera TEXT, name TEXT, model TEXT NOT NULL, count INTEGER NOT NULL, PRIMARY KEY (camera, name)
 ) WITHOUT ROWID;
 PRAGMA user_version = {VERSION};
 COMMIT;
@@ -60,8 +64,19 @@ class Entry(NamedTuple):
     detail: str
 
 
-def has_tables(db: sqlite3.Connection, path: Path) -> bool:
-    """A file has none between its making and its first commit. One from a later release is refused."""
+class Renamed(NamedTuple):
+    """A region's model, and each renaming of one of its classes, the earliest first."""
+
+    model: str
+    renames: Sequence[tuple[str, str]]
+
+    def since(self, model: str, count: int) -> Sequence[tuple[str, str]]:
+        """Those that are news to whoever has followed so many. What another model has said keeps its names."""
+        return self.renames[count:] if model == self.model else ()
+
+
+def version_of(db: sqlite3.Connection, path: Path) -> int:
+    """It is 0 between a file's making and its first commit. One from a later release is refused."""
     (version,) = db.execute("PRAGMA user_version").fetchone()
     check_format(path, version, VERSION)
-    return bool(version)
+    return int(version)

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from edgeunidg.errors import UserError, first_line
-from edgeunidg.history.format import FILE, SCHEMA, Entry, Series, Span, State, has_tables
+from edgeunidg.history.format import FILE, SCHEMA, Entry, Series, Span, State, version_of
 
 Change = tuple[float, State | None]
 Row = tuple[float, float, State]
@@ -90,7 +90,7 @@ def _connect(path: Path) -> sqlite3.Connection:
         alone = not os.access(path.parent, os.W_OK) and not path.with_name(f"{FILE}-wal").exists()
         db = sqlite3.connect(f"{path.absolute().as_uri()}?{'immutable=1' if alone else 'mode=ro'}", uri=True)
         try:
-            if has_tables(db, path):
+            if version_of(db, path):
                 return db
         except BaseException:
             db.close()

@@ -8,14 +8,15 @@ import time
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from edgeunidg.config import ValueConfig
 from edgeunidg.errors import UserError, first_line
-from edgeunidg.history.format import Entry, Series, Span, State
+from edgeunidg.history.format import Entry, Renamed, Series, Span, State
 from edgeunidg.history.store import Store
+from edgeunidg.streams.sinks.layout import Layout, Model
 from edgeunidg.streams.sinks.sink import Sink
 from edgeunidg.types import Event, Scene
 
@@ -29,7 +30,9 @@ _GAP, _LEAST_GAP_S, _FIRST_GAP_S = 5, 30.0, 3600.0  # the first is in usual time
 
 @dataclass
 class _Camera:
-    values: Mapping[str, Series]
+    values: Mapping[str, Series] = field(default_factory=dict)
+    models: Mapping[str | None, Model] = field(default_factory=dict)
+    renames: dict[str | None, Renamed] = field(default_factory=dict)
     time: float | None = None
     intervals: deque[float] = field(default_factory=lambda: deque(maxlen=9))
     growing: dict[Series, Span] = field(default_factory=dict)
@@ -59,13 +62,11 @@ class Recorder(Sink):
 
     slow = False
 
-    def __init__(self, store: Store, cameras: Mapping[str | None, Mapping[str, ValueConfig]]) -> None:
-        """It records these cameras, whose frames must have Unix times. Each comes with its values."""
+    def __init__(self, store: Store) -> None:
+        """It records the cameras whose layouts name its folder. Their frames must have Unix times."""
         self.name, self._store = str(store.path), store
-        self._cameras = {
-            camera: _Camera({name: series_of(camera, name, value) for name, value in values.items()})
-            for camera, values in cameras.items()
-        }
+        self._cameras: dict[str | None, _Camera] = {}
+        self._renames: dict[Series, Renamed] = {}
         self._spans: dict[Series, list[Span]] = {}
         self._events: list[Entry] = []
         self._lock, self._changed, self._closing = threading.Lock(), threading.Event(), threading.Event()
@@ -77,14 +78,26 @@ class Recorder(Sink):
             Path(self.name).parent.mkdir(parents=True, exist_ok=True)
         self._thread.start()
 
+    def arrange(self, camera: str | None, layout: Layout | None) -> None:
+        with self._lock:
+            if not (layout and layout.running and layout.history == self._store.path.parent):
+                self._cameras.pop(camera, None)
+                return
+            own = self._cameras.setdefault(camera, _Camera())
+            own.values = {name: series_of(camera, name, value) for name, value in layout.config.values.items()}
+            own.models = layout.models
+            left = {*own.values.values(), *(Series(camera or "", id or "") for id in layout.regions)}
+            own.growing = {series: span for series, span in own.growing.items() if series in left}
+
     def wants(self, item: Scene | Event) -> bool:
         return item.camera in self._cameras
 
     def write(self, item: Scene | Event) -> None:
-        camera = self._cameras[item.camera]
         with self._lock:
+            if not (camera := self._cameras.get(item.camera)):
+                return
             if isinstance(item, Scene):
-                self._see(camera, item)
+                self._see(camera, self._follow_renames(camera, item))
             elif item.kind != "state":
                 self._note(item.time, item.camera, item.name or item.region, item.kind, item.detail)
             elif item.state is None:  # it was last known at the last frame, which is where its span ends already
@@ -98,6 +111,24 @@ class Recorder(Sink):
             self._thread.join(_WRITE_EVERY_S)
             if self._failing or self._thread.is_alive():
                 log.warning("The end of this run is missing from %s, and shows as unknown.", self.name)
+
+    def _follow_renames(self, camera: _Camera, scene: Scene) -> Scene:
+        """What is in memory gets its new name here, and what is in the file with the next write."""
+        present = {model: Renamed(model.name, model.renames()) for model in set(camera.models.values())}
+        for id, model in camera.models.items():
+            if (before := camera.renames.get(id)) == present[model]:
+                continue
+            series = Series(scene.camera or "", id or "")
+            camera.renames[id] = self._renames[series] = present[model]
+            for old, new in present[model].since(before.model, len(before.renames)) if before else ():
+                self._changed.set()
+                spans = self._spans.get(series, [])
+                spans[:] = [span._replace(state=new) if span.state == old else span for span in spans]
+                if (span := camera.growing.get(series)) and span.state == old:
+                    camera.growing[series] = span._replace(state=new)
+                late = (replace(p, state=new) if (p.region, p.state) == (id, old) else p for p in scene.predictions)
+                scene = replace(scene, predictions=tuple(late))
+        return scene
 
     def _see(self, camera: _Camera, scene: Scene) -> None:
         now = scene.frame.time
@@ -144,25 +175,25 @@ class Recorder(Sink):
 
     def _flush(self) -> None:
         with self._lock:
-            spans, events = self._spans, self._events
-            self._spans, self._events = {}, []
-        if not (spans or events):
-            return
+            spans, events, renames = self._spans, self._events, self._renames
+            if not (spans or events):
+                return
+            self._spans, self._events, self._renames = {}, [], {}
         try:
-            self._commit(spans, events)
+            self._commit(spans, events, renames)
         except (sqlite3.Error, OSError, UserError) as error:
             if not self._failing:
                 log.warning("Cannot write %s: %s. The history waits in memory.", self.name, first_line(error))
             self._failing = True
-            self._put_back(spans, events)
+            self._put_back(spans, events, renames)
             return
         if self._failing:
             log.warning("%s can be written again. %d change(s) and event(s) are missing.", self.name, self._lost)
         self._failing, self._lost = False, 0
 
-    def _commit(self, spans: dict[Series, list[Span]], events: list[Entry]) -> None:
+    def _commit(self, spans: dict[Series, list[Span]], events: list[Entry], renames: dict[Series, Renamed]) -> None:
         try:
-            self._store.write(spans, events)
+            self._store.write(spans, events, renames)
         except sqlite3.DatabaseError as error:
             if type(error) is not sqlite3.DatabaseError:  # its subclasses are for a full disk, a lock and the like
                 raise
@@ -171,10 +202,11 @@ class Recorder(Sink):
             when = max([*(own[-1].end for own in spans.values()), *(event.time for event in events)])
             with self._lock:
                 self._note(when, None, None, "history-damaged", detail)
-            self._store.write(spans, events)
+            self._store.write(spans, events, renames)
 
-    def _put_back(self, spans: dict[Series, list[Span]], events: list[Entry]) -> None:
+    def _put_back(self, spans: dict[Series, list[Span]], events: list[Entry], renames: dict[Series, Renamed]) -> None:
         with self._lock:
+            self._renames = renames | self._renames
             newer, self._spans, self._events = self._spans, spans, events + self._events
             for series, own in newer.items():
                 for span in own:

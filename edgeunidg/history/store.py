@@ -11,7 +11,7 @@ from itertools import count
 from pathlib import Path
 
 from edgeunidg.files import is_still_at
-from edgeunidg.history.format import FILE, SCHEMA, Entry, Series, Span, has_tables
+from edgeunidg.history.format import FILE, SCHEMA, VERSION, Entry, Renamed, Series, Span, version_of
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,12 @@ class Store:
         self._ids: dict[Series, int] = {}
         self._prune_at = -math.inf
 
-    def write(self, spans: Mapping[Series, Sequence[Span]], events: Sequence[Entry] = ()) -> None:
+    def write(
+        self,
+        spans: Mapping[Series, Sequence[Span]],
+        events: Sequence[Entry] = (),
+        renames: Mapping[Series, Renamed] | None = None,
+    ) -> None:
         """All of it, or nothing. A series' spans are in the order of their making, and its last may come again longer.
 
         Each takes the place of whatever was kept of its time, so writing anything twice does no harm.
@@ -38,6 +43,8 @@ class Store:
         try:
             with (db := self._connect()):
                 db.execute("BEGIN IMMEDIATE")
+                for series, renamed in (renames or {}).items():
+                    _rename(db, series, renamed)
                 for series, own in spans.items():
                     self._put(db, self._id(db, series), own)
                 db.executemany("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?)", events)
@@ -66,10 +73,10 @@ class Store:
             self.close()
         if self._db is None:
             db = self._db = sqlite3.connect(self.path, isolation_level=None, check_same_thread=False)
-            made = has_tables(db, self.path)
+            version = version_of(db, self.path)
             # A commit then appends to a log and does not wait for the disk, yet no power cut can tear it.
             db.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA journal_size_limit=8000000")
-            if not made:
+            if version < VERSION:
                 db.executescript(SCHEMA)
             self._opened = self.path.stat()
         return self._db
@@ -83,7 +90,7 @@ class Store:
             )
             db.execute("INSERT OR IGNORE INTO spans SELECT * FROM current WHERE series = ?", (id,))  # an earlier run's
             db.execute("DELETE FROM current WHERE series = ?", (id,))
-            self._ids[series] = id
+            self._ids = {other: x for other, x in self._ids.items() if x != id} | {series: id}
         return self._ids[series]
 
     def _put(self, db: sqlite3.Connection, id: int, spans: Sequence[Span]) -> None:
@@ -110,6 +117,16 @@ class Store:
             for (cutoff,) in db.execute(tenth).fetchall():
                 _forget(db, cutoff)
                 log.warning("%s has reached %.0f MB, so its oldest tenth is dropped.", self.path, self._room / 1e6)
+
+
+def _rename(db: sqlite3.Connection, series: Series, renamed: Renamed) -> None:
+    """A region's past takes the new names of its classes, even those that they got while nothing was recording."""
+    followed = db.execute("SELECT model, count FROM renames WHERE (camera, name) = (?, ?)", series[:2]).fetchone()
+    own = "series = (SELECT id FROM series WHERE (camera, name, kind) = (?, ?, ?))"
+    for old, new in renamed.since(*followed) if followed else ():
+        for table in ("spans", "current"):
+            db.execute(f"UPDATE {table} SET state = ? WHERE state = ? AND {own}", (new, old, *series[:3]))
+    db.execute("REPLACE INTO renames VALUES (?, ?, ?, ?)", (*series[:2], renamed.model, len(renamed.renames)))
 
 
 def _clear(db: sqlite3.Connection, id: int, start: float, end: float) -> None:

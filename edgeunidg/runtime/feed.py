@@ -1,9 +1,11 @@
 """One camera's loop: read a frame once, cut its regions, and predict together those that share a model."""
 
+import threading
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
+from typing import Any
 
 from edgeunidg.config import SourceConfig
 from edgeunidg.errors import UserError
@@ -19,7 +21,7 @@ from edgeunidg.sensing.history import History
 from edgeunidg.sensing.view import View
 from edgeunidg.streams.sources.crop import Crop, Outline
 from edgeunidg.streams.sources.pacing import paced
-from edgeunidg.streams.sources.source import Sample, Source, unchanged
+from edgeunidg.streams.sources.source import Sample, Source
 from edgeunidg.types import NO_PICTURE, Box, Event, Fault, Frame, Pixels, Scene
 
 _BATCH_BYTES = 200_000_000  # of pictures at full size: 32 frames of 1080p
@@ -36,6 +38,18 @@ class Region:
 
     def part_of(self, frame: Frame, outline: Outline) -> Frame:
         return replace(frame, image=outline.cut(frame.image)) if self.name else frame
+
+
+@dataclass(frozen=True)
+class Wiring:
+    """What a feed does with each frame."""
+
+    regions: Sequence[Region]
+    view: View
+    """It has the regions' crops, in their order."""
+    values: Values
+    parts: Mapping[object, Any]
+    """Each of these by its settings, for the next wiring to take over."""
 
 
 @dataclass(frozen=True)
@@ -58,38 +72,46 @@ class Feed:
     A camera that has neither a model nor classes has no regions here, and its scenes have no predictions.
     """
 
-    def __init__(
-        self,
-        name: str | None,
-        source: Source,
-        regions: Sequence[Region],
-        view: View,
-        values: Values,
-        config: SourceConfig,
-    ) -> None:
-        """The `view` has the regions' crops, in their order."""
-        self.name, self.source, self.regions, self.view, self._config = name, source, regions, view, config
-        self.values = values
-        runners = dict.fromkeys(region.runner for region in regions)
-        self._groups = {runner: [r for r in regions if r.runner is runner] for runner in runners}
-        self.runners, self.tally = list(runners), Tally(source, list(runners))
-        # Each runner has its own batch size, and the largest is how long a frame may have to wait.
-        self._steps = {run: max(1, run.backend.batch_size // len(group)) for run, group in self._groups.items()}
-        self._batch_frames = max(self._steps.values(), default=1)
-        self._per_frame = all(runner.backend.per_frame for runner in runners)
-        self._only = next((region for region in regions if region.name is None), None)
-        whole = self._whole = self._only if self._only and self._only.crop.box is None else None
-        self._spool, self._faults, self._stopping = Spool(), Faults(), False
+    def __init__(self, name: str | None, source: Source, wiring: Wiring, config: SourceConfig) -> None:
+        self.name, self.source, self._config, self.tally = name, source, config, Tally(source)
+        self._steps: dict[ModelRunner, int] = {}
+        self.rewire(wiring)
+        self._spool, self._faults, self._stopping, self.closed = Spool(), Faults(), False, False
+        self._turn, self._pausing = threading.Condition(threading.Lock()), False
         self._last = Frame(NO_PICTURE, -1, time.time() if source.live else 0.0, source.name)
-        self._items = paced(source, whole.runner.backend.resize if whole else unchanged, config.max_fps)
+        self._items = paced(source, self._prepare, config.max_fps)
+
+    def rewire(self, wiring: Wiring) -> None:
+        """Once it runs, it must be a camera's, and `paused`. The runners that it loses are the caller's to close."""
+        self.wiring, self.regions, self.view, self.values = wiring, wiring.regions, wiring.view, wiring.values
+        self.runners = self.tally.runners = list(dict.fromkeys(region.runner for region in self.regions))
+        self._groups = {runner: [r for r in self.regions if r.runner is runner] for runner in self.runners}
+        # Each runner has its own batch size, and the largest is how long a frame may have to wait.
+        steps = {run: max(1, run.backend.batch_size // len(group)) for run, group in self._groups.items()}
+        self._steps = {run: min(step, self._steps.get(run, step)) for run, step in steps.items()}
+        self._batch_frames = max(self._steps.values(), default=1)
+        self._per_frame = all(runner.backend.per_frame for runner in self.runners)
+        self._only = next((region for region in self.regions if region.name is None), None)
+        self._whole = self._only if self._only and self._only.crop.box is None else None
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """For one other thread. Within this, the loop waits between two frames, with its source still open."""
+        self._pausing = True
+        with self._turn:
+            try:
+                yield
+            finally:
+                self._pausing = False
+                self._turn.notify()
 
     def __iter__(self) -> Generator[Scene | Event, None, None]:
         give_back_freed_memory()  # what loading has left
         self.tally.start()
-        with closing(self):
+        with self._turn, closing(self):
             for item in self._run():
                 self.tally.count(item)
-                yield item
+                yield logged(item) if isinstance(item, Event) else item
                 del item  # with its picture, before the next is decoded
                 if self._stopping:
                     return
@@ -113,6 +135,7 @@ class Feed:
         return [*(Event.of_state(None, frame, (self.name, region.name)) for region in ended), *self.values.lose(frame)]
 
     def close(self) -> None:
+        self.closed = True
         with ExitStack() as stack:  # in reverse, so that the state is saved before the camera is let go
             runners = (runner.close for runner in self.runners)
             for close in (self._spool.close, self.source.close, *runners, self.view.close, self._items.close):
@@ -138,13 +161,20 @@ class Feed:
             elif item is not None:  # an event ends a batch, so that the records stay in order
                 yield from self._predict(batch)
                 room = self._batch_frames
-                yield logged(replace(item, camera=self.name))
+                yield replace(item, camera=self.name)
                 yield from self.lose(item.time) if item.kind == "outage" else ()
             yield from self._events()
+            if self._pausing:
+                yield from self._predict(batch)
+                self._turn.wait_for(lambda: not self._pausing)
+                room = self._batch_frames
         yield from self._predict(batch)
         for runner in self.runners:
             runner.learn()
         yield from self._events()
+
+    def _prepare(self, image: Pixels) -> Pixels:
+        return self._whole.runner.backend.resize(image) if self._whole else image
 
     def _is_large(self, image: Pixels) -> bool:
         """Such a picture does not wait in memory: it ends the batch if that changes no label, and is spooled if not."""
@@ -176,6 +206,8 @@ class Feed:
         if huge := any(waiting.spooled or waiting.frame.image.nbytes > _HUGE_BYTES for waiting in batch):
             give_back_freed_memory()
         for runner, group in self._groups.items():
+            for region in group:
+                region.history.hold.follow(runner.learner.snapshot.changes)
             for start in range(0, len(batch), step := self._steps[runner]):
                 frames = [[waiting.inputs[region] for region in group] for waiting in batch[start : start + step]]
                 faults = [waiting.faults[region] for waiting in batch[start : start + step] for region in group]
@@ -202,7 +234,7 @@ class Feed:
         boxes: dict[str | None, Box] = {r.name: x.box for r, x in waiting.outlines.items() if r.name}
         scene = Scene(self.name, frame, predictions, boxes, self.values(predictions))
         changes = (r.history.changes.event(p) for r, p in zip(self.regions, predictions, strict=True))
-        return [scene, *(logged(self.event(*x)) for x in waiting.happened), *map(logged, filter(None, changes))]
+        return [scene, *(self.event(*x) for x in waiting.happened), *filter(None, changes)]
 
     def _events(self) -> Iterator[Event]:
-        return (logged(self.event(*happened)) for runner in self.runners for happened in runner.take_events())
+        return (self.event(*happened) for runner in self.runners for happened in runner.take_events())

@@ -2,11 +2,11 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from edgeunidg.config import CameraConfig, PredictorConfig, RegionConfig
+from edgeunidg.config import CameraConfig, PredictorConfig, RegionConfig, SiteConfig
 from edgeunidg.errors import UserError
 from edgeunidg.runtime.loaders.choice import make_loader
 from edgeunidg.runtime.wiring import Group
@@ -16,6 +16,8 @@ from edgeunidg.teaching.examples import FOLDER
 log = logging.getLogger(__name__)
 
 _Regions = dict[str | None, RegionConfig]
+OF_THE_MODEL = tuple(key for key in PredictorConfig.model_fields if key not in ("smooth", "max_error", "hold"))
+"""The settings that the regions of a group have in common."""
 
 
 class GroupPlan(NamedTuple):
@@ -26,6 +28,12 @@ class GroupPlan(NamedTuple):
     regions: _Regions
     from_nothing: bool
 
+    @property
+    def key(self) -> object:
+        """A runner that was loaded for a plan with the same key serves this one too."""
+        settings = (getattr(self.config, key) for key in OF_THE_MODEL if key != "remote_teaching")
+        return self.name, self.from_nothing or self.config.model, *settings
+
     def load(self, opened: dict[object, object]) -> Group:
         """Groups that are given the same `opened` read each model once."""
         if not self.from_nothing:
@@ -34,6 +42,19 @@ class GroupPlan(NamedTuple):
             log.info("There is no %s, so %s learns from its examples alone.", self.config.model, self.name)
         config = self.config.model_copy(update={"classes": self.config.classes})
         return Group(make_loader(None, config, opened), config, self.regions)
+
+
+Plans = Mapping[str | None, Sequence[GroupPlan]]
+"""By camera."""
+
+
+def plan_watching(site: SiteConfig) -> Plans:
+    """For the page, where a camera with no regions, model or classes only shows its picture."""
+    plans = plan_groups({name: x for name, x in site.all_cameras().items() if x.source}, site.state)
+    return {
+        name: [x for x in own if x.config.model or x.from_nothing or None not in x.regions]
+        for name, own in plans.items()
+    }
 
 
 def plan_groups(cameras: Mapping[str | None, CameraConfig], root: Path | None) -> dict[str | None, list[GroupPlan]]:
@@ -54,8 +75,27 @@ def plan_groups(cameras: Mapping[str | None, CameraConfig], root: Path | None) -
                 config = config.model_copy(update={"state": predictor_folder(root, name, title + method)})
             from_nothing = _is_yet_to_come(config.model, name) if config.model else config.names_classes
             plans[name].append(GroupPlan(title, config, regions, from_nothing))
-    _check_folders([plan.config.state for own in plans.values() for plan in own if plan.config.state], root)
+    used = [path.resolve() for path in _folders(plans)]
+    for path in _folders(plans):
+        if used.count(path.resolve()) > 1:
+            raise UserError(f"Two predictors would save to {path}. Set `state` once, at the top of the site file.")
     return plans
+
+
+def warn_of_unused_state(plans: Plans, root: Path | None) -> None:
+    used = [path.resolve() for path in _folders(plans)]
+    for folder in folders_in(root) if root and root.is_dir() else ():
+        if folder.path.resolve() not in used and (folder.saves() or (folder.path / FOLDER).is_dir()):
+            log.warning("No camera or model of this run uses the state in %s. It is left as it is.", folder.path)
+
+
+def _folders(plans: Plans) -> list[Path]:
+    return [plan.config.state for own in plans.values() for plan in own if plan.config.state]
+
+
+def planned_model(camera: str | None, name: str) -> Path:
+    """A model that does not exist, and only names a group of regions and its folder."""
+    return Path("models", camera or "camera", f"{name}.safetensors")
 
 
 def _is_yet_to_come(model: Path, camera: str | None) -> bool:
@@ -71,8 +111,8 @@ def _after_a_region(regions: list[str], root: Path | None, camera: str) -> str:
 def _agreed(camera: str | None, regions: _Regions) -> RegionConfig:
     (first, config), *others = regions.items()
     for name, other in others:
-        for key in PredictorConfig.model_fields.keys() - {"smooth", "max_error", "hold", "classes"}:
-            if getattr(other, key) != getattr(config, key):
+        for key in OF_THE_MODEL:
+            if key != "classes" and getattr(other, key) != getattr(config, key):
                 raise UserError(
                     f"The regions {first} and {name} of {camera} share a model, and so a predictor, but differ in "
                     f"{key.replace('_', '-')!r}. Set that for the camera."
@@ -86,13 +126,3 @@ def _title(config: RegionConfig, others: list[RegionConfig]) -> str:
     path = (config.model or Path("default")).absolute()
     twin = any(x.model and x.model.stem == path.stem and x.model.resolve() != path.resolve() for x in others)
     return f"{path.parent.name}-{path.stem}" if twin else path.stem
-
-
-def _check_folders(used: list[Path], root: Path | None) -> None:
-    resolved = [path.resolve() for path in used]
-    for path in used:
-        if resolved.count(path.resolve()) > 1:
-            raise UserError(f"Two predictors would save to {path}. Set `state` once, at the top of the site file.")
-    for folder in folders_in(root) if root and root.is_dir() else ():
-        if folder.path.resolve() not in resolved and (folder.saves() or (folder.path / FOLDER).is_dir()):
-            log.warning("No camera or model of this run uses the state in %s. It is left as it is.", folder.path)

@@ -86,6 +86,12 @@ class ModelRunner:
     def classes(self) -> tuple[str, ...]:
         return self.learner.snapshot.classes
 
+    def reconfigure(self, config: PredictorConfig, crops: Crops) -> None:
+        """Its regions have been edited. The settings of its model and of learning must be the same."""
+        self.config = config
+        if self._autosave:
+            self._autosave.move(crops)
+
     def progress(self) -> Progress:
         """It goes on counting when the version changes, or steps are undone."""
         return self.backend.progress().plus(self._offset)

@@ -1,87 +1,95 @@
-"""A site's cameras, models and sinks, put together from its settings."""
+"""A site's cameras, models and sinks, put together from its settings and kept in step with them."""
 
-import logging
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 from edgeunidg.config import SiteConfig
-from edgeunidg.errors import UserError
+from edgeunidg.runtime.allocator import give_back_freed_memory
+from edgeunidg.runtime.camera import Camera
 from edgeunidg.runtime.feed import Feed
-from edgeunidg.runtime.groups import GroupPlan
+from edgeunidg.runtime.groups import Plans, warn_of_unused_state
 from edgeunidg.runtime.pipeline import Pipeline
 from edgeunidg.runtime.sinks import Sinks
-from edgeunidg.runtime.wiring import open_feed
-from edgeunidg.state.site import view_file
-from edgeunidg.streams.sources.opening import open_source
-from edgeunidg.streams.sources.replay import Replay
-from edgeunidg.streams.sources.source import Source
-from edgeunidg.streams.sources.timing import timed
-from edgeunidg.streams.sources.video import Video
-
-log = logging.getLogger(__name__)
-
-Plans = Mapping[str | None, Sequence[GroupPlan]]
+from edgeunidg.streams.remote import Remote
 
 
-@dataclass(frozen=True)
 class Site:
-    feeds: list[Feed]
-    sinks: Sinks
-    pipeline: Pipeline
-    troubles: dict[str | None, str]
-    """Why each camera that has no feed could not start."""
+    """Only the thread that runs its pipeline may change it."""
+
+    def __init__(self, file: Path | None, *, watched: bool = False) -> None:
+        """A site that is `watched` on the page goes on without a camera or an output that cannot start."""
+        self._watched, self.config = watched, SiteConfig()
+        self.cameras: dict[str | None, Camera] = {}
+        self.pipeline = Pipeline(lasting=watched)
+        self.remote: Remote = _PresentRemote(self)
+        self.sinks = Sinks(self.pipeline, self.remote, file, watched=watched)
 
     @staticmethod
     @contextmanager
-    def open(config: SiteConfig, plans: Plans, file: Path | None, *, watched: bool = False) -> Iterator["Site"]:
-        """Add any further sinks within the block. If that ends well, `pipeline.run` takes everything over.
-
-        A site that is `watched` on the page goes on without a camera that cannot start, and plays a video in a loop.
-        """
-        cameras, troubles = config.all_cameras(), dict[str | None, str]()
-
-        @contextmanager
-        def starting(name: str | None) -> Iterator[None]:
-            try:
-                yield
-            except UserError as error:
-                if not watched:
-                    raise
-                log.warning("%s cannot start. %s", name or "The camera", error)
-                troubles[name] = str(error)
-
+    def open(config: SiteConfig, plans: Plans, file: Path | None) -> Iterator["Site"]:
+        """Add any further sinks within the block. If that ends well, `pipeline.run` takes everything over."""
+        warn_of_unused_state(plans, config.state)
+        site = Site(file)
         with ExitStack() as stack:
-            sources: dict[str | None, Source] = {}
-            for name in plans:
-                with starting(name):
-                    source = open_source(cameras[name].source, cameras[name], patient=watched or len(cameras) > 1)
-                    stack.enter_context(closing(source))
-                    source = timed(source, cameras[name])
-                    sources[name] = Replay(source) if watched and isinstance(source, Video) else source
-            regions = {(name, key): x for name, own in plans.items() for plan in own for key, x in plan.regions.items()}
-            sinks = Sinks(config, sources, regions, file, stack)  # before any model loads, to show a mistake at once
-            feeds, opened = [], dict[object, object]()
-            for name, source in sources.items():
-                with starting(name):
-                    groups, camera = [plan.load(opened) for plan in plans[name]], cameras[name]
-                    compare = watched or camera.labels is not None
-                    feed = open_feed(
-                        name,
-                        source,
-                        camera,
-                        groups,
-                        compare=compare,
-                        view_file=view_file(name, camera),
-                        values=camera.values,
-                    )
-                    feeds.append(stack.enter_context(closing(feed)))
-                if name in troubles:
-                    source.close()
-            sinks.connect(feeds)
-            site = Site(feeds, sinks, Pipeline(feeds), troubles)
+            stack.callback(site._close)
+            site.update(config, plans)
             yield site
-            for sink in sinks.all:
-                site.pipeline.add(sink)
             stack.pop_all()
+
+    @property
+    def feeds(self) -> list[Feed]:
+        return [feed for camera in self.cameras.values() if (feed := camera.feed)]
+
+    def update(
+        self, config: SiteConfig, plans: Plans, *, retry: bool = False, planned: Callable[[], None] = lambda: None
+    ) -> None:
+        """A camera whose settings are the same is left alone, unless it has failed and is to `retry`.
+
+        `planned` is called before any model loads.
+        """
+        configs, before = config.all_cameras(), self.config
+        for name in self.cameras.keys() - plans.keys():
+            self.cameras[name].stop()
+            self.pipeline.arrange(name, None)
+        self.config = config
+        self.cameras = {x: self.cameras.get(x) or Camera(x, self.pipeline, watched=self._watched) for x in plans}
+        changed = [
+            camera
+            for name, camera in self.cameras.items()
+            if (camera.config, camera.plans, before.history_days) != (configs[name], plans[name], config.history_days)
+            or (retry and camera.has_failed)
+        ]
+        for camera in changed:
+            camera.plan(config, configs[camera.name], plans[camera.name])
+        self.sinks.update(config, self.cameras)  # before any model loads, to show a mistake at once
+        planned()
+        opened: dict[object, object] = {}
+        for camera in changed:
+            camera.load(opened)
+        give_back_freed_memory()
+
+    def _close(self) -> None:
+        self.pipeline.close()
+        for camera in self.cameras.values():
+            if camera.source and not camera.feed:
+                camera.source.close()
+
+
+class _PresentRemote:
+    """It reaches whatever cameras the site has at the moment."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+
+    def __call__(self, command: str, fields: Mapping[str, Any]) -> dict[str, Any]:
+        return self._now()(command, fields)
+
+    def picture(self, id: str) -> bytes:
+        return self._now().picture(id)
+
+    def _now(self) -> Remote:
+        from edgeunidg.runtime.remote import SiteRemote
+
+        return SiteRemote(self._site.feeds, {name: camera.config for name, camera in self._site.cameras.items()})

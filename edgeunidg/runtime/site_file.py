@@ -24,10 +24,16 @@ def secrets_of(path: Path) -> Path:
 
 
 def read_site(path: Path) -> SiteConfig:
-    site = parse_site(read_text(path), path)
-    if not (beside := secrets_of(path)).is_file():
+    beside = secrets_of(path)
+    return parse_site(read_text(path), path, read_text(beside) if beside.is_file() else "")
+
+
+def parse_site(text: str, path: Path, hidden: str = "") -> SiteConfig:
+    """`hidden` is the text of the file of passwords."""
+    site = _parse(text, path)
+    if not hidden:
         return site
-    secrets = parse_site(read_text(beside), beside)
+    secrets = _parse(hidden, secrets_of(path))
     cameras = {name: _filled(camera, secrets.cameras.get(name)) for name, camera in site.cameras.items()}
     return _filled(site, secrets).model_copy(update={"cameras": cameras})
 
@@ -39,18 +45,22 @@ def _filled(own: Any, secrets: Config | None) -> Any:
     return own.model_copy(update={name: given[name] for name in wanted if name not in _TABLES})
 
 
-def parse_site(text: str, path: Path) -> SiteConfig:
+def parse_toml(text: str, path: Path) -> dict[str, Any]:
     try:
-        table = tomllib.loads(text)
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise UserError(
             f"{path} is not TOML: {error}. Put text in 'single quotes', and write true or false."
         ) from error
-    site = SiteConfig.of(_as_typed(table, SiteConfig, path), lambda key: f"{path}: {_as_written(key)!r}")
+
+
+def _parse(text: str, path: Path) -> SiteConfig:
+    table = _as_typed(parse_toml(text, path), SiteConfig, path)
+    site = SiteConfig.of(table, lambda key: f"{path}: {_as_written(key)!r}")
     for name, camera in site.all_cameras().items():
         camera.check_values(where := f"cameras.{name}." if site.cameras else "")
         for key, value in camera.values.items():
-            check_device_class(value, f"{where}values.{key}")
+            check_device_class(value, f"{where}values.{key}.")
     return site
 
 

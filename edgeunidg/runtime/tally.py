@@ -15,8 +15,9 @@ _LATENCIES_KEPT = 10_000
 class Tally:
     """Any thread may read it."""
 
-    def __init__(self, source: Source, runners: Sequence[ModelRunner]) -> None:
-        self._source, self._runners = source, runners
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self.runners: Sequence[ModelRunner] = ()
         self._events: Counter[str] = Counter()
         self._latencies: deque[float] = deque(maxlen=_LATENCIES_KEPT)
         self._shift: float | None = None
@@ -40,11 +41,11 @@ class Tally:
         return self.frames / self._seconds if self._seconds else 0.0
 
     def summary(self) -> Summary:
-        latencies = sorted(self._latencies) or [0.0]
+        runners, latencies = self.runners, sorted(self._latencies) or [0.0]
         p50, p99 = (latencies[round(share * (len(latencies) - 1))] for share in (0.5, 0.99))
-        now, resumed = [r.progress() for r in self._runners], [r.resumed for r in self._runners]
+        now, resumed = [r.progress() for r in runners], [r.resumed for r in runners]
         seconds = [progress.seconds for progress in now if progress.seconds is not None]
-        examples = [runner.learner.snapshot.examples.values() for runner in self._runners]
+        examples = [runner.learner.snapshot.examples.values() for runner in runners]
         return Summary(
             frames=self.frames,
             seconds=self._seconds,
@@ -61,10 +62,10 @@ class Tally:
             peak_shift=self._peak_shift,
             outages=self._events["outage"],
             resumed_steps=sum(p.steps for p in resumed),
-            frozen=bool(self._runners) and all(runner.frozen for runner in self._runners),
+            frozen=bool(runners) and all(runner.frozen for runner in runners),
             examples=sum(map(len, examples)),
-            questions=sum(runner.learner.waiting() for runner in self._runners),
+            questions=sum(runner.learner.waiting() for runner in runners),
             accuracy=accuracy([right for own in examples for right in audited(own)]),
-            version=max((runner.version for runner in self._runners), default=0),
-            undone=sum(runner.undone for runner in self._runners),
+            version=max((runner.version for runner in runners), default=0),
+            undone=sum(runner.undone for runner in runners),
         )

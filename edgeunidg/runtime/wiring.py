@@ -4,20 +4,24 @@ import logging
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from typing import Any
 
 from edgeunidg.config import PredictorConfig, RegionConfig, SourceConfig, ValueConfig
 from edgeunidg.errors import UserError
-from edgeunidg.runtime.feed import Feed, Region
+from edgeunidg.runtime.feed import Feed, Region, Wiring
 from edgeunidg.runtime.loaders.base import Loader
 from edgeunidg.runtime.runner import ModelRunner
 from edgeunidg.runtime.values import Values
 from edgeunidg.sensing.history import History
 from edgeunidg.sensing.view import View
+from edgeunidg.state.format import Crops
 from edgeunidg.state.view import ViewFile
 from edgeunidg.streams.sources.crop import Crop
 from edgeunidg.streams.sources.source import Source
 
 log = logging.getLogger(__name__)
+
+Regions = Mapping[str | None, RegionConfig]
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,7 @@ class Group:
 
     loader: Loader
     config: PredictorConfig
-    regions: Mapping[str | None, RegionConfig]
+    regions: Regions
 
 
 def open_feed(
@@ -37,33 +41,59 @@ def open_feed(
     *,
     compare: bool,
     view_file: ViewFile | None = None,
-    values: Mapping[str, ValueConfig] | None = None,
 ) -> Feed:
-    regions = []
     with ExitStack() as stack:
-        for group in groups:
-            loader = group.loader
-            for key in ("ask", "remote_teaching", "retrain_after", "teacher"):
-                if getattr(group.config, key) and not group.config.state:
-                    raise UserError(f"--{key.replace('_', '-')} needs a folder for the examples. Give --state too.")
-            crops = {key: Crop(own.crop, key and f"{name}/{key}") for key, own in group.regions.items()}
-            immediate = source.immediate and not loader.needs_batch
-            shown = {key or "": str(crop) for key, crop in crops.items()}
-            runner = ModelRunner(
-                loader, group.config, shown, immediate=immediate, background=source.live, compare=compare
-            )
-            stack.enter_context(closing(runner))
-            regions += [
-                Region(key, crops[key], runner, History(own, own.min_confidence)) for key, own in group.regions.items()
-            ]
-            if loader.needs_batch and source.fps is not None:
-                log.warning(
-                    "%s assumes shuffled input, and on a camera or video can score far below the frozen model. "
-                    "unidg-live is made for these.",
-                    group.config.method,
-                )
-        frozen = any(group.config.freeze for group in groups)
-        view = View([region.crop for region in regions], view_file, align=config.align, frozen=frozen)
-        joined = Values(name, values or {}, {region.name: region.runner for region in regions})
+        runners = {stack.enter_context(closing(open_runner(source, x, compare=compare))): x for x in groups}
+        wiring = wire(name, config, {runner: group.regions for runner, group in runners.items()}, view_file, {})
         stack.pop_all()
-    return Feed(name, source, regions, view, joined, config)
+    return Feed(name, source, wiring, config)
+
+
+def open_runner(source: Source, group: Group, *, compare: bool) -> ModelRunner:
+    loader, config = group.loader, group.config
+    for key in ("ask", "remote_teaching", "retrain_after", "teacher"):
+        if getattr(config, key) and not config.state:
+            raise UserError(f"--{key.replace('_', '-')} needs a folder for the examples. Give --state too.")
+    if loader.needs_batch and source.fps is not None:
+        log.warning(
+            "%s assumes shuffled input, and on a camera or video can score far below the frozen model. "
+            "unidg-live is made for these.",
+            config.method,
+        )
+    immediate, crops = source.immediate and not loader.needs_batch, crops_of(group.regions)
+    return ModelRunner(loader, config, crops, immediate=immediate, background=source.live, compare=compare)
+
+
+def crops_of(regions: Regions) -> Crops:
+    return {id or "": str(Crop(region.crop)) for id, region in regions.items()}
+
+
+def wire(
+    camera: str | None,
+    config: SourceConfig,
+    groups: Mapping[ModelRunner, Regions],
+    view_file: ViewFile | None,
+    values: Mapping[str, ValueConfig],
+    earlier: Wiring | None = None,
+) -> Wiring:
+    """Each region, value and view whose settings are the same as `earlier` goes on with what it remembers."""
+    kept = earlier.parts if earlier else {}
+    parts: dict[object, Any] = {}
+    regions = []
+    for runner, own in groups.items():
+        for id, x in own.items():
+            key = id, runner, x.crop, x.smooth, x.hold, x.max_error, x.min_confidence
+            crop = Crop(x.crop, id and f"{camera}/{id}")
+            parts[key] = region = kept.get(key) or Region(id, crop, runner, History(x, x.min_confidence))
+            regions.append(region)
+    joined = Values(camera, values, {region.name: region.runner for region in regions})
+    holds = frozenset(runner.config.hold for runner in groups)
+    for id, value in values.items():
+        same = id, holds, *value.model_dump().values()
+        parts[same] = joined.readers[id] = kept.get(same) or joined.readers[id]
+    crops, frozen = [region.crop for region in regions], any(runner.config.freeze for runner in groups)
+    seen = tuple(map(str, crops)), view_file and view_file.path, config.align, frozen
+    if earlier and seen not in kept:
+        earlier.view.close()  # which saves it for the next
+    parts[seen] = view = kept.get(seen) or View(crops, view_file, align=config.align, frozen=frozen)
+    return Wiring(regions, view, joined, parts)

@@ -1,8 +1,10 @@
 """The state that an automation acts on: the last trusted label or value, and since when."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Generic, TypeVar
 
+from edgeunidg.teaching.classes import ClassChange, name_after
 from edgeunidg.types import Prediction
 
 _PASSING = ("unsure", "unfamiliar", "damaged")  # a person walks by, or a packet is lost
@@ -46,6 +48,15 @@ class Hold(Generic[State]):
 
 class LabelHold(Hold[str]):
     """One region's."""
+
+    _changes_known = 0
+
+    def follow(self, changes: Sequence[ClassChange]) -> None:
+        """The state takes its class's new name, and ends if that is deleted."""
+        fresh, self._changes_known = changes[self._changes_known :], len(changes)
+        if fresh and self._state is not None:
+            self._state = name_after(self._state, fresh)
+            self._since = None if self._state is None else self._since
 
     def __call__(self, prediction: Prediction) -> Prediction:
         state, since = self.update(prediction.label, prediction.status, prediction.frame.time)

@@ -66,6 +66,11 @@ class Autosave:
         self._backend, self._save, self._due_at = backend, None, time.monotonic() + self._every
         return self.fallback
 
+    def move(self, crops: Crops) -> None:
+        """Their owner has moved them on the same scene, so the next run has nothing to warn of."""
+        self.changed |= crops != self._crops and bool(self._saved_steps) and not self.frozen
+        self._crops = crops
+
     def poll(self) -> str | None:
         """Call it between predictions. Returns why saving has begun to fail, if it has."""
         now = time.monotonic()

@@ -1,28 +1,33 @@
-"""Changing the site file as its owner would, with the comments kept and the passwords in a file apart."""
+"""Editing a running site. An edit takes effect as a whole, or is refused and leaves the files as they were."""
 
+import secrets
+import shutil
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-import tomlkit
-from pydantic import AfterValidator
-from tomlkit.items import Table
-
-from edgeunidg.config import CameraConfig, Config, CropBox, RegionConfig, SiteConfig, ValueConfig
-from edgeunidg.errors import UserError
-from edgeunidg.exporters.live_format import FOLDER
-from edgeunidg.fields import check_name
-from edgeunidg.files import replacing, write_whole
-from edgeunidg.runtime.groups import plan_groups
+from edgeunidg.config import SiteConfig
+from edgeunidg.errors import Conflict, UserError, about_field
+from edgeunidg.files import replacing
+from edgeunidg.history.queries import read
+from edgeunidg.runtime.groups import plan_watching
 from edgeunidg.runtime.remote import DIGITS
 from edgeunidg.runtime.site_file import parse_site, secrets_of
-from edgeunidg.state.site import predictor_folder
-from edgeunidg.streams.passwords import HIDDEN
-from edgeunidg.streams.sinks.broker import locate
+from edgeunidg.state.ids import Id, read_ids
+from edgeunidg.streams.sources.crop import Crop
 from edgeunidg.streams.text import read_text
-from edgeunidg.studio.addresses import check_source, without_secrets
+from edgeunidg.studio import changes as do
+from edgeunidg.studio.document import Document
+from edgeunidg.studio.draft import Draft, blamed_on
+from edgeunidg.studio.effects import effects
+from edgeunidg.studio.model_choice import ModelChoice
+from edgeunidg.studio.value_checks import Known, check_value, known_classes, models_of, untaught
+
+if TYPE_CHECKING:
+    from edgeunidg.studio.running import Running
 
 DEFAULTS = {"state": "state", "ask": True}
 _NEW_FILE = """\
@@ -31,228 +36,185 @@ state = "state"
 ask = true
 max-fps = 5
 """
-Name = Annotated[str, AfterValidator(check_name)]
+_PATIENCE_S = 15.0  # for a model to load, as a request must end within 20
+_UNDOS = 20
+_Contents = tuple[bytes | None, bytes | None]
+"""Of the site file and of its passwords. A file that is not there has None."""
 
 
-class Drawn(Config):
-    """A region, as the page wants it to be."""
+class Host(Protocol):
+    """Whoever runs the site, and watches its files."""
 
-    name: Name
-    was: str | None = None
-    crop: CropBox = None
-    """None leaves it as it is."""
-    model: str
-    """One of the known paths. Any other text stands for a new model, and is never written anywhere."""
-    classes: list[str] = []  # noqa: RUF012
+    def settle(self, written: SiteConfig) -> SiteConfig:
+        """With the flags, the variables and the defaults."""
+
+    def catch_up(self, until: float) -> "Running":
+        """The site once it runs as the files say, or as far as it has come by that monotonic time."""
+
+
+class Edited(NamedTuple):
+    ids: list[str | None]
+    effects: list[str]
+    undo: str | None
 
 
 class Editor:
-    """Nothing is written unless the result is a valid site. Whoever runs the site watches the file."""
+    def __init__(self, path: Path, host: Host) -> None:
+        self._path, self._secrets, self._host, self._lock = path, secrets_of(path), host, threading.Lock()
+        self._undos: dict[str, tuple[_Contents, _Contents]] = {}
 
-    def __init__(self, path: Path, load: Callable[[], SiteConfig]) -> None:
-        """`load` gives the site as it runs, with the flags and variables."""
-        self.path, self._load, self._lock = path, load, threading.Lock()
+    def edit(self, changes: Sequence[do.Change], *, preview: bool = False) -> Edited:
+        """A refusal's field is like `changes.2.name`."""
+        until = time.monotonic() + _PATIENCE_S
+        with self._lock:
+            running, before = self._host.catch_up(until), self._contents()
+            file = Document(_NEW_FILE if before[0] is None else read_text(self._path), self._path)
+            hidden = Document("" if before[1] is None else read_text(self._secrets), self._secrets)
+            site = self._host.settle(self._parse(file, hidden))  # a file broken by hand is for its owner to mend
+            draft = Draft(file, hidden, site, ModelChoice(file, site, running.models), _used_ids(site))
+            ids = [draft.apply(number, change) for number, change in enumerate(changes)]
+            draft.finish()
+            written = self._parse(file, hidden)
+            edited = self._host.settle(written)
+            for number, change in enumerate(changes):
+                with blamed_on(number):
+                    _check_change(change, ids[number], written, edited, running)
+            _check_cameras(draft, changes, ids, edited, running)
+            said = effects(site, edited, running.models)
+            if preview:
+                return Edited(ids, said, None)
+            after = _encoded(file, before[0]), _encoded(hidden, before[1])
+            self._try(before, after, running, until, draft)
+            self._undos = dict([*self._undos.items(), (token := secrets.token_hex(8), (after, before))][-_UNDOS:])
+            return Edited(ids, said, token)
 
-    def model_files(self) -> list[str]:
-        """Those that a region can be given, in the working folder."""
-        files = [*Path().glob("*.safetensors"), *Path("models").glob("**/[!.]*.safetensors")]
-        exports = [path.parent for pattern in ("*", "models/*") for path in Path().glob(f"{pattern}/{FOLDER}/")]
-        return sorted(str(path) for path in (*files, *exports) if not {*path.parents} & {*exports})
-
-    def set_camera(self, name: str | None, source: str, password: str | None, *, new: bool) -> None:
-        check_source(source, password)
-        with self._editing() as (site, secrets):
-            if new:
-                if "cameras" not in site and self._cameras():
-                    raise UserError(f"{self.path} has one camera, at its top. Move that into a [cameras.NAME] table.")
-                if name in self._cameras():
-                    raise UserError(f"There is a camera called {name} already. Choose another name.")
-                _below(site, "cameras")[name] = tomlkit.table()
-            table = self._table(site, name)
-            hidden = secrets if table is site else _below(_below(secrets, "cameras"), name, header=True)
-            _set_address(table, hidden, "source", source, "camera-password", password)
-            if hidden is not secrets and not hidden:
-                del secrets["cameras"][name]
-
-    def remove_camera(self, name: str | None) -> None:
-        """Its models and examples stay on the disk."""
-        with self._editing() as (site, secrets):
-            if self._table(site, name) is site:
-                raise UserError(f"This camera is at the top of {self.path}. Remove it there.")
-            for document in (site, secrets):
-                document.get("cameras", {}).pop(name, None)
-
-    def set_regions(self, camera: str | None, regions: Sequence[Drawn]) -> None:
-        if len({region.name.casefold() for region in regions}) < len(regions):
-            raise UserError("Two regions have the same name. Rename one.")
-        with self._editing() as (site, _):
-            table, config = self._table(site, camera), self._cameras()[camera]
-            now, tables = config.all_regions(), _below(table, "regions")
-            kept = {region.was: region for region in regions if region.was in config.regions}
-            models = self._models(camera, config, regions)
-            for name in [name for name in tables if name not in kept]:
-                del tables[name]
-            for region in regions:
-                if region.was is None or kept.get(region.was) is not region:
-                    tables[f"/{region.name}"] = own = tomlkit.table()  # its name may still be another's
-                    before, renamed = RegionConfig().under(config), True
-                else:
-                    own, before, renamed = tables[region.was], now[region.was], region.name != region.was
-                _describe(own, region, models[region.model], before)
-                if renamed:
-                    _rename(own, [] if table is site else ["cameras", str(camera)], region.name, self.path)
-            # One that is deleted and drawn again under its name keeps its place in a value.
-            names = {region.name: region.name for region in regions if region not in kept.values()}
-            _follow_regions(table.get("values", {}), names | {str(was): x.name for was, x in kept.items()})
-
-    def set_value(
-        self, camera: str | None, name: str, value: ValueConfig, untaught: Sequence[str] = (), *, new: bool
-    ) -> None:
-        """The `untaught` regions get the digits as their classes."""
-        with self._editing() as (site, _):
-            table = self._table(site, camera)
-            tables = self._values(table, camera)
-            if new and name in tables:
-                raise UserError(f"There is a value called {name} already. Choose another name.")
-            _describe_value(_below(tables, name, header=True), value)
-            for region in untaught:
-                if region not in table.get("regions", {}):
-                    raise UserError(f"This camera takes {region} from the top of {self.path}. Give it classes there.")
-                table["regions"][region]["classes"] = list(DIGITS)
-
-    def remove_value(self, camera: str | None, name: str) -> None:
-        """Its history stays on the disk."""
-        with self._editing() as (site, _):
-            if name not in (tables := self._values(self._table(site, camera), camera)):
-                raise UserError("There is no such value any more. Load the page again.")
-            del tables[name]
-
-    def set_broker(self, address: str, password: str | None, *, teaching: bool) -> None:
-        """An empty address turns it off. One with its password hidden keeps that."""
-        with self._editing() as (site, secrets):
-            if address:
-                locate(address, password)
-                address = address if "://" in address else f"mqtt://{address}"
-            if password or address != without_secrets(self._load().mqtt or ""):
-                _set_address(site, secrets, "mqtt", address, "mqtt-password", password)
-            site["mqtt-discovery"], site["remote-teaching"] = bool(address), bool(address) and teaching
-
-    def _cameras(self) -> dict[str | None, CameraConfig]:
-        return {name: camera for name, camera in self._load().all_cameras().items() if camera.source}
-
-    def _table(self, site: Any, camera: str | None) -> Any:
-        if camera in site.get("cameras", {}):
-            return site["cameras"][camera]
-        if camera in self._cameras():
-            return site
-        raise UserError("There is no such camera any more. Load the page again.")
-
-    def _values(self, table: Any, camera: str | None) -> Any:
-        if "values" not in table and self._cameras()[camera].values:
-            raise UserError(f"This camera takes its values from the top of {self.path}. Change them there.")
-        return _below(table, "values")
-
-    def _models(self, name: str | None, camera: CameraConfig, regions: Sequence[Drawn]) -> dict[str, Path | None]:
-        """A new model is named after its first region, and never takes over an earlier one's file or examples."""
-        models = {str(x.model or ""): x.model for x in camera.all_regions().values()}
-        models |= {path: Path(path) for path in self.model_files()}
-        for region in regions:
-            number, folder = 1, name or "camera"
-            while region.model not in models:
-                stem, number = region.name + f"-{number}" * (number > 1), number + 1
-                taken = any(path and path.stem.casefold() == stem.casefold() for path in models.values())
-                if not (taken or (camera.state and predictor_folder(camera.state, folder, stem).exists())):
-                    models[region.model] = Path("models", folder, f"{stem}.safetensors")
-        return models
+    def undo(self, token: str) -> None:
+        with self._lock:
+            if token not in self._undos:
+                raise Conflict("That can no longer be undone. It has been already, or it was too long ago.")
+            if self._contents() != self._undos[token][0]:
+                raise Conflict(
+                    "That cannot be undone, as the site has been changed since. Undo the later change first."
+                )
+            self._write(*self._undos[token])
+            del self._undos[token]
+            self._host.catch_up(time.monotonic() + _PATIENCE_S)
 
     @contextmanager
-    def _editing(self) -> Iterator[tuple[Any, Any]]:
+    def held(self) -> Iterator[None]:
+        """Within this, edits wait. Those from before cannot be undone."""
         with self._lock:
-            self._load()  # a file that was broken by hand is for its owner to mend
-            beside = secrets_of(self.path)
-            before = read_text(self.path) if self.path.exists() else _NEW_FILE
-            hidden = read_text(beside) if beside.exists() else ""
-            site, secrets = tomlkit.parse(before), tomlkit.parse(hidden)
-            yield site, secrets
-            parsed = parse_site(after := _with_comments(site.as_string(), before), self.path)
-            plan_groups(parsed.all_cameras(), parsed.state)
-            if secrets.as_string() != hidden:
-                with replacing(beside) as temporary:
-                    temporary.touch(0o600)
-                    temporary.write_text(secrets.as_string(), "utf-8")
-            write_whole(self.path, after)
+            self._undos = {}
+            yield
+
+    def _try(self, before: _Contents, after: _Contents, was: "Running", until: float, draft: Draft) -> None:
+        """Some mistakes show only when a camera starts. Then the files are put back."""
+        self._write(before, after)
+        now = self._host.catch_up(until)
+        for camera, trouble in now.troubles.items():
+            if camera not in was.troubles:
+                self._write(after, before)
+                self._host.catch_up(until)
+                with blamed_on(draft.cause(camera)):
+                    raise UserError(str(trouble), field=trouble.field)
+
+    def _parse(self, file: Document, hidden: Document) -> SiteConfig:
+        return parse_site(file.text(), self._path, hidden.text())
+
+    def _contents(self) -> _Contents:
+        return _content(self._path), _content(self._secrets)
+
+    def _write(self, before: _Contents, after: _Contents) -> None:
+        if self._contents() != before:
+            raise Conflict(f"{self._path} has just been changed by hand. Look at the site as it is now, and try again.")
+        _replace(self._secrets, before[1], after[1], private=True)
+        try:
+            _replace(self._path, before[0], after[0], private=False)
+        except UserError:
+            _replace(self._secrets, after[1], before[1], private=True)
+            raise
 
 
-def _below(table: Any, key: str | None, *, header: bool = False) -> Any:
-    if key not in table:
-        table[key] = tomlkit.table(is_super_table=not header)
-    return table[key]
+def _check_change(change: do.Change, id: str | None, written: SiteConfig, site: SiteConfig, now: "Running") -> None:
+    """That no flag or variable overrules it, and that a crop in pixels is within the picture."""
+    overruled = False
+    if isinstance(change, do.SetBroker):
+        keys = ["mqtt", *(["mqtt_password"] if change.password else []), *(["remote_teaching"] if site.mqtt else [])]
+        overruled = any(getattr(written, key) != getattr(site, key) for key in keys)
+    elif isinstance(change, do.AddCamera | do.ChangeCamera) and change.source and id in site.all_cameras():
+        own, used = written.all_cameras()[id], site.all_cameras()[id]
+        overruled = own.source != used.source or bool(change.password and own.camera_password != used.camera_password)
+    elif isinstance(change, do.AddRegion | do.ChangeRegion) and change.crop:
+        status = now.monitor.cameras.get(change.camera)
+        if scene := status and status.latest:
+            with about_field("crop"):
+                Crop(change.crop).outline(scene.frame.image)
+    if overruled:
+        raise UserError(
+            "A flag or a variable that edgeunidg was started with overrules this. Change it there.",
+            field="address" if isinstance(change, do.SetBroker) else "source",
+        )
 
 
-def _set_address(table: Any, secrets: Any, key: str, address: str, password_key: str, password: str | None) -> None:
-    """An earlier password is forgotten, so that it never goes to another host."""
-    if HIDDEN in address and not password:
-        raise UserError("The address has its password hidden. Type the password again.")
-    address = address.replace(f":{HIDDEN}@", "@")
-    shown = without_secrets(address)
-    for place, name, value in (
-        (table, key, shown),
-        (table, password_key, None),
-        (secrets, key, HIDDEN in shown and address),
-        (secrets, password_key, password),
-    ):
-        if value:
-            place[name] = value
-        else:
-            place.pop(name, None)
+def _check_cameras(
+    draft: Draft, changes: Sequence[do.Change], ids: Sequence[str | None], site: SiteConfig, now: "Running"
+) -> None:
+    """That their models can be read, and their values have their classes. A new meter's wheels get the digits."""
+    cameras, edited = site.all_cameras(), zip(changes, ids, strict=True)
+    values = {(x.camera, id) for x, id in edited if isinstance(x, do.AddValue | do.ChangeValue)}
+    for id, plans in plan_watching(site).items():
+        was = id if site.cameras else next(iter(draft.cameras), id)  # one at the top gets its id with its first region
+        if draft.cause(was) is None:
+            continue
+        known: dict[str | None, Known | None] = {}
+        for plan in plans:
+            with blamed_on(draft.cause(was, *plan.regions)):
+                known |= known_classes([plan], now.models_of(was))
+        for key, value in cameras[id].values.items():
+            own = (was, key) in values
+            if not own and models_of(value, plans) == models_of(value, (x.plan for x in now.models_of(was))):
+                continue
+            wheels = [str(x) for x in untaught(plans, known) if own and x in value.digits]
+            with blamed_on(draft.cause(was, key) if own else draft.cause(was, *value.digits, *value.regions)):
+                for wheel in wheels:
+                    draft.set_classes(was, wheel, DIGITS)
+                check_value(value.name or key, value, known | dict.fromkeys(wheels), edited=own)
 
 
-def _describe(table: Any, region: Drawn, model: Path | None, now: RegionConfig) -> None:
-    """Only what differs is written."""
-    if region.crop:
-        table["crop"] = ",".join(f"{share:g}" for share in region.crop)
-    if model != now.model:
-        table["model"] = model.as_posix() if model else ""
-    if tuple(region.classes) != now.classes:
-        table["classes"] = region.classes
+def _used_ids(site: SiteConfig) -> set[Id]:
+    cameras = site.all_cameras()
+    used = {(id or "", key) for id, camera in cameras.items() for key in ("", *camera.regions, *camera.values)}
+    if site.state:
+        used |= read_ids(site.state) | {(folder.name, "") for folder in site.state.glob("cameras/*")}
+        with suppress(UserError), read(site.state) as history:
+            used |= {(series.camera, series.name) for series in history.series}
+    return used
 
 
-def _describe_value(table: Any, value: ValueConfig) -> None:
-    """Only what differs is written."""
-    wanted = value.model_dump(mode="json", exclude_defaults=True)
-    for field in ValueConfig.model_fields:
-        key = next((key for key in table if key.lower().replace("-", "_") == field), field.replace("_", "-"))
-        if field not in wanted:
-            table.pop(key, None)
-        elif table.get(key) != wanted[field]:
-            table[key] = wanted[field]
+def _content(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        return None
+    except OSError:
+        read_text(path)  # which says why
+        raise
 
 
-def _follow_regions(values: Any, names: Mapping[str, str]) -> None:
-    """`names` has the new name of each region that is left. A count can spare any of its regions but the last."""
-    for name, value in values.items():
-        for key in [key for key in value if key.lower() in ("digits", "regions")]:
-            before = list(map(str, value[key]))
-            after = [names[region] for region in before if region in names]
-            if len(after) < (len(before) if key.lower() == "digits" else 1):
-                gone = next(region for region in before if region not in names)
-                raise UserError(f"The value {name} needs the region {gone}. Delete or change that value first.")
-            if after != before:
-                value[key] = after
+def _encoded(document: Document, before: bytes | None) -> bytes | None:
+    if not document.changed:
+        return before
+    return document.text().replace("\n", "\r\n" if b"\r\n" in (before or b"") else "\n").encode()
 
 
-def _rename(table: Any, above: list[str], name: str, path: Path) -> None:
-    """Only its heading changes, so it keeps its place among the comments."""
-    if not isinstance(table, Table) or table.is_super_table():
-        raise UserError(f"That region has no [heading] of its own in {path}. Rename it there.")
-    table.display_name = ".".join(tomlkit.key(part).as_string() for part in (*above, "regions", name))
-
-
-def _with_comments(text: str, before: str) -> str:
-    """A table takes the comments within it and after it along when it is deleted. This puts them back."""
-    lines, old = text.splitlines(), before.splitlines()
-    for number, line in enumerate(old):
-        if line.lstrip().startswith("#") and lines.count(line) < old.count(line):
-            heading = next((later for later in old[number:] if later.lstrip().startswith("[") and later in lines), None)
-            lines.insert(lines.index(heading) if heading else len(lines), line)
-    return "\n".join(lines) + "\n"
+def _replace(path: Path, before: bytes | None, content: bytes | None, *, private: bool) -> None:
+    """A site file keeps its permissions, as its owner may have put a password there."""
+    if content == before:
+        return
+    if content is None:
+        return path.unlink()
+    with replacing(path) as temporary:
+        temporary.touch(0o600 if private or before is not None else 0o666)
+        temporary.write_bytes(content)
+        if before is not None and not private:
+            shutil.copymode(path, temporary)

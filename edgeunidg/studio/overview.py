@@ -17,7 +17,7 @@ def camera(
     name: str | None, config: CameraConfig, status: CameraStatus, feed: Feed | None, views: Sequence[ModelView]
 ) -> dict[str, Any]:
     """It has no `feed` while it starts, or if it cannot."""
-    scene = status.latest
+    scene, values = status.latest, status.values()
     predictions = {p.region: p for p in scene.predictions} if scene else {}
     own = {region: view for view in views if view.camera == name for region in view.plan.regions}
     return {
@@ -36,7 +36,7 @@ def camera(
             for key, region in config.all_regions().items()
             if key in own
         ],
-        "values": [_value(key, config.values[key], own, value) for key, value in status.values().items()],
+        "values": [_value(key, value, own, values.get(key)) for key, value in config.values.items()],
     }
 
 

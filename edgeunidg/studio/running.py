@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +19,8 @@ from edgeunidg.studio.model_view import ModelView
 from edgeunidg.studio.timeline import Timeline
 
 _FRESH_S = 0.2  # so that many viewers cost no more than one
+Stopped = Callable[[], AbstractContextManager[None]]
+"""Within it, the site does not run and holds no file."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Running:
     feeds: Mapping[str | None, Feed] = field(default_factory=dict)
     broker: Broker | None = None
     remote: Remote | None = None
+    troubles: Mapping[str | None, UserError] = field(default_factory=dict)
+    """Why each camera that has no feed could not start."""
 
     def values_of(self, camera: str | None) -> Mapping[str, ValueConfig]:
         cameras = self.site.all_cameras()
@@ -57,7 +62,8 @@ class Studio:
 
     running: Running
 
-    def __init__(self, editor: Editor | None) -> None:
+    def __init__(self, editor: Editor | None, stopped: Stopped | None = None) -> None:
+        self.stopped = stopped
         self.editor, self.timeline, self.trouble = editor, Timeline(), ""
         self._overview: tuple[float, Running, dict[str, Any]] | None = None
 

@@ -5,7 +5,7 @@ import re
 import ssl
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from contextlib import suppress
 from typing import Any
 
@@ -39,7 +39,7 @@ class Broker:
         self._address, host, port = locate(broker, password)
         self._topic, self._passwords = topic, list[str | None](self._address.passwords) or [None]
         self._retained: dict[str, str | bytes] = {}
-        self._subscribed: list[str] = []
+        self._subscribed: frozenset[str] = frozenset()
         self._lock, self._answered, self._closing = threading.Lock(), False, False
         self.connected, self.trouble = False, ""
         client = self._client = Client(CallbackAPIVersion.VERSION2)
@@ -74,8 +74,17 @@ class Broker:
 
     def subscribe(self, topic: str, hear: Callable[[MQTTMessage], None]) -> None:
         self._client.message_callback_add(topic, lambda client, data, message: hear(message))
-        self._subscribed.append(topic)
+        self._subscribed |= {topic}
         self._client.subscribe(topic, 1)
+
+    def resubscribe(self, before: Set[str], after: Set[str], hear: Callable[[MQTTMessage], None]) -> None:
+        """From one set of topics to another, without a gap in those that are in both."""
+        for topic in before - after:
+            self._subscribed -= {topic}
+            self._client.unsubscribe(topic)
+            self._client.message_callback_remove(topic)
+        for topic in after - before:
+            self.subscribe(topic, hear)
 
     def close(self) -> None:
         self._closing = True

@@ -1,6 +1,6 @@
 """What kind of sensor a value is in Home Assistant, which drops one whose unit and device class do not go together."""
 
-from edgeunidg.config import ValueConfig
+from edgeunidg.config import ValueSettings
 from edgeunidg.errors import UserError
 
 _ENERGY = "Wh kWh MWh GWh kJ MJ GJ kcal Mcal Gcal"
@@ -34,11 +34,11 @@ UNITS = {
 }
 
 
-def state_class(value: ValueConfig) -> str:
+def state_class(value: ValueSettings) -> str:
     return "total_increasing" if value.digits and value.rising else "measurement"
 
 
-def device_class(value: ValueConfig) -> str | None:
+def device_class(value: ValueSettings) -> str | None:
     """Only the owner knows whether a meter in m³ is for water or gas. Until they say, it is a plain volume."""
     if value.device_class or value.count:
         return value.device_class
@@ -46,13 +46,16 @@ def device_class(value: ValueConfig) -> str | None:
     return fitting[0] if len(fitting) == 1 else "volume" if "volume" in fitting else None
 
 
-def check_device_class(value: ValueConfig, where: str) -> None:
-    """`where` is the key of its table."""
+def check_device_class(value: ValueSettings, where: str = "") -> None:
+    """`where` starts the keys in a message."""
     if value.device_class is None:
         return
     classes, name = UNITS[state_class(value)], value.device_class
     if name not in classes:
         kind = "a count" if value.count else "a rising meter" if value.rising else "a display that may fall"
-        raise UserError(f"'{where}.device-class' cannot be {name!r} for {kind}. Choose from {', '.join(classes)}.")
+        raise UserError(
+            f"'{where}device-class' cannot be {name!r} for {kind}. Choose from {', '.join(classes)}.",
+            field="device_class",
+        )
     if value.unit not in (units := classes[name].split()):
-        raise UserError(f"'{where}.unit': for {name}, Home Assistant needs one of {', '.join(units)}.")
+        raise UserError(f"'{where}unit': for {name}, Home Assistant needs one of {', '.join(units)}.", field="unit")

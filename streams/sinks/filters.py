@@ -1,16 +1,17 @@
 """Which predictions are worth passing on."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from edgeunidg.config import RegionConfig
+from edgeunidg.streams.sinks.layout import Layout, ids_of
 from edgeunidg.types import Event, Place, Prediction, Scene, Value
 
 
 class Filter:
     """Events always pass. A change is judged against a region's last label that passed, and an outage forgets that."""
 
-    def __init__(self, regions: Mapping[Place, RegionConfig], *, changes_only: bool = False) -> None:
-        self._regions, self._changes_only = regions, changes_only
+    def __init__(self, regions: Mapping[Place, RegionConfig] | None = None, *, changes_only: bool = False) -> None:
+        self._regions, self._changes_only = regions or {}, changes_only
         self._labels: dict[Place, str] = {}
         self._states: dict[Place, str | None] = {}
         self._values: dict[Place, object] = {}
@@ -23,11 +24,16 @@ class Filter:
             self.forget(item.camera)
         return [item]
 
-    def forget(self, camera: str | None) -> None:
+    def arrange(self, camera: str | None, layout: Layout | None) -> None:
+        others = {place: config for place, config in self._regions.items() if place[0] != camera}
+        self._regions = others | ({(camera, id): x for id, x in layout.regions.items()} if layout else {})
+        self.forget(camera, but=ids_of(layout) if layout and layout.running else ())
+
+    def forget(self, camera: str | None, but: Collection[str | None] = ()) -> None:
         """Let that camera's next labels pass."""
-        self._labels = {place: label for place, label in self._labels.items() if place[0] != camera}
-        self._values = {place: told for place, told in self._values.items() if place[0] != camera}
-        self._states = {place: state for place, state in self._states.items() if place[0] != camera}
+        for told in (self._labels, self._values, self._states):
+            for place in [place for place in told if place[0] == camera and place[1] not in but]:
+                del told[place]
 
     def _is_news(self, value: Value) -> bool:
         """A value follows `changes-only` if all of its camera's regions do."""

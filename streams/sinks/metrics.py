@@ -8,9 +8,13 @@ from typing import Any
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from edgeunidg.streams.sinks.monitor import CameraStatus
+from edgeunidg.streams.sinks.layout import Layout
+from edgeunidg.streams.sinks.monitor import CameraStatus, Monitor
 from edgeunidg.streams.sinks.sink import Sink
-from edgeunidg.types import STATUSES, Event, Place, Scene
+from edgeunidg.types import STATUSES, Event, Scene
+
+_Place = tuple[str | None, ...]
+"""A camera, and perhaps one of its regions."""
 
 
 def _audited(field: str, unknown: float, camera: CameraStatus) -> float:
@@ -39,9 +43,21 @@ class Metrics(Sink):
 
     slow = False
 
-    def __init__(self, cameras: Mapping[str | None, CameraStatus], lost: Callable[[], Mapping[str, int]]) -> None:
-        self._cameras, self._named, self._lost = cameras, None not in cameras, lost
-        self.registry = CollectorRegistry()
+    def __init__(self, monitor: Monitor, lost: Callable[[], Mapping[str, int]]) -> None:
+        self._monitor, self._lost = monitor, lost
+        self._begin(named=True)
+
+    def arrange(self, camera: str | None, layout: Layout | None) -> None:
+        if layout and self._named != (camera is not None):
+            self._begin(named=not self._named)
+        gone = [place for place in self._series.copy() if place[0] == camera and not _is_in(place, layout)]
+        for place in gone:
+            self._statuses.pop(place, None)
+            for metric, labels in self._series.pop(place):
+                metric.remove(*labels)
+
+    def _begin(self, *, named: bool) -> None:
+        self._named, self.registry = named, CollectorRegistry()
         ProcessCollector(registry=self.registry)
         self.registry.register(self)  # type: ignore[arg-type]
         shared: dict[str, Any] = {"namespace": "edgeunidg", "registry": self.registry}
@@ -52,11 +68,8 @@ class Metrics(Sink):
         self._confidence = Gauge("confidence", "Of the last prediction", region, **shared)
         self._shift = Gauge("shift", "How unlike the source the stream looks", region, **shared)
         self._status = Gauge("status", "1 for that of the last prediction", [*region, "status"], **shared)
-        self._statuses: dict[Place, str] = {}
-        for name, about, read in _GAUGES:
-            gauge = Gauge(name, about, camera, **shared)
-            for key, status in cameras.items():
-                self._at(gauge, key).set_function(partial(read, status))
+        self._statuses: dict[_Place, str] = {}
+        self._series: dict[_Place, set[tuple[Any, tuple[str, ...]]]] = {}
 
     def write(self, item: Scene | Event) -> None:
         if isinstance(item, Event):
@@ -78,6 +91,11 @@ class Metrics(Sink):
         for name, count in self._lost().items():
             family.add_metric([_valid(name)], count)
         yield family
+        for name, about, read in _GAUGES:
+            gauge = GaugeMetricFamily(f"edgeunidg_{name}", about, labels=["camera"] * self._named)
+            for camera, status in self._monitor.cameras.items():
+                gauge.add_metric([str(camera)] * self._named, float(read(status)))
+            yield gauge
         yield from self._values()
 
     def _values(self) -> list[GaugeMetricFamily]:
@@ -87,7 +105,7 @@ class Metrics(Sink):
         since = GaugeMetricFamily("edgeunidg_value_since_seconds", "When that last changed", labels=labels)
         unknown = GaugeMetricFamily("edgeunidg_value_unknown_regions", "Those without a state", labels=labels)
         status = GaugeMetricFamily("edgeunidg_value_status", "1 for the present one", labels=[*labels, "status"])
-        for camera, own in self._cameras.items():
+        for camera, own in self._monitor.cameras.items():
             for name, value in own.values().items():
                 at, record = [str(camera)] * self._named + [name], value.record() if value else {}
                 for family, field in ((state, "state"), (since, "since"), (unknown, "unknown")):
@@ -98,7 +116,14 @@ class Metrics(Sink):
 
     def _at(self, metric: Any, *place: str | None, last: str | None = None) -> Any:
         labels = [name or "" for name in place if self._named] + ([] if last is None else [_valid(last)])
-        return metric.labels(*labels) if labels else metric
+        if not labels:
+            return metric
+        self._series.setdefault(place, set()).add((metric, tuple(labels)))
+        return metric.labels(*labels)
+
+
+def _is_in(place: _Place, layout: Layout | None) -> bool:
+    return layout is not None and all(region in layout.regions for region in place[1:])
 
 
 def _valid(text: str) -> str:

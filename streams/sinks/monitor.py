@@ -3,15 +3,17 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Iterable, Mapping
+from copy import copy
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
 from edgeunidg.pictures.resize import jpeg
 from edgeunidg.streams.sinks.latest import LatestValues
+from edgeunidg.streams.sinks.layout import Layout, unchanged
 from edgeunidg.streams.sinks.sink import Sink
-from edgeunidg.types import Event, Place, Scene, Summary, Value
+from edgeunidg.types import Event, Scene, Summary, Value
 
 _FPS_WINDOW_S = 5.0
 _PICTURE_S = 0.1
@@ -19,15 +21,31 @@ _PICTURE_SIDE = 1280
 
 
 class CameraStatus:
-    def __init__(self, max_age: float, summary: Callable[[], Summary] | None, values: Collection[Place] = ()) -> None:
-        self.summary, self._max_age = summary or Summary, max_age
+    def __init__(self, camera: str | None, layout: Layout) -> None:
+        self._camera, self.layout, self._values = camera, layout, LatestValues()
         self.latest: Scene | None = None
-        self._places, self._values = values, LatestValues()
-        self.trouble, self._started = "", time.monotonic()
+        self.trouble, self._started = layout.trouble, time.monotonic()
         """Why there are no frames, if that is known."""
         self._times: deque[float] = deque(maxlen=2000)
         self._pictures: dict[str | None, tuple[float, bytes]] = {}
         self._encoding = threading.Lock()
+
+    @property
+    def _max_age(self) -> float:
+        config = self.layout.config
+        return config.max_frame_age or max(10.0, 3 / (config.max_fps or 1))
+
+    def summary(self) -> Summary:
+        return (self.layout.summary or Summary)()
+
+    def arrange(self, layout: Layout) -> None:
+        """Nothing stays in view of a region or a value that has been changed."""
+        kept, self.layout, self._pictures = unchanged(self.layout, layout), layout, {}
+        self._values.at = {place: value for place, value in self._values.at.items() if place[1] in kept}
+        if scene := self.latest:
+            predictions = tuple(p for p in scene.predictions if p.region in kept)
+            boxes = {id: box for id, box in scene.boxes.items() if id in kept}
+            self.latest = replace(scene, predictions=predictions, boxes=boxes)
 
     def note(self, scene: Scene) -> None:
         self._times.append(time.monotonic())
@@ -44,7 +62,7 @@ class CameraStatus:
 
     def values(self) -> dict[str, Value | None]:
         """By name. Each is None until its first frame."""
-        return {str(name): self._values.at.get((camera, name)) for camera, name in self._places}
+        return {id: self._values.at.get((self._camera, id)) for id in self.layout.config.values}
 
     def age(self) -> float:
         return time.monotonic() - (self._times[-1] if self._times else self._started)
@@ -102,10 +120,24 @@ class Monitor(Sink):
 
     slow = False
 
-    def __init__(self, cameras: Mapping[str | None, CameraStatus]) -> None:
-        self.cameras = cameras
+    def __init__(self) -> None:
+        self.cameras: Mapping[str | None, CameraStatus] = {}
         # Apart, or a flickering status would push an outage off the list.
         self._others, self._changes = (deque[dict[str, Any]](maxlen=20) for _ in range(2))
+
+    def of(self, cameras: Iterable[str | None]) -> "Monitor":
+        """For viewers: it goes on showing these cameras, in this order, whichever come and go."""
+        shown = copy(self)
+        shown.cameras = {camera: self.cameras[camera] for camera in cameras}
+        return shown
+
+    def arrange(self, camera: str | None, layout: Layout | None) -> None:
+        if layout is None:
+            self.cameras = {name: status for name, status in self.cameras.items() if name != camera}
+        elif layout.running and camera in self.cameras:
+            self.cameras[camera].arrange(layout)
+        else:
+            self.cameras = {**self.cameras, camera: CameraStatus(camera, layout)}
 
     def write(self, item: Scene | Event) -> None:
         if isinstance(item, Scene):

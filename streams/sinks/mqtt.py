@@ -5,19 +5,19 @@ import logging
 import os
 import re
 import socket
-from collections.abc import Collection, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 from paho.mqtt.client import MQTTMessage
 
-from edgeunidg.config import RegionConfig
 from edgeunidg.errors import FolderInUse, UserError
 from edgeunidg.files import cache_folder, lock_folder
 from edgeunidg.streams.remote import Remote
 from edgeunidg.streams.sinks.broker import Broker, locate
 from edgeunidg.streams.sinks.filters import Filter
 from edgeunidg.streams.sinks.latest import LatestValues
+from edgeunidg.streams.sinks.layout import Layout, ids_of
 from edgeunidg.streams.sinks.mqtt_commands import CommandTopics, below
 from edgeunidg.streams.sinks.sink import Sink
 from edgeunidg.types import Event, Place, Prediction, Scene, Value
@@ -39,40 +39,34 @@ class Publisher(Sink):
 
     name = "the MQTT broker"
 
-    def __init__(
-        self,
-        broker: str,
-        topic: str | None,
-        password: str | None,
-        regions: Mapping[Place, RegionConfig],
-        values: Collection[Place],
-        site: str,
-    ) -> None:
+    def __init__(self, broker: str, topic: str | None, password: str | None, remote: Remote, site: str) -> None:
         """`site` is what tells it from any other on this host."""
         _, host, port = locate(broker, password)
         self._open = ExitStack()
         self._topic = (topic or self._default_topic(f"{host}-{port}", site)).rstrip("/")
         if not re.fullmatch(r"[^$+#][^+#]{0,999}", self._topic) or not self._topic.isprintable():
             raise UserError(f"{topic!r} cannot be a topic. Give one without +, # or a leading $, such as home/gate.")
-        self._changes, self._places = Filter(regions, changes_only=True), list(regions)
-        self._values, self._latest, self._told = values, LatestValues(), dict[Place, object]()
-        self._online = dict.fromkeys((camera for camera, _ in regions), False)
+        self._changes, self._latest, self._told = Filter(changes_only=True), LatestValues(), dict[Place, object]()
+        self._layouts, self._online = dict[str | None, Layout](), dict[str | None, bool]()
+        self._remote, self._commands = remote, CommandTopics(remote, (), ())
         self.broker = Broker(broker, password, self._topic)
         self._open.callback(self.broker.close)
         self.broker.subscribe(f"{self._topic}/availability", self._contradict)
         self._tell_availability()
-        self._forget_states()
 
-    def listen(self, remote: Remote) -> None:
-        commands = CommandTopics(remote, self._places, self._values)
-
-        def obey(message: MQTTMessage) -> None:
-            name = message.topic.removeprefix(f"{self._topic}/")
-            name, reply = commands.answer(name, bytes(message.payload), retained=message.retain)
-            self.broker.publish(f"{self._topic}/{name}", json.dumps(reply))
-
-        for name in commands.topics:
-            self.broker.subscribe(f"{self._topic}/{name}", obey)
+    def arrange(self, camera: str | None, layout: Layout | None) -> None:
+        before = ids_of(self._layouts.pop(camera, None))
+        self._changes.arrange(camera, layout)
+        self._clear([(camera, id) for id in before if id not in ids_of(layout)])
+        if layout:
+            self._layouts[camera] = layout
+            self._forget_states([(camera, id) for id in ids_of(layout) if id not in before or not layout.running])
+            self._online = self._online | {camera: layout.running and self._online.get(camera, False)}
+        else:
+            self._online = {other: up for other, up in self._online.items() if other != camera}
+            self._retain({f"{camera}/availability": ""} if camera else {})
+        self._tell_availability()
+        self._listen()
 
     def write(self, item: Scene | Event) -> None:
         if isinstance(item, Scene):  # whatever the filters, and before the label, so that none seems sound that is not
@@ -97,8 +91,22 @@ class Publisher(Sink):
     def close(self) -> None:
         self._online = dict.fromkeys(self._online, False)
         self._tell_availability()
-        self._forget_states()
+        self._forget_states([(camera, id) for camera, layout in self._layouts.items() for id in ids_of(layout)])
         self._open.close()
+
+    def _listen(self) -> None:
+        regions = {(camera, id): x for camera, own in self._layouts.items() for id, x in own.regions.items()}
+        values = [(camera, id) for camera, own in self._layouts.items() for id in own.config.values]
+        places = (regions, values) if any(region.remote_teaching for region in regions.values()) else ((), ())
+        before, self._commands = self._commands, CommandTopics(self._remote, *places)
+        old, new = ({f"{self._topic}/{name}" for name in x.topics} for x in (before, self._commands))
+        self.broker.resubscribe(old, new, self._obey)
+
+    def _obey(self, message: MQTTMessage) -> None:
+        commands, name = self._commands, message.topic.removeprefix(f"{self._topic}/")
+        if name in commands.topics:
+            name, reply = commands.answer(name, bytes(message.payload), retained=message.retain)
+            self.broker.publish(f"{self._topic}/{name}", json.dumps(reply))
 
     def _default_topic(self, broker: str, site: str) -> str:
         topic = f"edgeunidg/{socket.gethostname()}"
@@ -125,12 +133,18 @@ class Publisher(Sink):
         when = "" if since is None else str(round(since, 4))
         self._retain({below(place) + "since": when, below(place) + "state": state_text(state)})
 
-    def _forget_states(self) -> None:
+    def _forget_states(self, places: Iterable[Place]) -> None:
         """What a run has left on the broker says nothing of the scene once that run has ended."""
-        for value in self._latest.at.values():
-            self._tell_value(replace(value, state=None, since=None))
-        for place in (*self._places, *self._values):
+        for place in places:
+            if value := self._latest.at.pop(place, None):
+                self._tell_value(replace(value, state=None, since=None))
             self._tell_state(place, None, None)
+
+    def _clear(self, places: Iterable[Place]) -> None:
+        for place in places:
+            self._latest.at.pop(place, None)
+            self._told.pop(place, None)
+            self._retain({below(place) + name: "" for name in ("label", "record", "status", "since", "state")})
 
     def _tell_availability(self) -> None:
         """Each named camera's, and last that of the whole, which is online while any camera is."""

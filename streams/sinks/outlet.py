@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from edgeunidg.errors import first_line
 from edgeunidg.files import cannot_write
+from edgeunidg.streams.sinks.layout import Layout
 from edgeunidg.streams.sinks.sink import Sink
 from edgeunidg.types import Event, Scene
 
@@ -27,6 +28,11 @@ class _Entry(NamedTuple):
     """Of its camera's room."""
 
 
+class _Arranging(NamedTuple):
+    camera: str | None
+    layout: Layout | None
+
+
 class Outlet:
     """A file's frame waits for room. A camera's cannot, so it is lost, and that is counted and reported."""
 
@@ -34,25 +40,33 @@ class Outlet:
         self,
         sink: Sink,
         *,
-        lossy: bool,
         stopping: Callable[[], bool],
         report: Callable[[Event], None],
         fail: Callable[[BaseException], None],
     ) -> None:
-        """A `lossy` one also outlasts a full disk, as a camera cannot be run again."""
         self.sink, self.lost = sink, 0
-        self._lossy, self._stopping, self._report, self._fail = lossy, stopping, report, fail
-        self._queue: deque[_Entry] = deque()
+        self._lossy, self._stopping, self._report, self._fail = False, stopping, report, fail
+        self._queue: deque[_Entry | _Arranging] = deque()
         self._used: Counter[str | None] = Counter()
         self._changed = threading.Condition()
         self._thread = threading.Thread(target=self._drain, name="edgeunidg-sink", daemon=True)
         self._closing = self._broken = False
         self._missing, self._lost_at, self._moved_at = 0, 0.0, time.monotonic()
 
-    def open(self) -> None:
+    def open(self, *, lossy: bool) -> None:
+        """A `lossy` one also outlasts a full disk, as a camera cannot be run again."""
+        self._lossy = lossy
         self.sink.open()
         if self.sink.slow:
             self._thread.start()
+
+    def arrange(self, camera: str | None, layout: Layout | None) -> None:
+        """It keeps its place among the scenes, and is never lost."""
+        if not self._thread.ident:
+            return self.sink.arrange(camera, layout)
+        with self._changed:
+            self._queue.append(_Arranging(camera, layout))
+            self._changed.notify_all()
 
     def put(self, item: Scene | Event, *, wait: bool) -> None:
         if not self.sink.wants(item):
@@ -84,7 +98,7 @@ class Outlet:
         while self._thread.is_alive() and (not self._queue or self._worth_waiting(final=True)):
             self._thread.join(0.1)
         with self._changed:
-            abandoned = sum(_records(entry.item) for entry in self._queue)
+            abandoned = sum(_records(entry.item) for entry in self._queue if isinstance(entry, _Entry))
         self.lost += abandoned
         if missing := self._missing + abandoned:
             log.warning("%d record(s) are missing from %s.", missing, self.sink.name)
@@ -98,10 +112,11 @@ class Outlet:
     def _drain(self) -> None:
         try:
             while entry := self._next():
-                self._write(entry.item)
+                self._write(entry.item) if isinstance(entry, _Entry) else self.sink.arrange(*entry)
                 with self._changed:
                     self._queue.popleft()
-                    self._used[entry.item.camera] -= entry.share  # type: ignore[assignment]
+                    if isinstance(entry, _Entry):
+                        self._used[entry.item.camera] -= entry.share  # type: ignore[assignment]
                     self._moved_at = time.monotonic()
                     self._changed.notify_all()
                 del entry  # with its picture
@@ -111,7 +126,7 @@ class Outlet:
                 self._queue.clear()
             self._fail(error)
 
-    def _next(self) -> _Entry | None:
+    def _next(self) -> _Entry | _Arranging | None:
         with self._changed:
             self._changed.wait_for(lambda: self._queue or self._closing)
             return self._queue[0] if self._queue else None

@@ -13,6 +13,7 @@ from typing import Any
 from edgeunidg.errors import UserError
 from edgeunidg.files import is_still_at
 from edgeunidg.streams.sinks.filters import Filter
+from edgeunidg.streams.sinks.layout import Layout
 from edgeunidg.streams.sinks.rotation import Rotation
 from edgeunidg.streams.sinks.sink import Sink
 from edgeunidg.types import Event, Scene
@@ -40,6 +41,9 @@ class RecordWriter(Sink):
         self._path, self._chosen, self._rotation = path, chosen, rotation
         self._file: io.FileIO | None = None
         self._fresh, self._begun = True, False
+
+    def arrange(self, camera: str | None, layout: Layout | None) -> None:
+        self._chosen.arrange(camera, layout)
 
     def write(self, item: Scene | Event) -> None:
         records = [chosen.record() for chosen in self._chosen(item)]

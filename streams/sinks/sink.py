@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
+from edgeunidg.streams.sinks.layout import Layout
 from edgeunidg.types import Event, Scene
 
 
@@ -18,6 +19,9 @@ class Sink(ABC):
 
     def open(self) -> None:  # noqa: B027
         """The first frame is about to come."""
+
+    def arrange(self, camera: str | None, layout: Layout | None) -> None:  # noqa: B027
+        """That camera's scenes have this layout from now on, or it has been deleted. This may come before `open`."""
 
     def wants(self, item: Scene | Event) -> bool:
         return True

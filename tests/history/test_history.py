@@ -19,12 +19,13 @@ import pytest
 from helpers import FIXTURES, command, labelled, read_video, records, wait_for
 from PIL import Image
 
-from edgeunidg.config import ValueConfig
+from edgeunidg.config import CameraConfig, RegionConfig, ValueConfig
 from edgeunidg.history.format import FILE, Series, Span
 from edgeunidg.history.queries import changes, read
 from edgeunidg.history.recorder import Recorder
 from edgeunidg.history.store import Store
-from edgeunidg.types import NO_PICTURE, Event, Frame, Prediction, Scene, Value
+from edgeunidg.streams.sinks.layout import Layout, Model
+from edgeunidg.types import NO_PICTURE, Event, Frame, Prediction, Scene, Summary, Value
 
 T = 1_748_728_800  # the midnight that begins 1 June 2025 in Berlin
 HOUR, DAY = 3600, 86400
@@ -56,9 +57,12 @@ def scene_at(second, state, water=None):
 
 
 @contextmanager
-def recording(state):
+def recording(state, renames=()):
     water = ValueConfig(digits=tuple("abcde"), decimals=1)
-    with closing(Recorder(Store(state, 400), {"yard": {"water": water}})) as recorder:
+    with closing(Recorder(Store(state, 400))) as recorder:
+        models = {"door": Model("doors", tuple, lambda: list(renames))}
+        layout = Layout(CameraConfig(values={"water": water}), {"door": RegionConfig()}, state, "", models, Summary)
+        recorder.arrange("yard", layout)
         recorder.open()
         yield recorder
 
@@ -226,11 +230,28 @@ def test_the_first_format_opens_and_a_later_one_is_left_alone(tmp_path, cli, ask
     play(tmp_path, "aa", 10)
     assert door(tmp_path) == [(0, "open"), (1, "closed"), (2, None), (10, "a"), (11, None)]
     with closing(sqlite3.connect(tmp_path / FILE)) as db:
-        db.execute("PRAGMA user_version = 2")
+        db.execute("PRAGMA user_version = 3")
     before = (tmp_path / FILE).read_bytes()
     play(tmp_path, "bb")
     assert "Upgrade" in cli("history", tmp_path, status=2).err and "Upgrade" in caplog.text
     assert (tmp_path / FILE).read_bytes() == before
+
+
+def test_the_past_follows_a_renamed_class_even_if_nothing_was_recording(tmp_path):
+    renames = []
+    with recording(tmp_path, renames) as recorder:
+        for second, state in enumerate("aabbb"):
+            recorder.write(scene_at(second, state))
+        renames.append(("b", "c"))
+        recorder.write(scene_at(5, "b"))  # it was on its way
+        recorder.write(scene_at(6, "c"))
+    assert door(tmp_path) == [(0, "a"), (2, "c"), (6, None)]
+    renames += [("a", "x"), ("c", "a"), ("x", "c")]
+    for second in (10, 12):
+        with recording(tmp_path, renames) as recorder:
+            recorder.write(scene_at(second, "a"))
+            recorder.write(scene_at(second + 1, "a"))
+    assert [state for _, state in door(tmp_path) if state] == ["c", "a", "a", "a"]
 
 
 def test_the_benchmark(cli):

@@ -73,7 +73,7 @@ def test_a_meter_is_set_up_taught_charted_and_deleted(page, mjpeg_meter, backbon
         model = run.until(lambda: [x for x in run.api("site")["models"] if x["running"]])[0]
         assert "needs the class '9'" in run.api("delete-class", 400, model=model["id"], label="9")["error"]
         regions = [{"name": x, "was": x, "model": model["path"]} for x in ("d0", "d1", "d2")]
-        assert "nines needs regions with" in run.api("regions", 400, camera="cellar", regions=regions)["error"]
+        assert "needs regions with" in run.api("regions", 400, camera="cellar", regions=regions)["error"]
         assert "class 'ten'" in run.api("value", 400, camera="cellar", name="x", count="ten")["error"]
 
         page.get_by_role("button", name=NAME).click()

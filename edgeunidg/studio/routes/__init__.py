@@ -1,5 +1,13 @@
 """The server's routes, with a module for each job."""
 
-from edgeunidg.studio.routes import editing, monitoring, remote, teaching, watching
+from edgeunidg.studio.routes import editing, monitoring, remote, shorthands, teaching, watching
 
-ROUTERS = (monitoring.router, watching.router, teaching.router, teaching.uploads, remote.router, editing.router)
+ROUTERS = (
+    monitoring.router,
+    watching.router,
+    teaching.router,
+    teaching.uploads,
+    remote.router,
+    editing.router,
+    shorthands.router,
+)

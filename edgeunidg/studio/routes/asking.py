@@ -7,18 +7,19 @@ from fastapi import Depends, Request
 
 from edgeunidg.config import Config
 from edgeunidg.errors import Forbidden
-from edgeunidg.studio.editing import Editor, Name
+from edgeunidg.studio.changes import Id
+from edgeunidg.studio.editing import Editor
 from edgeunidg.studio.running import Running, Studio
 
 Answer = dict[str, Any]
 
 
 class OfCamera(Config):
-    camera: Name | None = None
+    camera: Id | None = None
 
 
 class OfValue(OfCamera):
-    name: Name
+    name: Id
 
 
 class OfRegion(Config):

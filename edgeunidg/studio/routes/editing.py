@@ -1,87 +1,70 @@
 """The routes that change the site file."""
 
+import re
+from collections.abc import Callable, Coroutine
 from pathlib import Path
+from typing import Any
 
-from edgeunidg.config import Config, ValueConfig
+from fastapi import Request, Response
+from pydantic import Field
+
+from edgeunidg.config import Config
 from edgeunidg.data.folders import VIDEO_SUFFIXES
-from edgeunidg.errors import UserError
-from edgeunidg.streams.web.routing import make_router
-from edgeunidg.studio import value_checks
-from edgeunidg.studio.editing import Drawn
-from edgeunidg.studio.routes.asking import Answer, Editable, Now, OfCamera, OfValue
+from edgeunidg.errors import Conflict, UserError
+from edgeunidg.streams.web.routing import Json, make_router
+from edgeunidg.studio.changes import Change
+from edgeunidg.studio.model_choice import model_files
+from edgeunidg.studio.routes.asking import Answer, Editable
 
 router = make_router("/api")
+_AT_A_CHANGE = re.compile(r"changes\.(\d+)(?:\.[a-z]+-[a-z]+)?(?:\.(\w+).*)?")
 
 
-class Source(OfCamera):
-    source: str
-    password: str | None = None
-    new: bool = False
+class _Route(router.route_class):  # type: ignore[name-defined, misc]
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        """A refusal tells the number of its change apart from the field."""
+        handler = super().get_route_handler()
+
+        async def handle(request: Request) -> Response:
+            try:
+                return await handler(request)
+            except UserError as error:
+                if not (at := _AT_A_CHANGE.fullmatch(error.field or "")):
+                    raise
+                said = str(error).replace(repr(error.field), repr(at[2] or "do"))
+                refusal = {"error": said, "change": int(at[1]), "field": at[2]}
+                return Json(refusal, 409 if isinstance(error, Conflict) else 400)
+
+        return handle
 
 
-class Regions(OfCamera):
-    regions: list[Drawn]
+router.route_class = _Route
 
 
-class Value(OfValue, ValueConfig):
-    new: bool = False
+class Edit(Config):
+    changes: list[Change] = Field(max_length=500)
+    preview: bool = False
 
 
-class Broker(Config):
-    address: str
-    password: str | None = None
-    teaching: bool = False
+class Undo(Config):
+    undo: str
 
 
 @router.get("/files")
 def files(editor: Editable) -> Answer:
     """The models and the videos in the working folder."""
     videos = sorted(path.name for path in Path().iterdir() if path.suffix.lower() in VIDEO_SUFFIXES)
-    return {"models": editor.model_files(), "videos": videos}
+    return {"models": model_files(), "videos": videos}
 
 
-@router.post("/camera")
-def camera(asked: Source, editor: Editable) -> Answer:
-    """Add a camera, or change its address."""
-    if asked.new and not asked.camera:
-        raise UserError("The camera has no name. Give it one, such as yard.", field="camera")
-    editor.set_camera(asked.camera, asked.source.strip(), asked.password, new=asked.new)
-    return {}
+@router.post("/edit")
+def edit(asked: Edit, editor: Editable) -> Answer:
+    """Make all of these changes, or none. A preview only says what they would do."""
+    return editor.edit(asked.changes, preview=asked.preview)._asdict()
 
 
-@router.post("/remove-camera")
-def remove_camera(asked: OfCamera, editor: Editable) -> Answer:
-    """Remove a camera. Its models and examples stay on the disk."""
-    editor.remove_camera(asked.camera)
-    return {}
-
-
-@router.post("/regions")
-def regions(asked: Regions, editor: Editable, running: Now) -> Answer:
-    """Replace a camera's regions."""
-    values, models = running.values_of(asked.camera), running.models_of(asked.camera)
-    value_checks.check_regions(values, asked.regions, models, editor.model_files())
-    editor.set_regions(asked.camera, asked.regions)
-    return {}
-
-
-@router.post("/value")
-def value(asked: Value, editor: Editable, running: Now) -> Answer:
-    """Add a count or a meter, or replace its keys."""
-    untaught = value_checks.check_value(asked, running.models_of(asked.camera))
-    editor.set_value(asked.camera, asked.name, asked, untaught, new=asked.new)
-    return {}
-
-
-@router.post("/remove-value")
-def remove_value(asked: OfValue, editor: Editable) -> Answer:
-    """Remove a value. Its history stays on the disk."""
-    editor.remove_value(asked.camera, asked.name)
-    return {}
-
-
-@router.post("/mqtt")
-def mqtt(asked: Broker, editor: Editable) -> Answer:
-    """Connect to a broker, for Home Assistant. An empty address disconnects."""
-    editor.set_broker(asked.address.strip(), asked.password, teaching=asked.teaching)
+@router.post("/undo-edit")
+def undo_edit(asked: Undo, editor: Editable) -> Answer:
+    """Put the site back as it was before an edit."""
+    editor.undo(asked.undo)
     return {}

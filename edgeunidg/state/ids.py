@@ -1,0 +1,30 @@
+"""Every id that a site has had, so that nothing new takes over the past of something deleted."""
+
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from edgeunidg.errors import UserError, check_format
+from edgeunidg.files import write_whole
+
+FORMAT_VERSION = 1
+_FILE = "ids.json"
+Id = tuple[str, str]
+"""A camera's, and that of a region or a value. The second is empty for the camera itself."""
+
+
+def read_ids(root: Path) -> set[Id]:
+    """The history and the cameras' folders stand in for a file that is missing or damaged."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        about = json.loads((root / _FILE).read_bytes())
+        check_format(root / _FILE, about["format_version"], FORMAT_VERSION)
+        return {(str(camera), str(id)) for camera, id in about["ids"]}
+    return set()
+
+
+def note_ids(root: Path, ids: Iterable[Id]) -> None:
+    with suppress(UserError):  # whoever else writes here says that the disk is full
+        known = read_ids(root)
+        if fresh := set(ids) - known:
+            write_whole(root / _FILE, json.dumps({"format_version": FORMAT_VERSION, "ids": sorted(known | fresh)}))
