@@ -1,9 +1,13 @@
 """Pictures that show nothing: that of a covered lens, and the card that a recorder puts in a camera's place."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from edgeunidg.pictures.signature import COARSE, VISIBLE
+from edgeunidg.sensing.lettering import message_ink
 from edgeunidg.streams.opencv import opencv
-from edgeunidg.types import Floats, Pixels
+from edgeunidg.types import Box, Floats, Pixels
 
 _SAMPLES, _CELL = 256, 4  # pixels read along the longer side, and along a cell
 _REACH = 3  # cells: shading that is straight over this distance, such as a lens's vignette, is no detail
@@ -13,7 +17,18 @@ _BLOCKY = 2.0  # times as much ends a blank stretch, as a codec makes a few bloc
 _CARD, _SCENE = 0.7, 0.4  # of the cells in one exact shade
 _ALIKE = 0.9  # the correlation of two pictures of one view
 _CUT = 2  # frames, within which a card takes the scene's place
-_DARK, _STIRRED = 32, 12  # grey levels
+_SAME_INK = 0.1  # a message that wanders keeps its ink, but for this share
+_FOLDER = 2  # pictures in a row that are each unlike the last are no camera's
+_DARK, _STIRRED, _ROUNDING = 32, 12, 3  # grey levels
+
+
+def is_one_colour(cutout: Pixels) -> bool:
+    """A part of a scene may well have nothing but shading, so that does not make it blank."""
+    cv2 = opencv()
+    while min(cutout.shape[:2]) >= 4 * COARSE:  # halving is by far the fastest
+        cutout = cv2.resize(cutout, (cutout.shape[1] // 2, len(cutout) // 2), interpolation=cv2.INTER_AREA)
+    cells = cv2.resize(cutout, (COARSE, COARSE), interpolation=cv2.INTER_AREA)
+    return bool(cv2.meanStdDev(cells)[1].max() <= VISIBLE)
 
 
 def cells_of(image: Pixels) -> Floats:
@@ -36,24 +51,33 @@ def _detail(cells: Floats) -> float:
 
 
 class Cards:
-    """A card is mostly one exact shade. So is a drawing, or a display at night, but those do not cut into a scene."""
+    """A card is mostly one exact shade. So is a drawing, or a display at night, but those neither cut into a scene nor
+    bear a message.
+    """
 
     def __init__(self) -> None:
         self._last: Floats | None = None
-        self._showing, self._since_scene = False, _CUT
+        self._cut_in, self._since_scene = False, _CUT
+        self._ink, self._unrelated = 0, 0
 
-    def is_card(self, cells: Floats) -> bool:
-        """For each frame in turn."""
+    def is_card(self, image: Pixels, cells: Floats, regions: Sequence[Box]) -> bool:
+        """For each frame in turn, with the cells between its captions."""
         plain, last = _plain_share(cells), self._last
-        self._last = cells
+        self._last, one_view = cells, _is_one_view(last, cells)
         if plain < _CARD or last is None:
-            self._showing = False
-        elif self._showing:
-            self._showing = not _may_be_a_display(last, cells)
+            self._cut_in = False
+        elif self._cut_in:
+            self._cut_in = not _may_be_a_display(last, cells)
         else:
-            self._showing = self._since_scene < _CUT
-        self._since_scene = 0 if plain < _SCENE and _is_one_view(last, cells) else self._since_scene + 1
-        return self._showing
+            self._cut_in = self._since_scene < _CUT
+        self._since_scene = 0 if plain < _SCENE and one_view else self._since_scene + 1
+
+        before = self._ink
+        if last is None or not np.array_equal(last, cells):
+            self._ink = message_ink(image, regions) if _smooth_share(cells) >= _CARD else 0
+        related = last is None or one_view or plain == 1 or abs(self._ink - before) < _SAME_INK * before
+        self._unrelated = 0 if related else self._unrelated + 1
+        return self._cut_in or (self._ink > 0 and self._unrelated < _FOLDER)
 
 
 def _may_be_a_display(last: Floats, cells: Floats) -> bool:
@@ -73,3 +97,9 @@ def _is_one_view(last: Floats | None, cells: Floats) -> bool:
 def _plain_share(cells: Floats) -> float:
     counts = np.bincount(np.rint(4 * cells[..., 1]).astype(np.intp).ravel())
     return float(counts.max() / counts.sum())
+
+
+def _smooth_share(cells: Floats) -> float:
+    """Of the cells that have no noise, and are in one shade but for the steps that a codec leaves."""
+    green = cells[..., 1]
+    return float(((np.diff(green) == 0) & (abs(green[:, 1:] - np.median(green)) <= _ROUNDING)).mean())
