@@ -182,11 +182,11 @@ class Feed:
 
     def _cut(self, sample: Sample) -> _Waiting:
         arrived, frame = sample.captured or time.perf_counter(), sample.frame
-        fault = "damaged" if sample.damaged else self._faults.of(frame, self.view.outlines(frame.image))
+        before = self.view.outlines(frame.image)
+        fault = "damaged" if sample.damaged else self._faults.of(frame, before, sample.keyframe)
         if not fault:
             self.view.follow(frame)
         outlines = dict(zip(self.regions, self.view.outlines(frame.image), strict=True))
-        faults = {region: fault or self.view.fault(outline) for region, outline in outlines.items()}
         if self._whole:
             inputs = {self._whole: sample.pixels}
         elif only := self._only:
@@ -195,6 +195,7 @@ class Feed:
         else:
             # A crop that needs no resizing is a view, which would keep the whole frame alive.
             inputs = {r: r.runner.backend.resize(outline.cut(frame.image)).copy() for r, outline in outlines.items()}
+        faults = {r: fault or self.view.fault(x) or self._faults.of_region(inputs[r]) for r, x in outlines.items()}
         waiting = _Waiting(frame, inputs, arrived, faults, outlines, self.view.take_events())
         if self._is_large(frame.image) and not self._per_frame:
             return replace(waiting, frame=replace(frame, image=NO_PICTURE), spooled=self._spool.put(frame.image))
