@@ -254,6 +254,13 @@ def test_the_past_follows_a_renamed_class_even_if_nothing_was_recording(tmp_path
     assert [state for _, state in door(tmp_path) if state] == ["c", "a", "a", "a"]
 
 
+def test_the_second_format_knows_which_renamings_it_has_followed(tmp_path):
+    shutil.copytree(FIXTURES / "history-v2", tmp_path, dirs_exist_ok=True)
+    with recording(tmp_path, [("b", "a"), ("a", "c")]) as recorder:
+        recorder.write(scene_at(9, "d"))
+    assert door(tmp_path)[:2] == [(0, "b"), (1, "c")]
+
+
 def test_the_benchmark(cli):
     assert "occupancy" in cli("bench", "history", "--days", 2, "--bays", 3).err
 

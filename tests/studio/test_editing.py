@@ -13,7 +13,6 @@ from edgeunidg.config import SiteConfig, ValueConfig
 from edgeunidg.errors import Conflict
 from edgeunidg.runtime.groups import plan_watching
 from edgeunidg.runtime.site_file import read_site
-from edgeunidg.state.ids import note_ids
 from edgeunidg.streams.sinks.monitor import Monitor
 from edgeunidg.studio.changes import Change
 from edgeunidg.studio.editing import Editor
@@ -140,9 +139,9 @@ def test_nobody_overwrites_another(edit):
 
 
 def test_nothing_new_takes_over_a_past(edit):
-    note_ids(Path("state"), [("yard", "gate"), ("shed", "")])
     for folder in ("cellar/m", "yard/gate-2"):
         Path("state/cameras", folder).mkdir(parents=True)
+    Path("state/ids.json").write_text('{"format_version": 1, "ids": [["shed", ""], ["yard", "gate"]]}')
     regions = (do("add-region", name=name, **NEW) for name in ("Gate", "LEFT", "???"))
     cameras = (do("add-camera", name=name, source="1") for name in ("Shed", "cellar"))
     done = edit(do("delete-region", region="left"), *regions, *cameras)

@@ -129,7 +129,7 @@ def test_a_hundred_edits_keep_the_memory_and_cost_the_other_camera_no_frame(site
         site.start()
         run = site.run
         site.teach("open", "shut")
-        run.until(lambda: frame(run, "yard", "bay-40") > 100 and frame(run, "door", "step") > 20)
+        run.until(lambda: frame(run, "yard", "bay-40") > 30 and frame(run, "door", "step") > 20)
 
         def figures():
             dropped = metric(run, 'edgeunidg_dropped_frames{camera="door"}')

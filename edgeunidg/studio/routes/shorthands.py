@@ -1,5 +1,7 @@
 """Routes for one common edit each. The name that they are given is also the id."""
 
+import re
+
 from edgeunidg.config import CameraConfig, Config, CropBox, ValueSettings
 from edgeunidg.errors import UserError
 from edgeunidg.streams.web.routing import make_router
@@ -106,6 +108,5 @@ def _make(editor: Editor, *changes: do.Change) -> Answer:
     try:
         editor.edit(changes)
     except UserError as error:
-        _, _, *field = (error.field or ".").split(".")
-        raise UserError(str(error), field=".".join(field) or None) from error
+        raise UserError(str(error), field=re.sub(r"changes\.\d+\.?", "", error.field or "") or None) from error
     return {}
