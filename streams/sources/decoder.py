@@ -4,6 +4,7 @@ FFmpeg paints what it lacks and goes on, and a picture's damage passes to the la
 """
 
 import os
+import time
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ _DECODING_PIXELS = 40_000_000  # each of the decoder's threads holds a frame
 _MOST_THREADS = 16
 _MOST_OVERTAKING = 16  # so many frames can be decoded after one, and shown before it
 _MOST_PENDING = 1000
+_TRIAL_SHARE, _TRIAL_BURST_S = 1 / 3, 1.0  # of a live stream's time, or its pictures would fall ever further behind
 _BT709 = 1  # these three are numbered as in H.273
 _HIGH_DYNAMIC_RANGES = (16, 18)
 _WIDE_GAMUTS = (9, 11, 12)
@@ -74,7 +76,7 @@ class Decoder:
         context.thread_count = min(os.cpu_count() or 1, room, _MOST_THREADS)
         self._frame_numbers = FrameNumbers() if context.name == "h264" else None
         self._inspector = Inspector(max_pixels) if context.name == "hevc" else None
-        self._suspicion = Suspicion()
+        self._suspicion, self._rested = Suspicion(), 0.0
         self._pending: dict[int, _Sent] = {}
         self._held: deque[tuple[av.VideoFrame, _Sent]] = deque()
         self._losses: set[float] = set()
@@ -174,11 +176,16 @@ class Decoder:
 
     def _inspect(self, frame: av.VideoFrame, sent: _Sent) -> None:
         """The damage that a B-frame shows may be that of a frame which is yet to be shown."""
-        if self._inspector and (self._suspicion.falls_on(frame) or sent.key):
+        if not self._inspector:
+            return
+        now, spent = time.monotonic(), time.thread_time()
+        affordable = not self._live or self._rested - now < _TRIAL_BURST_S / _TRIAL_SHARE
+        if (self._suspicion.falls_on(frame) and affordable) or sent.key:
             for suspect in [sent, *(other for other in self._pending.values() if other.number < sent.number)]:
                 if suspect.untried and self._inspector.is_broken(suspect.untried):
                     self._losses.add(suspect.number)
                 suspect.untried = None
+            self._rested = max(self._rested, now) + (time.thread_time() - spent) / _TRIAL_SHARE
 
     def _give_up(self, *numbers: int) -> None:
         for number in numbers:
@@ -198,8 +205,8 @@ class Decoder:
                 self._fingerprint = next_fingerprint(self._fingerprint, frame, self._context.codec)
             if not sent.hidden:
                 stamp = frame.dts if sent.stamp is None or self._guessed else sent.stamp
-                time = None if stamp is None else float(stamp * self._tick)
-                yield Picture(frame, time, any(loss <= sent.number for loss in self._losses), self._fingerprint)
+                seconds = None if stamp is None else float(stamp * self._tick)
+                yield Picture(frame, seconds, any(loss <= sent.number for loss in self._losses), self._fingerprint)
 
     def _awaits(self, sent: _Sent) -> bool:
         return any(other.expected and other.number < sent.number for other in self._pending.values())

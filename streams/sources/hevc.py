@@ -18,7 +18,7 @@ _ENDING_BYTES = 16
 _OTHER_ENDINGS = [_JUNK, *(bytes([byte]) * 24 + _JUNK for byte in range(5, 255, 50))]
 _LEAST_BYTES = 500  # a slice with a hole still has its first network packet
 _MOST_SLICES = 4  # each costs a trial
-_MARK = np.uint64(0x01F7_02C5_03A9_0063)  # no picture has these pixels
+_MARK = np.uint64(0x01F7_02C5_03A9_0063)  # no picture has these bytes in a row
 _RAW_PICTURES = {"flags2": "showall", "skip_loop_filter": "all", "apply_cropping": "0"}
 _SMALL_PIXELS = 640 * 480
 _REMEMBERED = 64  # frames
@@ -31,7 +31,7 @@ class Inspector:
         self._max_pixels = max_pixels
         self._context = self._new_context()
         self._parameter_sets: dict[tuple[int, int], bytes] = {}
-        self._trust = 3
+        self._trust = 3  # plus the frames that were read to their end, less those that were not
 
     def standalone(self, units: list[bytes]) -> list[bytes]:
         """What `is_broken` needs to know of this packet. Give it all of them, in the order of decoding."""
@@ -54,7 +54,7 @@ class Inspector:
             return False
         extended = with_junk(units)
         picture = self._trial(extended)
-        if picture is None or _MARK in picture.view(np.uint64):
+        if picture is None or _MARK in picture:
             return True
         if not _same(picture, plain):  # in a fade, the motion left from the last trial can cause that
             return not _same(self._trial(extended, afresh=True), self._trial(units, afresh=True))
@@ -72,7 +72,7 @@ class Inspector:
         return all(_same(picture, plain) for picture in trials)
 
     def _trial(self, units: list[bytes], *, afresh: bool = False) -> np.ndarray | None:
-        """The picture's samples. FFmpeg paints the next one in the same memory, so marks are left there."""
+        """The picture, eight bytes at a time. FFmpeg paints the next in the same memory, so marks are left there."""
         if afresh:
             self._context = self._new_context()
         frames = []
@@ -81,12 +81,12 @@ class Inspector:
         self._context.flush_buffers()
         if not frames:
             return None
-        picture = np.concatenate(_planes(frames[0]), axis=None)
+        picture = np.concatenate(_planes(frames[0]), axis=None).view(np.uint64)
         np.frombuffer(memoryview(frames[0].planes[0]), np.uint64).fill(_MARK)
         return picture
 
     def _new_context(self) -> av.VideoCodecContext:
-        """It is given no references, which the reading of a slice does not depend on."""
+        """It is given no reference frames, which the reading of a slice does not depend on."""
         context = av.CodecContext.create("hevc", "r")
         context.options = {"max_pixels": str(self._max_pixels), **_RAW_PICTURES}
         context.thread_count = 1
@@ -97,7 +97,8 @@ class Suspicion:
     """Trials cost too much for every frame of a large video, so this picks those that look as if they had a hole."""
 
     def __init__(self) -> None:
-        self._last = self._change = np.empty(0)
+        self._last: np.ndarray = np.empty(0)
+        self._change: np.ndarray = np.empty(0)
         self._jumps: deque[float] = deque(maxlen=_REMEMBERED)
         self._row_sums: deque[np.ndarray] = deque(maxlen=_REMEMBERED)
 

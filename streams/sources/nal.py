@@ -27,8 +27,11 @@ class Units:
 
     def refill(self, packet: av.Packet, units: list[bytes]) -> av.Packet:
         """A packet like this one, with other units."""
-        parts = ((len(unit).to_bytes(self._digits, "big") if self._digits else START) + unit for unit in units)
-        new = av.Packet(b"".join(parts))
+        if self._digits:
+            fitting = (unit[: 256**self._digits - 1] for unit in units)
+            new = av.Packet(b"".join(len(unit).to_bytes(self._digits, "big") + unit for unit in fitting))
+        else:
+            new = av.Packet(START + START.join(units))
         new.dts = packet.dts
         for extra in packet.iter_sidedata():  # such as new parameters, where two recordings are joined
             new.set_sidedata(extra)

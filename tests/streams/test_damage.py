@@ -8,6 +8,7 @@ from fractions import Fraction
 from functools import cache, partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count, islice
+from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -19,7 +20,7 @@ from PIL import Image
 from edgeunidg.config import SourceConfig
 from edgeunidg.errors import UnreadableImage
 from edgeunidg.pictures.decoding import read_image
-from edgeunidg.streams.sources import losses
+from edgeunidg.streams.sources import decoder, losses
 from edgeunidg.streams.sources.nal import Bits
 from edgeunidg.streams.sources.opening import open_source
 from edgeunidg.streams.sources.replay import Replay
@@ -159,6 +160,15 @@ def test_a_hole_in_any_h265_frame_is_found(tmp_path, size, slices, loss):
     spoilt = range(1, 12, 2)
     path = altered(clip, tmp_path / "a.hevc", dict.fromkeys(spoilt, loss or without_a_slice))
     assert damaged(samples_of(path)) == list(spoilt)
+
+
+def test_a_camera_that_leaves_no_time_for_trials_has_only_its_keyframes_tried(clips, tmp_path, monkeypatch):
+    monkeypatch.setattr(decoder, "time", SimpleNamespace(monotonic=lambda: 0, thread_time=count().__next__))
+    with av.open(altered(clips["hevc"], tmp_path / "a.hevc", {4: holed, 10: holed})) as file:
+        with closing(decoder.Decoder(file.streams.video[0], 10**6, live=True)) as live:
+            pictures = [picture for packet in islice(file.demux(), 12) for picture in live.decode(packet)]
+            pictures += live.finish()
+        assert [picture.damaged for picture in pictures] == [False] * 10 + [True] * 2
 
 
 def test_of_a_large_h265_video_the_frames_that_look_wrong_are_tried(tmp_path):
