@@ -127,13 +127,16 @@ def accept_view(
 @app.command()
 def reset(path: Folder) -> None:
     """Start again from the model as it was trained. The saves are set aside, and examples and history stay."""
+    from edgeunidg.state.appearance import appearance_files
+
     folders = _open(path, 0)
     with ExitStack() as stack:
         for folder in folders:  # all of a site, or none
             folder.lock()
             stack.callback(folder.unlock)
         for folder in folders:
-            kept = f" The earlier saves are {folder.set_aside(saves, 'reset')}." if (saves := folder.saves()) else ""
+            saves = folder.saves() + appearance_files(folder.path)
+            kept = f" The earlier saves are {folder.set_aside(saves, 'reset')}." if saves else ""
             folder.freeze(False)
             folder.drop_fallback()
             folder.versions.choose(0)

@@ -137,8 +137,8 @@ class Feed:
     def close(self) -> None:
         self.closed = True
         with ExitStack() as stack:  # in reverse, so that the state is saved before the camera is let go
-            runners = (runner.close for runner in self.runners)
-            for close in (self._spool.close, self.source.close, *runners, self.view.close, self._items.close):
+            savers = (*(runner.close for runner in self.runners), self.values.save)
+            for close in (self._spool.close, self.source.close, *savers, self.view.close, self._items.close):
                 stack.callback(close)
 
     def _run(self) -> Iterator[Scene | Event]:

@@ -1,18 +1,26 @@
 """A camera's values, each joined to its regions."""
 
+import logging
+import operator
 import re
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from edgeunidg.config import ValueConfig
 from edgeunidg.errors import UserError, suggest
 from edgeunidg.runtime.runner import ModelRunner
+from edgeunidg.sensing.appearance import Appearance, Pictures
 from edgeunidg.sensing.values import Count, Meter, Reader
+from edgeunidg.state.appearance import appearance_file, read_appearance, write_appearance
 from edgeunidg.teaching.classes import called
 from edgeunidg.teaching.commands import Teach
 from edgeunidg.teaching.pictures import Picture
+from edgeunidg.teaching.snapshot import Snapshot
 from edgeunidg.types import Event, Frame, Prediction, Value
+
+log = logging.getLogger(__name__)
 
 
 class Values:
@@ -25,20 +33,31 @@ class Values:
         self._camera, self._configs, self._runners = camera, configs, runners
         self.readers: dict[str, Reader] = {}
         self._wheels: dict[str, list[Prediction]] = {}
+        self._members: dict[str, Sequence[str | None]] = {}
+        self._distinct, self._snapshots = list(dict.fromkeys(runners.values())), list[Snapshot]()
+        self._saves: dict[str, _Saves] = {}
         for name, value in configs.items():
             self._check(name, value)
-            self.readers[name] = _reader(name, value, runners[self._regions(value)[0]].config.hold)
+            self.readers[name] = reader = _reader(name, value, runners[self._regions(value)[0]].config.hold)
+            if isinstance(reader, Meter) and (folder := runners[value.digits[-1]].config.state):
+                self._saves[name] = _Saves(reader, appearance_file(folder, name), runners[value.digits[-1]])
 
     def __call__(self, predictions: Sequence[Prediction]) -> tuple[Value, ...]:
+        self._follow_classes()
         by_region, values = {p.region: p for p in predictions}, []
         for name, reader in self.readers.items():
-            own = [by_region[region] for region in self._regions(self._configs[name])]
+            own = [by_region[region] for region in self._members[name]]
             if isinstance(reader, Meter):
                 self._wheels[name] = own
-            elif isinstance(reader, Count):
-                reader.names = self._counted(reader.label, [p.region for p in own])
             values.append(reader(own))
+        self.save(only_due=True)
         return tuple(values)
+
+    def save(self, *, only_due: bool = False) -> None:
+        """What the meters have learnt of their digits."""
+        for name, reader in self.readers.items():
+            if isinstance(reader, Meter) and (saves := self._saves.get(name)) and (saves.due or not only_due):
+                saves.write(reader.appearance.pictures)
 
     def lose(self, frame: Frame) -> list[Event]:
         """The camera is gone, so no value has a state."""
@@ -71,6 +90,17 @@ class Values:
         meter.set(reading := int(digits) / 10**meter.decimals)
         return reading
 
+    def _follow_classes(self) -> None:
+        """Which regions each value is over, and what they call a count's class. Only teaching changes that."""
+        snapshots = [runner.learner.snapshot for runner in self._distinct]
+        if self._snapshots and all(map(operator.is_, snapshots, self._snapshots)):
+            return
+        self._snapshots = snapshots
+        for name, reader in self.readers.items():
+            self._members[name] = self._regions(self._configs[name])
+            if isinstance(reader, Count):
+                reader.names = self._counted(reader.label, self._members[name])
+
     def _regions(self, value: ValueConfig) -> Sequence[str | None]:
         """If no region has a count's class any more, it is over them all."""
         if named := value.digits or value.regions:
@@ -97,6 +127,28 @@ class Values:
             raise UserError(f"{key!r}: no region has the class {value.count!r}.{suggest(value.count, classes)}")
         if classes and value.digits and not any(self._having(digit, regions) for digit in "0123456789"):
             raise UserError(f"{key!r}: these regions need the digits 0 to 9 as their classes.")
+
+
+class _Saves:
+    """Of one meter's appearance, which it resumes. They are as frequent as those of its last wheel's predictor."""
+
+    def __init__(self, meter: Meter, path: Path, runner: ModelRunner) -> None:
+        if tensors := read_appearance(path):
+            meter.appearance = Appearance(Pictures(**tensors))
+        self._path, self._runner, self._saved, self._time = path, runner, meter.appearance.pictures, time.monotonic()
+
+    @property
+    def due(self) -> bool:
+        return time.monotonic() >= self._time + self._runner.config.save_every
+
+    def write(self, pictures: Pictures) -> None:
+        self._time = time.monotonic()
+        if pictures is not self._saved and not self._runner.frozen:
+            try:
+                write_appearance(self._path, pictures._asdict())
+                self._saved = pictures
+            except UserError as error:
+                log.warning("What a meter has learnt of its digits is not saved. %s", error)
 
 
 def _called(label: str, runner: ModelRunner) -> str:

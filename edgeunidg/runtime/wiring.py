@@ -86,6 +86,8 @@ def wire(
             crop = Crop(x.crop, id and f"{camera}/{id}")
             parts[key] = region = kept.get(key) or Region(id, crop, runner, History(x, x.min_confidence))
             regions.append(region)
+    if earlier:
+        earlier.values.save()
     joined = Values(camera, values, {region.name: region.runner for region in regions})
     holds = frozenset(runner.config.hold for runner in groups)
     for id, value in values.items():

@@ -3,7 +3,6 @@
 It is a hidden Markov model over whole readings, of which only the likeliest few are kept.
 """
 
-from collections import deque
 from typing import NamedTuple
 
 import numpy as np
@@ -14,18 +13,24 @@ Counts = NDArray[np.int64]
 Chances = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
+PROVEN = 4
+"""The frames that a reading must have explained, from the start or from a jump."""
 _KEPT = 20  # hypotheses
 _NEXT = np.arange(13)  # the steps that are always tried
 _MISREAD = 0.03  # the chance of any other digit, however sure the classifier is
-_TURNING = 0.3  # the chance that a wheel shows its neighbour, just before or after a carry
+_TURNING = 0.1  # the chance that a wheel shows its neighbour, just before or after a carry
 _MEMORY = 0.98  # of the steps that the meter has taken
+_SIMILAR = (0.04, 1, 0.04)  # a step also speaks for the sizes next to it
 _JUMP = 17.0  # what it costs, in nats, to leave every hypothesis: after a wrong start, or for a new meter
 _UNSEEN = 5.0  # what it costs that a wheel has turned, and its picture has not changed
-_FLICKER = 0.35  # the share of the frames in which a standing wheel may change its label
+# With a model that is sure of its labels. With one that is not, the mean is longer and the lead greater:
+_RATE = 0.24  # of the running mean of a wheel's costs
+_LEAD = 1.25  # by which a digit must cost less than any other in that mean, for its wheel to be settled
+_KEEPS = 0.4  # the share of its lead that a settled digit must keep
 _DOUBTFUL = 1.5  # a digit that costs less is one that the wheel may well show
 # The most that a frame costs a hypothesis by misreading a wheel just as the frame before did:
 _AGAIN = 3.0
-_AGAIN_WITNESSED = 0.7  # if that wheel reached its digit by a carry, or was typed
+_AGAIN_WITNESSED = 0.7  # if that wheel was seen to carry from one digit to the next, or was typed
 _STILL_WITNESSED = 0.05  # and if its picture is also the same
 
 
@@ -37,66 +42,76 @@ class Hypotheses(NamedTuple):
     ages: Counts
     """The frames that each has explained since it began."""
     witnessed: Flags
-    """[hypotheses, wheels]"""
+    """[hypotheses, wheels], as is the next."""
+    settled: Flags
+    costs: Chances
+    """[hypotheses, wheels, 10]: what the wheel's digit has lately cost, and each digit so many above it."""
 
 
 class Odometer:
     def __init__(self, wheels: int, *, rising: bool) -> None:
         self.size, self._rising = 10**wheels, rising
         self._places = 10 ** np.arange(wheels)[::-1]
-        # Steps are counted in bins of 0, 1, 2 to 3, 4 to 7 and so on.
-        self._widths = np.array([1, *(2**bit for bit in range(self.size.bit_length()))])
-        self._steps = np.zeros(len(self._widths))
+        # Steps are counted in bins that grow: 0, 1, 2, 3, 4 to 5, 6 to 7, 8 to 10, and so on.
+        self._bins = np.unique((2 ** np.arange(-2, self.size.bit_length() + 1, 0.5)).round().astype(int))
+        self._steps = np.zeros(len(self._bins) - 1)
         self._shown = np.full(wheels, -1)
         self._held: Hypotheses | None = None
-        self._flickers = deque[Flags](maxlen=20)
 
-    @property
-    def flickers(self) -> bool:
-        """Whether a wheel that stands still keeps being read otherwise, and no carry has told its digit."""
-        if not (self._held and self._flickers):
-            return False
-        return bool(((np.mean(self._flickers, 0) > _FLICKER) & ~self._held.witnessed[0])[:-1].any())
+    def start_at(self, count: int, *, present: bool) -> None:
+        """From a reading that is known. One that is not the `present` one has yet to be borne out."""
+        counts, known = np.array([count % self.size]), np.full((1, len(self._places)), present)
+        if not present:
+            self._shown = self._digits(counts)[0]
+        ages, costs = np.array([PROVEN if present else 0]), np.zeros((*known.shape, 10))
+        self._held = Hypotheses(counts, np.ones(1), ages, known, known, costs)
 
-    def start_at(self, count: int, age: int) -> None:
-        """From a reading that is known. One without an age is from before, and has yet to be borne out."""
-        witnessed = np.full((1, len(self._places)), age > 0)
-        if not age:
-            self._shown = self._digits(np.array([count]))[0]
-        self._held = Hypotheses(np.array([count % self.size]), np.ones(1), np.array([age]), witnessed)
-
-    def __call__(self, digits: Chances, still: Flags, most: float, *, gap: bool) -> Hypotheses:
+    def __call__(self, digits: Chances, still: Flags, most: float, confidence: float, *, gap: bool) -> Hypotheses:
         """`digits` is [wheels, 10], and `still` says which wheels' pictures are as they were.
 
         Since the last frame the meter has moved by at `most` so much. After a `gap`, its usual steps say nothing.
+        `confidence` is the model's mean one.
         """
         digits = (1 - _MISREAD) * digits + _MISREAD / 10
-        repeated, self._shown = digits.argmax(1) == self._shown, digits.argmax(1)
-        counts = self._candidates(digits)
-        costs = self._misreading(counts, digits)
-        fresh = -costs.sum(1)
-        scores, ages, witnessed = fresh, np.ones(len(counts), int), np.zeros(costs.shape, bool)
+        before, self._shown = self._shown, digits.argmax(1)
+        counts, repeated = self._candidates(digits), before == self._shown
+        plain, costs = self._misreading(counts, digits)
+        fresh = -plain[..., 0].sum(1)
+        scores, ages = fresh, np.ones(len(counts), int)
+        witnessed = settled = np.zeros(costs.shape[:2], bool)
         if held := self._held:
             kept = self._digits(counts)[:, None] == self._digits(held.counts)  # [counts, held, wheels]
-            paid = _paid(costs, kept & repeated, still, held.witnessed)
+            paid = _paid(costs[..., 0], costs[..., 0] < plain[..., 0], kept & repeated, still, held.witnessed)
             paid += _UNSEEN * (~kept & repeated & still).sum(2)
             steps = self._distance(held.counts, counts[:, None])
             paths = np.log(held.chances) + self._log_chance(steps, most, gap=gap) - paid
             rows, parents = np.arange(len(counts)), paths.argmax(1)
             scores = np.logaddexp(np.logaddexp.reduce(paths, 1), fresh - _JUMP)
-            follows = paths[rows, parents] > fresh - _JUMP
+            follows, taken = paths[rows, parents] > fresh - _JUMP, steps[rows, parents]
             ages = np.where(follows, held.ages[parents] + 1, 1)
-            carried = ~kept[rows, parents] & ~repeated & (steps[rows, parents, None] < self._places)
-            witnessed = follows[:, None] & (carried | held.witnessed[parents] & kept[rows, parents])
-            best = scores.argmax()
-            self._flickers.append(kept[best, 0] & ~repeated)
-            if follows[best] and not gap:
+            # What is known of a wheel holds for as long as it stands, or is moved only by carries.
+            holds = follows[:, None] & (taken[:, None] < self._places)
+            carried = (self._digits(held.counts[parents]) == before) & (self._digits(counts) == self._shown) & ~repeated
+            witnessed, settled = holds & (held.witnessed[parents] | carried), holds & held.settled[parents]
+            share = holds * (1 - np.maximum(_RATE * confidence**2, 1 / ages))[:, None]
+            costs += share[..., None] * (held.costs[parents] - costs)
+            if follows[best := scores.argmax()] and not gap:
                 self._steps *= _MEMORY
-                self._steps[int(steps[best, parents[best]]).bit_length()] += 1
+                self._steps[self._bin(taken[best])] += 1
+        chances = np.exp(scores - np.logaddexp.reduce(scores)).clip(min=1e-30)
         order = np.argsort(-scores)[:_KEPT]
-        chances = np.exp(scores[order] - np.logaddexp.reduce(scores)).clip(min=1e-30)
-        self._held = Hypotheses(counts[order], chances, ages[order], witnessed[order])
+        found = Hypotheses(*(x[order] for x in (counts, chances, ages, witnessed, settled, costs)))
+        self._held = self._reviewed(found, _LEAD / confidence)
         return self._held
+
+    def _reviewed(self, found: Hypotheses, lead: float) -> Hypotheses:
+        """A wheel that stands is judged by the mean of its costs. Their sum would take one mistake for many."""
+        above = np.where(found.witnessed | (self._places == 1), 0, found.costs.argmin(2))
+        counts = (self._digits(found.counts) + above) % 10 @ self._places
+        costs = np.take_along_axis(found.costs, (above[..., None] + np.arange(10)) % 10, 2)
+        was_settled = found.settled & (above == 0) & (found.ages > PROVEN)[:, None]
+        leads = costs[..., 1:].min(2) - costs[..., 0] > np.where(was_settled, _KEEPS * lead, lead)
+        return found._replace(counts=counts, settled=found.witnessed | leads, costs=costs)
 
     def _candidates(self, digits: Chances) -> Counts:
         """What the wheels show, what follows from each hypothesis, and the two joined at a wheel."""
@@ -112,19 +127,26 @@ class Odometer:
             found.append(before + (shown[:5, None] - before) % self._places)
         return np.unique(np.concatenate([part.ravel() for part in found]) % self.size)
 
-    def _misreading(self, counts: Counts, digits: Chances) -> Chances:
-        """[counts, wheels]: what it costs that each wheel shows what it does, beside its likeliest digit."""
-        own, wheels = self._digits(counts), np.arange(len(digits))
-        below = counts[:, None] % self._places
+    def _misreading(self, counts: Counts, digits: Chances) -> tuple[Chances, Chances]:
+        """[counts, wheels, 10]: what each wheel's digit costs beside its likeliest, and each digit so many above it.
+
+        Around a carry, a wheel that shows its neighbour speaks for its own digit. The first result is without that.
+        """
+        above, below = np.arange(10), counts[:, None] % self._places
         turn = np.where(self._places > 1, (below == self._places - 1).astype(int) - (below == 0), 0) * self._rising
-        chances = np.maximum(digits[wheels, own], _TURNING * digits[wheels, (own + turn) % 10])
-        return np.log(digits.max(1) / chances)
+        chances = digits[np.arange(len(digits))[:, None], (self._digits(counts)[..., None] + above) % 10]
+        neighbour = (above == turn[..., None] % 10) & (above > 0)
+        turning = np.where(neighbour, _MISREAD / 10, chances)
+        turning[..., 0] = np.maximum(chances[..., 0], _TURNING * (chances * neighbour).sum(2))
+        return np.log(digits.max(1)[:, None] / chances), np.log(digits.max(1)[:, None] / turning)
 
     def _log_chance(self, steps: Counts, most: float, *, gap: bool) -> Chances:
-        bins = np.arange(len(self._widths))
-        mass = np.ones(len(bins)) if gap else self._steps + 0.4**bins
-        chances = (mass / mass.sum() / self._widths)[np.frexp(steps)[1]]
-        return np.where(steps <= most, np.log(chances), -np.inf)
+        widths, sizes = np.diff(self._bins), self._bins[:-1] + 1
+        mass = widths / sizes if gap else np.convolve(self._steps, _SIMILAR, "same") + widths / sizes**2.3
+        return np.where(steps <= most, np.log(mass / mass.sum() / widths)[self._bin(steps)], -np.inf)
+
+    def _bin(self, steps: Counts) -> Counts:
+        return np.searchsorted(self._bins, steps, "right") - 1
 
     def _distance(self, before: Counts, after: Counts) -> Counts:
         return (after - before) % self.size if self._rising else abs(after - before)
@@ -133,12 +155,14 @@ class Odometer:
         return counts[:, None] // self._places % 10
 
 
-def _paid(costs: Chances, again: Flags, still: Flags, witnessed: Flags) -> Chances:
+def _paid(costs: Chances, turning: Flags, again: Flags, still: Flags, witnessed: Flags) -> Chances:
     """[counts, hypotheses]: for all the wheels. A mistake that is made `again` is less of a surprise.
 
     Only one wheel is excused for having been witnessed, or a new meter would pass for the old one.
     """
-    settled = np.where(still & (costs < _DOUBTFUL), 0, costs)  # to see a doubtful picture again settles nothing
-    paid = np.where(again, np.minimum(settled, _AGAIN)[:, None], costs[:, None])
+    news = np.where(
+        still & (turning | (costs < _DOUBTFUL)), 0, costs
+    )  # to see a doubtful picture again settles nothing
+    paid = np.where(again, np.minimum(news, _AGAIN)[:, None], costs[:, None])
     excused = (paid - np.where(still, _STILL_WITNESSED, _AGAIN_WITNESSED)).clip(min=0) * (again & witnessed)
     return paid.sum(2) - excused.max(2)

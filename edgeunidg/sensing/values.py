@@ -13,16 +13,15 @@ import numpy as np
 from edgeunidg.config import MOST_DIGITS
 from edgeunidg.errors import UserError
 from edgeunidg.pictures.signature import coarse, has_changed, signature
+from edgeunidg.sensing.appearance import Appearance, weighed
 from edgeunidg.sensing.hold import Hold
-from edgeunidg.sensing.odometer import Chances, Hypotheses, Odometer
+from edgeunidg.sensing.odometer import PROVEN, Chances, Flags, Hypotheses, Odometer
 from edgeunidg.teaching.classes import spelt
 from edgeunidg.types import NO_PICTURE, Floats, Prediction, Value
 
 _READABLE = ("ok", "unsure", "unfamiliar")
 _MISCOUNTED = 0.025  # the share of the regions that an `ok` count may be expected to have wrong
-_CLEAR, _LAST_WHEEL = 0.9, 0.7  # the chances that an `ok` reading needs: of being within ten, and of its last digit
-_LEGIBLE = 0.8  # the wheels' mean confidence. Below it their mistakes are too many and too alike to be outvoted
-_PROVEN = 4  # frames that a reading must have explained, from the start or from a jump
+_CLEAR, _LAST_WHEEL = 0.9, 0.6  # the chances that an `ok` reading needs: of being within ten, and of its last digit
 _FALL_AFTER, _SLIP_AFTER = 3, 30  # clear frames below the last reading: by a turn of the last wheel, and by less
 _GAP, _GAP_S = 5, 60.0  # times the usual time between frames, and at least
 
@@ -92,6 +91,8 @@ class Meter(Reader):
         super().__init__(name, unit, hold)
         self.digits, self.decimals, self.rising, self._max_rate = digits, decimals, rising, max_rate
         self._odometer, self._lock = Odometer(digits, rising=rising), threading.Lock()
+        self.appearance, self._looks = Appearance(), np.ones((digits, 10))
+        self._best: int | None = None
         self._pictures: list[Floats] = []  # of each wheel, when it last changed
         self._time: float | None = None
         self._intervals = deque[float](maxlen=5)
@@ -107,7 +108,9 @@ class Meter(Reader):
                 f"{self.name} has {self.digits} digits, {self.decimals} of them decimals, so it cannot read {reading}."
             )
         with self._lock:
-            self._odometer.start_at(count, _PROVEN if time is None else 0)
+            if time is None and self._best not in (None, count):  # what it has learnt may be the cause
+                self.appearance, self._looks = Appearance(), np.ones((self.digits, 10))
+            self._odometer.start_at(count, present=time is None)
             self._published, self._below = count, 0
             self._time = self._time if time is None else time
 
@@ -117,26 +120,32 @@ class Meter(Reader):
         if fault := next((p.status for p in predictions if p.status not in _READABLE), None):
             return None, fault, None
         with self._lock:
-            count, clear = _choice(self._decode(predictions), between=self.rising)
-            self._confidences.append(fmean(p.confidence for p in predictions))
-            clear = clear and fmean(self._confidences) >= _LEGIBLE and not self._odometer.flickers
+            still = self._are_still(predictions)
+            count, clear = _choice(self._decode(predictions, still), between=self.rising and still[-1])
+            self._best = count
             clear, detail = self._publish(count) if clear and self.rising else (clear, None)
         sign = -1 if not self.rising and any(p.label == "-" for p in predictions) else 1
         return sign * count / 10**self.decimals if self.decimals else sign * count, "ok" if clear else "unsure", detail
 
-    def _decode(self, predictions: Sequence[Prediction]) -> Hypotheses:
-        now, pictures = predictions[0].frame.time, [coarse(signature(p.frame.image)) for p in predictions]
-        still = np.zeros(len(pictures), bool)
+    def _are_still(self, predictions: Sequence[Prediction]) -> Flags:
+        pictures, still = [coarse(signature(p.frame.image)) for p in predictions], np.zeros(self.digits, bool)
         if self._pictures:
             still = ~np.array(list(map(has_changed, self._pictures, pictures)))
+        self._pictures = [self._pictures[wheel] if still[wheel] else x for wheel, x in enumerate(pictures)]
+        return still
+
+    def _decode(self, predictions: Sequence[Prediction], still: Flags) -> Hypotheses:
+        now, guesses = predictions[0].frame.time, np.stack([_digits(p) for p in predictions])
         passed = math.inf if self._time is None or now < self._time else now - self._time
         gap = passed > max(_GAP_S, _GAP * median(self._intervals or [0]))
         if passed < math.inf:
             self._intervals.append(passed)
         self._time = now
-        self._pictures = [self._pictures[wheel] if still[wheel] else x for wheel, x in enumerate(pictures)]
         most = 1 + self._max_rate * 10**self.decimals * passed / 3600 if self._max_rate else math.inf
-        return self._odometer(np.stack([_digits(p) for p in predictions]), still, most, gap=gap)
+        if self.rising and self.digits > 1 and not still.all():
+            self._looks = self.appearance([p.frame.image for p in predictions], guesses)
+        self._confidences.append(guesses.max(1).mean())
+        return self._odometer(weighed(guesses, self._looks), still, most, fmean(self._confidences), gap=gap)
 
     def _publish(self, count: int) -> tuple[bool, str | None]:
         """Whether a clear reading may be `ok`. One below the last must prove itself, and is then explained."""
@@ -166,9 +175,10 @@ def _digits(prediction: Prediction) -> Chances:
 
 def _choice(found: Hypotheses, *, between: bool) -> tuple[int, bool]:
     """The likeliest reading, and whether it is clear. A last wheel that may be `between` digits gives the lower."""
-    best, proven = int(found.counts[0]), found.chances * (found.ages >= _PROVEN)
-    if proven[abs(found.counts - best) < 10].sum() >= _CLEAR:
-        for count in (best, best - 1) if between else (best,):
-            if proven[(count <= found.counts) & (found.counts <= count + between)].sum() >= _LAST_WHEEL:
-                return count, True
-    return best, False
+    best, proven = int(found.counts[0]), found.chances * (found.ages >= PROVEN)
+    if not found.settled[0, :-1].all() or proven[abs(found.counts - best) < 10].sum() < _CLEAR:
+        return best, False
+    lower, own, higher = (proven[found.counts == best + step].sum() for step in (-1, 0, 1))
+    if between and own < _LAST_WHEEL <= own + max(lower, higher):
+        return best - 1 if lower > higher else best, True
+    return best, own >= _LAST_WHEEL

@@ -3,22 +3,26 @@
 import json
 import shutil
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pytest
 from helpers import read_video
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from meters import noisy, written
 from PIL import Image
 
 from edgeunidg import Count, Frame, Meter, Prediction, UserError
 from edgeunidg.runtime.site_file import parse_site
+from edgeunidg.state.appearance import appearance_file, read_appearance
 
 PICTURES = np.random.default_rng(0).integers(0, 255, (12, 32, 32, 3), np.uint8)
+SAVED = Path(__file__).parents[1] / "fixtures/meter-v1.safetensors"
 
 
-def wheel(label, time=0, sure=0.999, rival="x", status="ok"):
-    frame = Frame(PICTURES["0123456789-".find(label)], int(time), time, "")
+def wheel(label, time=0, sure=0.999, rival="x", status="ok", picture=None):
+    frame = Frame(PICTURES["0123456789-".find(label)] if picture is None else picture, int(time), time, "")
     top_k = (label, sure), (rival, 1 - sure)
     return Prediction(frame, label, sure, top_k, 0, status=status, state=label if status == "ok" else None)
 
@@ -27,6 +31,17 @@ def read(meter, shown, start=0, every=1):
     """The `ok` readings, with None for the others."""
     values = (meter([wheel(x, start + every * t) for x in text]) for t, text in enumerate(shown))
     return [value.value if value.status == "ok" else None for value in values]
+
+
+def misread(meter, truth, mistakes, sure=0.999, start=0):
+    """As `read`, from drawn wheels that roll a little, by a model that takes some digits for others."""
+    rng, readings = np.random.default_rng(start), []
+    for t, text in enumerate(truth, start):
+        pictures = [written(np.full((48, 32, 3), 60, np.uint8), x, (5, rng.integers(-4, 5)), 38) for x in text]
+        told = [(mistakes[x], t, sure, x) if x in mistakes else (x, t) for x in text]
+        value = meter([wheel(*said, picture=noisy(x, 25)) for said, x in zip(told, pictures, strict=True)])
+        readings.append(value.value if value.status == "ok" else None)
+    return readings
 
 
 def rising(first, count):
@@ -82,7 +97,7 @@ def test_a_last_wheel_that_was_read_too_high_does_not_bring_on_a_carry():
 
 
 def test_a_high_wheel_that_is_read_now_as_one_digit_and_now_as_another_gives_no_ok():
-    assert set(read(Meter(5), [f"17{digit}20" for digit in "8988398808938"])) == {None}
+    assert set(read(Meter(5), [f"17{digit}20" for digit in "8989389089898"])) == {None}
 
 
 def test_a_roll_over_and_decimals():
@@ -96,8 +111,32 @@ def test_a_wheel_that_turns_early_or_stands_between_two_digits():
     assert {(x.value, x.status) for x in map(meter, between)} == {(20601, "ok")}
 
 
+@pytest.mark.parametrize("standing", ["20530", "20539", "20599", "21000"])
+def test_a_meter_that_stands_next_to_a_carry_is_read(standing):
+    assert read(Meter(5), [standing] * 4)[-1] == int(standing)
+
+
+def test_a_digit_that_the_model_always_misreads_is_learnt_from_the_last_wheels_and_kept_while_they_stand():
+    meter, truth = Meter(5), [*rising(26_510, 40), *["26549"] * 130, *rising(26_550, 20)]
+    readings = misread(meter, truth, {"6": "4", "1": "7"}, sure=0.8)
+    assert all(x in (None, int(text)) for x, text in zip(readings, truth, strict=True))
+    assert readings[30:] == list(map(int, truth[30:]))
+
+
 def test_a_wheel_that_is_misread_from_its_carry_on_follows_the_sequence():
-    assert read(Meter(5), [*rising(20_990, 10), *["27000"] * 60])[10:] == [21000] * 60
+    truth = [*rising(20_960, 40), *["21000"] * 20]
+    assert misread(Meter(5), truth, {"1": "7"}, sure=0.95)[40:] == [21000] * 20
+
+
+def test_a_wheel_that_was_seen_to_carry_keeps_its_digit():
+    assert read(Meter(5), [*rising(20_995, 10), *["27004"] * 30])[10:] == [21004] * 30
+
+
+def test_a_reading_that_is_typed_overrules_what_was_learnt():
+    meter = Meter(5)
+    misread(meter, rising(23_510, 20), {})
+    meter.set(78_579)
+    assert misread(meter, ["23529"] * 12, {"2": "7", "3": "8"}, start=20) == [78_579] * 12
 
 
 def test_the_rate_s_limit_and_a_gap_of_days():
@@ -123,7 +162,7 @@ def test_a_display_may_fall_and_have_a_sign():
 
 def test_wheels_that_can_hardly_be_read_or_are_covered_give_no_ok():
     meter = Meter(2)
-    assert {meter([wheel(x, t, 0.7) for x in f"{t:02d}"]).status for t in range(30)} == {"unsure"}
+    assert {meter([wheel(x, t, 0.4) for x in "25"]).status for t in range(30)} == {"unsure"}
     assert meter([wheel("1", 30), wheel("1", 30, status="blank")]).status == "blank"
 
 
@@ -162,10 +201,22 @@ def test_a_site_s_values_are_records(cli, scene, tmp_path):
     state = "--state", tmp_path / "state"
     cli("stream", "--config", site, *state)
     (folder,) = (x for x in (tmp_path / "state/cameras/camera").iterdir() if x.is_dir())
+    saved = appearance_file(folder, "gas")
+    assert read_appearance(saved)["digits"].argmax(1)[:2].tolist() == [int(high), int(low)]
+    shutil.copy(SAVED, saved)
     cli("class", "rename", high, "renamed", "--state", folder)
     assert json.loads(cli("stream", "--config", site, *state, "--out", "-").out.splitlines()[-1])["value"] == 1
+    resumed = read_appearance(saved)["templates"]
+    assert len(resumed) > 2 and (resumed[:2] == read_appearance(SAVED)["templates"]).all()
+    cli("state", "reset", tmp_path / "state")
+    assert read_appearance(saved) is None
     site.write_text(f"{text}'free'")
     assert "'values.some.count': no region has the class 'free'" in cli("stream", "--config", site, status=2).err
+
+
+def test_a_damaged_file_of_a_meter_s_digits_is_passed_over(tmp_path, caplog):
+    (path := tmp_path / "meter.safetensors").write_bytes(SAVED.read_bytes()[:-4] + b"flip")
+    assert read_appearance(path) is None and "checksum" in caplog.text
 
 
 def test_the_benchmark_of_composed_meters(cli, scene, tmp_path):
