@@ -82,7 +82,9 @@ def spare_values(
     label = spelt(str(request.needed("label")).strip(), runner.classes())
     for name, value in values_of_class(label, runner.learner.snapshot, regions, values).items():
         if value.digits or command == "delete-class":
-            raise UserError(f"The value {name} needs the class {label!r}. Delete or change that value first.")
+            raise UserError(
+                f"The value {value.name or name} needs the class {label!r}. Delete or change that value first."
+            )
 
 
 def set_reading(feed: Feed, name: str, request: Request) -> dict[str, Any]:

@@ -64,8 +64,8 @@ def _advice(snapshot: Snapshot, suspects: int) -> Iterator[tuple[str, str]]:
     own = [name for name in snapshot.classes if name not in snapshot.of_model]
     if not snapshot.known and len(snapshot.classes) < 2:
         yield "classes", "Name at least two classes, such as open and closed."
-    elif unseen := [name for name in own if not counts[name]]:
-        yield "labels", f"It has not been shown {_listed(unseen, 'or')}. Label a picture of each class."
+    elif unseen := [f"“{name}”" for name in own if not counts[name]]:
+        yield "labels", f"No picture is labelled {_listed(unseen, 'or')} yet. Each class needs one."
     if suspects:
         yield "examples", f"Check the {f'{suspects} examples' if suspects > 1 else 'example'} that may be mislabelled."
     if not snapshot.known:
@@ -74,8 +74,8 @@ def _advice(snapshot: Snapshot, suspects: int) -> Iterator[tuple[str, str]]:
     mistakes = Counter((x.label, x.origin.predicted) for x in audits if not is_right(x))
     for (label, guess), times in mistakes.most_common(2):
         often = f"{times} of {len(audits)} spot checks"
-        yield "labels", f"It took {label} for {guess} in {often}. Label more pictures of {label} that are like those."
-    if few := [f"{name} ({counts[name]})" for name in own if 0 < counts[name] < _ENOUGH]:
+        yield "labels", f"It took “{label}” for “{guess}” in {often}. Label more pictures like those."
+    if few := [f"“{name}” ({counts[name]})" for name in own if 0 < counts[name] < _ENOUGH]:
         yield "labels", f"Label more of {_listed(few, 'and')}. Ten varied pictures of each class are a good start."
     if len(audits) < _ENOUGH_AUDITS:
         yield "audits", f"Answer {_ENOUGH_AUDITS - len(audits)} more of the spot checks, for a figure to rely on."

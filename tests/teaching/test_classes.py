@@ -3,12 +3,15 @@
 import os
 import shutil
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from helpers import FIXTURES, pictures
 
 import edgeunidg
+from edgeunidg.config import ValueConfig
+from edgeunidg.runtime.values import Values
 from edgeunidg.teaching.audits import audited
 from edgeunidg.teaching.classes import called, key_of, likely_meant, read_given
 from edgeunidg.teaching.commands import Answer
@@ -97,6 +100,20 @@ def test_audits_a_teacher_s_answers_and_the_settings_keep_to_their_class_through
     assert called("Open", examples.changes, examples.classes) == "shut"
     for name in ("open", "shut", "spare"):
         assert called(key_of(name, examples.changes), examples.changes, examples.classes) == name
+
+
+def test_a_count_follows_its_class_in_each_of_two_models(backbone, frames):
+    with (
+        edgeunidg.Predictor(classes=[], backbone=backbone) as a,
+        edgeunidg.Predictor(classes=[], backbone=backbone) as b,
+    ):
+        values = Values(None, {"n": ValueConfig(count="free")}, {"a": a._runner, "b": b._runner})
+        for predictor in (a, b):
+            predictor.teach(frames[0], "free"), predictor.teach(frames[15], "taken")
+        a.rename_class("free", "empty"), a.rename_class("taken", "free")
+        for frame, count in ((frames[0], 2), (frames[15], 0)):
+            (value,) = values([replace(x.predict(frame), region=name) for name, x in {"a": a, "b": b}.items()])
+            assert value.value == count
 
 
 def test_a_slip_is_refused_and_a_new_class_is_announced(backbone, frames):

@@ -31,4 +31,6 @@ def test_an_overruled_example_comes_first_and_is_advised_on(backbone, frames):
         found = review(predictor._learner, [None], {})
     assert [(x["id"] == first.id, x["overruled"]) for x in found["classes"][0]["examples"]] == [(1, 1), (0, 0)]
     assert [x["about"] for x in found["advice"]] == ["labels", "examples", "labels", "audits"]
-    assert "not been shown van" in found["advice"][0]["text"] and "open (1) and shut (1)" in found["advice"][2]["text"]
+    assert (
+        "labelled “van” yet" in found["advice"][0]["text"] and "“open” (1) and “shut” (1)" in found["advice"][2]["text"]
+    )

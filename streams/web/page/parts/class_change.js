@@ -21,6 +21,7 @@ export function ClassChange({site, model, own: {name, examples, values}, refresh
   const merge = change(merging, "rename-class", {to: into}, `Merged ${name} into ${into}.`, restore);
   const remove = change(deleting, "delete-class", {}, `Deleted ${name}, with ${count(examples.length, "example")}.`, restore);
   const counting = titles.length ? ` From then on, ${titles.join(" and ")} will count ${into}.` : "";
+  const lonely = model.trained && others.length < 2 ? " With one class left, there is nothing to tell apart." : "";
   return html`
     <${Dialog} title="The class ${name}" close=${close}>
       <form class="change" onSubmit=${rename}>
@@ -32,7 +33,7 @@ export function ClassChange({site, model, own: {name, examples, values}, refresh
       ${others.length > 0 && html`
         <form class="change" onSubmit=${merge}>
           <${Field} action=${merging} name="to" label="Merge into" value=${into} onChange=${event => setInto(event.target.value)}
-            hint=${into ? `${name} will go. ${its} will join ${into}.${counting} You can undo this.` : "For two classes that mean the same."}>
+            hint=${into ? `${name} will go. ${its} will join ${into}.${counting}${lonely} You can undo this.` : "For two classes that mean the same."}>
             <option value="">Choose a class…</option>${others.map(other => html`<option value=${other}>${other}</option>`)}
           <//>
           <button disabled=${busy || !into}>Merge</button>
@@ -42,7 +43,7 @@ export function ClassChange({site, model, own: {name, examples, values}, refresh
         <div class="field">
           <b>Delete</b>
           <small>${values.length ? "A count or a meter needs this class. Change that under Set up first."
-            : `${name} will no longer be given as a label. ${its} will go too. You can undo this for a week.`}</small>
+            : `${name} will no longer be given as a label. ${its} will go too.${lonely} You can undo this for a week.`}</small>
         </div>
         <button class="danger" disabled=${busy || values.length > 0}>Delete class</button>
         ${deleting.trouble}

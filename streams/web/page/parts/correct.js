@@ -6,15 +6,18 @@ import {Chip, ClassButtons} from "./classes.js";
 import {Dialog, Notice, useAction} from "./states.js";
 import {tell} from "./toast.js";
 
-const AT_ONCE = 12; // pictures, which a small box encodes in a few seconds
+const PART_MS = 1500, MOST_AT_ONCE = 64;
 const FEW = 2; // examples of one scene. More are unlikely to be all wrong, so they change only on request
 
-/** Sends labels by id in parts, until the `job` is cancelled. `undo` gathers the labels from before. */
+/** Sends labels by id, in parts that suit the box's speed, until the `job` is cancelled. `undo` gathers the labels from before. */
 export async function sendLabels(model, labels, job, undo = {}) {
   const all = Object.entries(labels);
-  for (let done = 0; done < all.length && !job?.cancelled; done += AT_ONCE) {
+  for (let done = 0, size = 3; done < all.length && !job?.cancelled;) {
+    const began = performance.now(), part = Object.fromEntries(all.slice(done, done + size));
     job?.report("Teaching", done, all.length);
-    Object.assign(undo, (await post("label", {model: model.id, labels: Object.fromEntries(all.slice(done, done + AT_ONCE))})).undo);
+    Object.assign(undo, (await post("label", {model: model.id, labels: part})).undo);
+    done += size;
+    size = Math.min(MOST_AT_ONCE, 2 * size, Math.ceil(size * PART_MS / (performance.now() - began)));
   }
 }
 

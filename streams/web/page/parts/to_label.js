@@ -9,7 +9,7 @@ import {Group} from "./tiles.js";
 const sizeOf = groups => total(groups.map(({pictures}) => pictures.length));
 
 function heading(model, {audit, guess, pictures}, number) {
-  if (audit) return {name: "Spot checks", hint: "Drawn at random. Your answers measure the accuracy"};
+  if (audit) return {name: "Spot checks", hint: "Drawn at random, to measure the accuracy"};
   const hint = count(pictures.length, "picture");
   return guess ? {name: `Perhaps ${guess}`, title: html`Perhaps <${Chip} model=${model} label=${guess}/>`, hint} : {name: `Group ${number}`, hint};
 }
@@ -33,7 +33,7 @@ export function ToLabel({model, review, selection}) {
   return html`
     ${asked.length ? html`
       <div class="heading waiting">
-        <span class="muted">${count(sizeOf(asked), "picture")}, ${model.trained ? "chosen as most worth a label" : "grouped by likeness"}</span>
+        <span class="muted">${count(sizeOf(asked), "picture")}, ${model.trained ? "most worth a label" : "grouped by likeness"}</span>
         <button class=${more > 0 ? "accent" : "quiet"} onClick=${reload}>${more > 0 ? `Show ${more} new` : "Refresh"}</button>
       </div>` : html`
       <${Empty} title="Nothing is waiting">Pictures appear here as the camera sees something new. Show it each thing that you want it to know.<//>`}

@@ -42,7 +42,7 @@ function Dock({model, tab, selection, refresh}) {
     if (["Delete", "Backspace"].includes(key) && examples && ids.length && !action.busy) give(null);
   });
   return html`
-    <div class="dock ${ids.length ? "" : "idle"} ${examples || model.classes.length < 2 ? "naming" : ""}" role="group" aria-label="Label the selection">
+    <div class="dock ${ids.length ? "" : "idle"} ${model.classes.length < 2 ? "naming" : ""}" role="group" aria-label="Label the selection">
       ${action.trouble}
       <p>${ids.length ? html`<b>${ids.length} selected.</b> <span>Which class?</span>` : "Select pictures, then choose their class."}</p>
       <${ClassButtons} model=${model} choose=${give} disabled=${action.busy || !ids.length}/>
