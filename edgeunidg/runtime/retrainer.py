@@ -13,6 +13,7 @@ from edgeunidg.errors import UserError
 from edgeunidg.runtime.jobs import Job
 from edgeunidg.runtime.loaders.base import Loader
 from edgeunidg.state.versions import Versions
+from edgeunidg.teaching.classes import name_after
 from edgeunidg.teaching.learner import Learner
 from edgeunidg.teaching.question_folder import write_questions
 from edgeunidg.types import Retrained
@@ -49,12 +50,15 @@ class Retrainer:
         self._learner, self._report = learner, report
         self._running, self._job, self._closed = threading.Lock(), Job(), False
         self._tried: dict[str, str] = {}
+        self._changes_known = 0
+        """The labels that were last tried have the names from after so many changes to the classes."""
         self._considered = -1
         self._needed = config.retrain_after or (_AFTER_ANSWERS if config.teacher else None)
         self.latest: Attempt | None = None
         if self._needed:
             loader.check_retrainable()
-            self._tried = versions.labels(max(versions.numbers(), default=0))
+            if newest := max(versions.numbers(), default=0):
+                self._tried, self._changes_known = versions.labels(newest), versions.read(newest).changes_known
         if config.retrain_data and not config.retrain_data.is_dir():
             raise UserError(f"--retrain-data {config.retrain_data} is not a folder. Give the model's training images.")
 
@@ -73,8 +77,10 @@ class Retrainer:
         if self._needed and snapshot.revision != self._considered and not self._running.locked():
             self._considered = snapshot.revision
             labels = {id: example.label for id, example in snapshot.examples.items()}
-            if len(labels.items() - self._tried.items()) >= self._needed or self._tried.items() - labels.items():
-                self._tried = labels
+            since = snapshot.changes[self._changes_known :]
+            tried = {(id, name_after(label, since)) for id, label in self._tried.items()}
+            if len(labels.items() - tried) >= self._needed or tried - labels.items():
+                self._tried, self._changes_known = labels, len(snapshot.changes)
                 with suppress(UserError):  # another thread has just started one, or too few examples are left
                     self.start()
 

@@ -70,7 +70,11 @@ class ModelView:
 
     def _report(self, version: int) -> dict[str, Any]:
         about = self._provenance(version)
-        labels, guesses = about.get("examples", {}), about.get("trial", {})
+        made = self.running().versions.read(version).time if version else 0.0
+        labels, guesses = (
+            {id: self.called(name, since=made) for id, name in about.get(key, {}).items()}
+            for key in ("examples", "trial")
+        )
         classes = []
         for name in sorted(set(labels.values())):
             tested = [guess == name for id, guess in guesses.items() if labels[id] == name]

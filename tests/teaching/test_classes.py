@@ -11,6 +11,7 @@ from helpers import FIXTURES, pictures
 
 import edgeunidg
 from edgeunidg.config import ValueConfig
+from edgeunidg.runtime.retrainer import Retrainer
 from edgeunidg.runtime.values import Values
 from edgeunidg.teaching.audits import audited
 from edgeunidg.teaching.classes import called, key_of, likely_meant, read_given
@@ -114,6 +115,16 @@ def test_a_count_follows_its_class_in_each_of_two_models(backbone, frames):
         for frame, count in ((frames[0], 2), (frames[15], 0)):
             (value,) = values([replace(x.predict(frame), region=name) for name, x in {"a": a, "b": b}.items()])
             assert value.value == count
+
+
+def test_a_rename_starts_no_retraining(backbone, frames, tmp_path, monkeypatch):
+    started = []
+    monkeypatch.setattr(Retrainer, "start", started.append)
+    with edgeunidg.Predictor(classes=[], backbone=backbone, state=tmp_path, retrain_after=3) as predictor:
+        for row in range(3):
+            predictor.teach(frames[15 * row], "ab"[row % 2])
+        predictor.predict(frames[0]), predictor.rename_class("a", "c"), predictor.predict(frames[0])
+    assert len(started) == 1
 
 
 def test_a_slip_is_refused_and_a_new_class_is_announced(backbone, frames):
