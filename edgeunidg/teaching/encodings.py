@@ -31,7 +31,7 @@ class _Entry:
 
 
 class Encodings:
-    """One thread uses it at a time. It borrows the backend for a picture at a time, so that frames keep flowing."""
+    """One thread uses it at a time. It borrows the backend for an example at a time, so that frames keep flowing."""
 
     def __init__(self, backend: Backend, changes_known: int = 0) -> None:
         """The backend's classes have the names that they had after so many changes to the classes."""
@@ -97,8 +97,9 @@ class Encodings:
             image = self.backend.resize(read_image(example.path))
         except UnreadableImage:  # it has been deleted by hand this moment
             return [self._known(example).encoded.features[0]] * len(numbers)
-        changed = (FIXED_CAMERA(image, random.Random(f"{example.id}/{number}")) for number in numbers)
-        return [self.encode(view).features[0] for view in changed]
+        changed = [self.backend.resize(FIXED_CAMERA(image, random.Random(f"{example.id}/{n}"))) for n in numbers]
+        with self.lock:  # once, because beside a busy camera each turn waits for a whole frame
+            return [_finite(self.backend.examine([view])[0][0]) for view in changed]
 
     def _known(self, example: Example) -> _Entry:
         entry = self._entries[example.id]
@@ -124,7 +125,11 @@ class Encodings:
 
 
 def encoded(features: Floats, signatures: Signature, logits: Floats) -> Encoded:
-    """Values that are not finite would spoil every later fit."""
     with np.errstate(invalid="ignore"):
         probabilities = softmax(np, logits) if logits.size else logits
-    return Encoded(np.nan_to_num(features, posinf=0, neginf=0), signatures, probabilities)
+    return Encoded(_finite(features), signatures, probabilities)
+
+
+def _finite(features: Floats) -> Floats:
+    """Other values would spoil every later fit."""
+    return np.nan_to_num(features, posinf=0, neginf=0)

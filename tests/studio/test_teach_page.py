@@ -4,12 +4,15 @@ import io
 import json
 import re
 import signal
+import time
 
 import numpy as np
 from helpers import wait_for
 from PIL import Image
 from playwright.sync_api import expect
 from yard import SHADES, button
+
+from edgeunidg.history.queries import changes
 
 COUNT = "[cameras.yard.values.taken]\ncount = 'shut'\n"
 
@@ -143,13 +146,11 @@ def test_teaching_is_one_flow_and_a_class_keeps_its_identity(site, desktop, phon
     site.write(bays=3, classes=(), more=COUNT)
     site.show("open", "open", "open")
     site.start()
-    teaching = Teaching(site)
+    teaching, began = Teaching(site), time.time()
     desktop.goto(site.url("label"))
     name_and_label_by_keys(desktop, site, teaching)
-    answer_a_spot_check_by_touch(phone, site, teaching)
-    phone.goto("about:blank")
     mend_a_wrong_label_by_keys(desktop, teaching)
-    phone.goto(site.url("label"))
+    answer_a_spot_check_by_touch(phone, site, teaching)
     correct_a_correction_by_touch(phone, site)
     expect(phone.locator(".summary")).to_contain_text("100% (21% to 100%)")
 
@@ -197,3 +198,5 @@ def test_teaching_is_one_flow_and_a_class_keeps_its_identity(site, desktop, phon
     button(phone, "Retrain").tap(), button(phone, "Cancel").tap()
     expect(phone.locator(".retraining")).to_contain_text("was cancelled, and has changed nothing")
     assert site.stop() == 0
+    past = {state for _, state in changes(site.folder / "state", "yard", "bay-2", began, time.time())}
+    assert "closed" in past and "shut" not in past
