@@ -150,11 +150,13 @@ def test_teaching_is_one_flow_and_a_class_keeps_its_identity(site, desktop, phon
     desktop.goto(site.url("label"))
     name_and_label_by_keys(desktop, site, teaching)
     mend_a_wrong_label_by_keys(desktop, teaching)
+    desktop.goto("about:blank")  # an open page costs time
     answer_a_spot_check_by_touch(phone, site, teaching)
     correct_a_correction_by_touch(phone, site)
     expect(phone.locator(".summary")).to_contain_text("100% (21% to 100%)")
 
     entity, examples = teaching.entity()[0], group(phone, "shut").locator(".tile").count()
+    desktop.goto(site.url("label?tab=examples"))
     button(desktop, "Edit shut").press("Enter")
     expect(field := desktop.get_by_label("New name")).to_be_focused()
     expect(button(desktop, "Delete class")).to_be_disabled()

@@ -119,7 +119,7 @@ def test_a_count_follows_its_class_in_each_of_two_models(backbone, frames):
 
 def test_a_rename_starts_no_retraining(backbone, frames, tmp_path, monkeypatch):
     started = []
-    monkeypatch.setattr(Retrainer, "start", started.append)
+    monkeypatch.setattr(Retrainer, "start", lambda self: started.append(self))
     with edgeunidg.Predictor(classes=[], backbone=backbone, state=tmp_path, retrain_after=3) as predictor:
         for row in range(3):
             predictor.teach(frames[15 * row], "ab"[row % 2])
