@@ -60,7 +60,7 @@ class Edited(NamedTuple):
 
 class Editor:
     def __init__(self, path: Path, host: Host) -> None:
-        self._path, self._secrets, self._host, self._lock = path, secrets_of(path), host, threading.Lock()
+        self.path, self._secrets, self._host, self._lock = path, secrets_of(path), host, threading.Lock()
         self._undos: dict[str, tuple[_Contents, _Contents]] = {}
 
     def edit(self, changes: Sequence[do.Change], *, preview: bool = False) -> Edited:
@@ -68,7 +68,7 @@ class Editor:
         until = time.monotonic() + _PATIENCE_S
         with self._lock:
             running, before = self._host.catch_up(until), self._contents()
-            file = Document(_NEW_FILE if before[0] is None else read_text(self._path), self._path)
+            file = Document(_NEW_FILE if before[0] is None else read_text(self.path), self.path)
             hidden = Document("" if before[1] is None else read_text(self._secrets), self._secrets)
             site = self._host.settle(self._parse(file, hidden))  # a file broken by hand is for its owner to mend
             draft = Draft(file, hidden, site, ModelChoice(file, site, running.models), _used_ids(site))
@@ -119,17 +119,17 @@ class Editor:
                     raise UserError(str(trouble), field=trouble.field)
 
     def _parse(self, file: Document, hidden: Document) -> SiteConfig:
-        return parse_site(file.text(), self._path, hidden.text())
+        return parse_site(file.text(), self.path, hidden.text())
 
     def _contents(self) -> _Contents:
-        return _content(self._path), _content(self._secrets)
+        return _content(self.path), _content(self._secrets)
 
     def _write(self, before: _Contents, after: _Contents) -> None:
         if self._contents() != before:
-            raise Conflict(f"{self._path} has just been changed by hand. Look at the site as it is now, and try again.")
+            raise Conflict(f"{self.path} has just been changed by hand. Look at the site as it is now, and try again.")
         _replace(self._secrets, before[1], after[1], private=True)
         try:
-            _replace(self._path, before[0], after[0], private=False)
+            _replace(self.path, before[0], after[0], private=False)
         except UserError:
             _replace(self._secrets, after[1], before[1], private=True)
             raise
