@@ -3,10 +3,11 @@
 import csv
 import io
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import datetime
 from itertools import groupby
 from pathlib import Path
+from types import UnionType
 from typing import Any, NamedTuple
 
 from edgeunidg.history.queries import Change, changes
@@ -32,13 +33,9 @@ class Stretch(NamedTuple):
                 found.append((since, latest.state))
         return Stretch(start, end, found)
 
-    def of_numbers(self) -> "Stretch":
-        """A region may once have had a value's name."""
-        return self._replace(changes=[(since, None if isinstance(x, str) else x) for since, x in self.changes])
-
-    def of_labels(self, called: Callable[[str, float], str]) -> "Stretch":
-        """Each by the name that its class has now."""
-        return self._replace(changes=[(at, called(x, at) if isinstance(x, str) else None) for at, x in self.changes])
+    def only(self, kind: type | UnionType) -> "Stretch":
+        """Labels or numbers, since a region and a value may have had the same name."""
+        return self._replace(changes=[(since, x if isinstance(x, kind) else None) for since, x in self.changes])
 
     def drawn(self) -> dict[str, Any]:
         return {"start": self.start, "end": self.end, "changes": list(self._thinned())}

@@ -39,6 +39,7 @@ class About(BaseModel):
 
     format_version: int = FORMAT_VERSION
     state: str | None
+    since: float | None
     status: str
     origin: Origin
 
@@ -51,7 +52,7 @@ class Change:
     @classmethod
     def of(cls, prediction: Prediction) -> "Change":
         seen = Picture.of(prediction, time.time())
-        about = About(state=prediction.state, status=prediction.status, origin=seen.origin)
+        about = About(state=prediction.state, since=prediction.since, status=prediction.status, origin=seen.origin)
         return cls(about, jpeg(seen.image, _SIDE, 92, about.model_dump_json().encode()))
 
     @classmethod

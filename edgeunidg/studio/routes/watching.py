@@ -103,8 +103,8 @@ def _site(studio: Studio, running: Running) -> Answer:
 def _change(change: Change, model: ModelView) -> Answer:
     about, time, example = change.about, change.about.origin.time, model.examples().get(change.id)
     label, state = (name and model.called(name, time) for name in (about.origin.predicted, about.state))
-    given = example and example.label
-    return {"id": change.id, "label": label, "state": state, "status": about.status, "time": time, "given": given}
+    then = {"label": label, "state": state, "since": about.since, "status": about.status, "time": time}
+    return {"id": change.id, **then, "given": example and example.label}
 
 
 def _past(asked: OfPast, running: Running) -> Stretch:
@@ -117,6 +117,6 @@ def _past(asked: OfPast, running: Running) -> Stretch:
     scene = status.latest if feed and feed.source.live and status.healthy() else None
     if model:
         latest = next((p for p in scene.predictions if p.region == asked.region), None) if scene else None
-        return Stretch.until_now(state, (asked.camera, asked.region), asked.hours, latest).of_labels(model.called)
+        return Stretch.until_now(state, (asked.camera, asked.region), asked.hours, latest).only(str)
     value = scene and status.values().get(str(asked.name))
-    return Stretch.until_now(state, (asked.camera, asked.name), asked.hours, value).of_numbers()
+    return Stretch.until_now(state, (asked.camera, asked.name), asked.hours, value).only(int | float)

@@ -1,58 +1,70 @@
-// Drawing, moving and resizing boxes on the live picture, by pointer or by keyboard.
+// Drawing, selecting, moving and resizing boxes on the live picture, by mouse, finger or keyboard.
 import {html, useRef, useState} from "../lib.js";
+import {holdsCentre, moved, resized, SMALLEST, spanning, within} from "./geometry.js";
 import {boxStyle, Live} from "./live.js";
 
-const SMALLEST = 0.01, STEP = 0.005;
+const STEP = 0.005, SLACK_PX = 5; // a press that moves less is a tap
 const ARROWS = {ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1]};
 
-const within = (value, low, high) => Math.min(Math.max(value, low), high);
-const moved = ([x, y, w, h], dx, dy) => [within(x + dx, 0, 1 - w), within(y + dy, 0, 1 - h), w, h];
-const resized = ([x, y, w, h], dx, dy) => [x, y, within(w + dx, SMALLEST, 1 - x), within(h + dy, SMALLEST, 1 - y)];
-const spanning = ([x, y], dx, dy) => [Math.min(x, x + dx), Math.min(y, y + dy), Math.abs(dx), Math.abs(dy)];
+export const addsToSelection = event => event.shiftKey || event.ctrlKey || event.metaKey;
 
 function pointOf(event) {
   const {left, top, width, height} = event.currentTarget.closest("figure").getBoundingClientRect();
   return [within((event.clientX - left) / width, 0, 1), within((event.clientY - top) / height, 0, 1)];
 }
 
-export function Boxes({camera, regions, selected, select, add, change, remove}) {
-  const drag = useRef(), [drawing, setDrawing] = useState();
-  const begin = (region, shape) => event => {
-    if (event.button) return;
+/** The new boxes of these regions, by key. */
+function reshaped(regions, resizing, dx, dy) {
+  const old = regions.map(({box}) => box), boxes = resizing ? old.map(box => resized(box, dx, dy)) : moved(old, dx, dy);
+  return new Map(regions.map(({key}, index) => [key, boxes[index]]));
+}
+
+/**
+ * With `several`, a tap adds to the selection and a drag beside it selects. `arrange` gives the regions as they would be with
+ * some new boxes, and `place` makes that so.
+ */
+export function Boxes({camera, regions, selected, several, select, choose, add, arrange, place}) {
+  const press = useRef(), [{frame, boxes}, setDrag] = useState({});
+  const along = region => selected.includes(region.key) ? regions.filter(({key, box}) => box && selected.includes(key)) : [region];
+  const begin = (region, resizing) => event => {
+    if (event.button || !event.isPrimary) return;
     event.stopPropagation();
     event.currentTarget.closest("figure").setPointerCapture(event.pointerId);
-    drag.current = {region, shape, from: pointOf(event)};
-    if (region) select(region.key);
+    const adding = several || addsToSelection(event), held = region && (!adding || selected.includes(region.key)) && along(region);
+    press.current = {region, resizing, adding, held, from: pointOf(event), x: event.clientX, y: event.clientY};
   };
   function move(event) {
-    if (!drag.current) return;
-    const {region, shape, from} = drag.current, [x, y] = pointOf(event);
-    const box = drag.current.box = shape(region?.box ?? from, x - from[0], y - from[1]);
-    if (region) change(region.key, {box, moved: true});
-    else setDrawing(box);
+    const {current} = press;
+    if (!current || !event.isPrimary) return;
+    if (!current.drag && Math.hypot(event.clientX - current.x, event.clientY - current.y) < SLACK_PX) return;
+    const [dx, dy] = pointOf(event).map((share, axis) => share - current.from[axis]);
+    setDrag(current.drag = current.held ? {boxes: reshaped(current.held, current.resizing, dx, dy)} : {frame: spanning(current.from, dx, dy)});
   }
   function end(event) {
-    const {region, box} = drag.current ?? {};
-    if (!region && box && Math.min(box[2], box[3]) > SMALLEST && event.type === "pointerup") add(box);
-    drag.current = null;
-    setDrawing();
+    if (!press.current || !event.isPrimary) return;
+    const {region, adding, drag} = press.current;
+    press.current = null;
+    setDrag({});
+    if (event.type === "pointercancel") return;
+    if (!drag) region ? choose(region.key, adding) : adding || select([]);
+    else if (drag.boxes) place(drag.boxes);
+    else if (adding) select([...new Set([...selected, ...regions.filter(({box}) => box && holdsCentre(drag.frame, box)).map(({key}) => key)])]);
+    else if (Math.min(...drag.frame.slice(2)) > SMALLEST) add(drag.frame);
   }
   const pressed = region => event => {
-    const [dx, dy] = ARROWS[event.key] ?? [];
-    if (event.key === "Delete") remove(region.key);
-    if (dx === undefined) return;
+    if (event.key === "Enter" || event.key === " ") choose(region.key, several || addsToSelection(event));
+    else if (event.key in ARROWS) place(reshaped(along(region), event.shiftKey, ...ARROWS[event.key].map(way => STEP * way)));
+    else return;
     event.preventDefault();
-    change(region.key, {box: (event.shiftKey ? resized : moved)(region.box, STEP * dx, STEP * dy), moved: true});
   };
   return html`
-    <${Live} camera=${camera} class="drawable" onPointerDown=${begin(null, spanning)} onPointerMove=${move}
-      onPointerUp=${end} onPointerCancel=${end}>
-      ${regions.map(region => region.box && html`
-        <button key=${region.key} class="box editable" style=${boxStyle(region.box)} aria-pressed=${region.key === selected}
-          aria-label="${region.name}: arrows move it, and with Shift resize it" onFocus=${() => select(region.key)}
-          onPointerDown=${begin(region, moved)} onKeyDown=${pressed(region)}>
-          <span>${region.name}</span><i onPointerDown=${begin(region, resized)}></i>
+    <${Live} camera=${camera} class="drawable" onPointerDown=${begin()} onPointerMove=${move} onPointerUp=${end} onPointerCancel=${end}>
+      ${(boxes ? arrange(boxes) : regions).map(region => region.box && html`
+        <button key=${region.key} class="box editable ${region.unsaved ? "unsaved" : ""}" style=${boxStyle(region.box)}
+          aria-pressed=${selected.includes(region.key)} aria-label="${region.title}: arrows move it, and with Shift resize it"
+          onPointerDown=${begin(region)} onKeyDown=${pressed(region)}>
+          <span>${region.title}</span>${selected.length === 1 && html`<i onPointerDown=${begin(region, true)}></i>`}
         </button>`)}
-      ${drawing && html`<div class="box editable" style=${boxStyle(drawing)}></div>`}
+      ${frame && html`<div class="box editable unsaved" style=${boxStyle(frame)}></div>`}
     <//>`;
 }

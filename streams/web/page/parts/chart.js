@@ -1,6 +1,6 @@
 // The history of a value, as steps, or of a region, as a band of colours. Both have gaps where it was unknown.
 import {address, useAnswer} from "../api.js";
-import {html, useState} from "../lib.js";
+import {html, useEffect, useState} from "../lib.js";
 import {amount, when} from "../words.js";
 import {Chip, colourOf} from "./classes.js";
 import {Loading, Notice} from "./states.js";
@@ -48,25 +48,28 @@ function Steps({value, history, spans}) {
 function Band({model, history, spans}) {
   const states = [...new Set(spans.map(({state}) => state))].sort();
   return html`
+    <p class="legend">${states.map(state => html`<${Chip} model=${model} label=${state}/>`)}</p>
     <${Plot} history=${history} summary="It has been ${states.join(" and ")}" describe=${state => state ?? "Unknown"}>
       ${spans.map(({state, left, right}) => html`<rect x=${left} width=${right - left} height="100" style=${colourOf(model, state)}/>`)}
-    <//>
-    <p class="legend">${states.map(state => html`<${Chip} model=${model} label=${state}/>`)}</p>`;
+    <//>`;
 }
 
 /** Of a `value`, or of a `region` with its `model`. */
 export function Chart({camera, value, region, model}) {
-  const [hours, setHours] = useState(SPANS.Day), asked = {camera: camera.name, name: value?.name, region: region?.name, hours};
+  const [chosen, setHours] = useState(), hours = chosen ?? SPANS.Day, asked = {camera: camera.name, name: value?.name, region: region?.name, hours};
   const {data: history, error} = useAnswer("history", asked, REFRESH_MS, [(value?.record ?? region?.prediction)?.state]);
-  const spans = history && spansOf(history);
+  const spans = history && spansOf(history), isYoung = spans?.[0]?.left > 100 - 100 / SPANS.Day;
+  useEffect(() => {
+    if (!chosen && isYoung) setHours(SPANS.Hour);
+  }, [isYoung]);
   return html`
     <section class="card" aria-label="History">
       <div class="heading">
         <h2>History</h2>
-        <div class="pills">${Object.entries(SPANS).map(([title, span]) => html`
+        <div class="pills compact">${Object.entries(SPANS).map(([title, span]) => html`
           <button aria-pressed=${span === hours} onClick=${() => setHours(span)}>${title}</button>`)}
         </div>
-        <div class="row"><a class="button" href=${address("api/history.csv", asked)} download="${(value ?? region).title ?? "history"}.csv">Download CSV</a></div>
+        <div class="row"><a class="button quiet" href=${address("api/history.csv", asked)} download="${(value ?? region).title ?? "history"}.csv">Download CSV</a></div>
       </div>
       ${error ? html`<${Notice} kind="warning">${error}<//>` : !history ? html`<${Loading}/>` : !spans.length ? html`<p class="muted">Nothing was known in this time.</p>`
         : html`<${value ? Steps : Band} ...${{value, model, history, spans}}/>`}

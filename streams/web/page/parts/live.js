@@ -3,7 +3,7 @@ import {address} from "../api.js";
 import {html, useEffect, useRef, useState} from "../lib.js";
 import {duration, sentence} from "../words.js";
 
-const OLD_MS = 3000;
+const OLD_MS = 4000;
 const STATES = {live: "Live", connecting: "Connecting", down: "No picture", lost: "No connection"};
 const FAULTS = {"blank": "Covered or dark", "stuck": "Frozen", "damaged": "Damaged picture", "view-lost": "View lost"};
 

@@ -29,10 +29,10 @@ function Changes({model, changes, correct}) {
     <section class="card" aria-label="Changes">
       <h2>Changes</h2>
       <p class="muted">The newest first.${model.teachable && " Choose one to correct it."}</p>
-      <div class="strip">${changes.map(({id, label, state, status, time, given}) => html`
+      <div class="strip">${changes.map(({id, label, state, status, time, since, given}) => html`
         <button key=${time} class="tile" disabled=${!model.teachable} onClick=${() => correct({id, guess: label})}>
           <img src=${pictureOf(model, id, 256)} alt="" loading="lazy"/>
-          <${Chip} model=${model} label=${state ?? "Unknown"}/><time class="muted">${when(time)}</time><${Status} status=${status}/>
+          <${Chip} model=${model} label=${state ?? "Unknown"}/><time class="muted">${when(since)}</time><${Status} status=${status}/>
           ${given && html`<span class="muted">You said ${given}</span>`}
         </button>`)}
       </div>

@@ -1,90 +1,80 @@
 // Cameras, their regions and values, and Home Assistant.
-import {post, useAnswer} from "../api.js";
+import {useAnswer} from "../api.js";
 import {html, useState} from "../lib.js";
+import {Deletion, edit} from "../parts/edit.js";
 import {State} from "../parts/live.js";
 import {Regions} from "../parts/regions.js";
-import {Dialog, Empty, Notice, useAction} from "../parts/states.js";
-import {tell} from "../parts/toast.js";
+import {Dialog, Empty, Field, Notice, useAction} from "../parts/states.js";
 import {Values} from "../parts/values.js";
 import {titleOf} from "../words.js";
 
 const valuesOf = event => Object.fromEntries(new FormData(event.target));
 
+/** The `camera` is as it was when the form was opened, so a change that another tab has made since is not overwritten. */
 function CameraForm({camera, videos, done}) {
-  const {run, busy, trouble} = useAction();
-  const submit = event => run(async () => {
-    const {name, source, password} = valuesOf(event);
-    await post("camera", {camera: camera ? camera.name : name.trim(), source, password: password || null, new: !camera});
-    done?.();
+  const action = useAction();
+  const submit = event => action.run(async job => {
+    const {name, source, password} = valuesOf(event), typed = {name: name.trim(), source: source.trim(), password: password || undefined};
+    const change = camera
+      ? {do: "change-camera", camera: camera.name, revision: camera.revision, ...typed, source: typed.source || undefined, name: camera.name ? typed.name : undefined}
+      : {do: "add-camera", ...typed};
+    if (await edit(job, [change], `Saved ${typed.name || "the camera"}.`)) done?.();
   }, event);
   return html`
     <form class="fields" onSubmit=${submit}>
-      ${!camera && html`<label>Name<input name="name" required placeholder="yard"/></label>`}
-      <label>Address or video file
-        <input name="source" required list="videos" placeholder="rtsp://admin@192.168.1.64/stream1" autocapitalize="off" spellcheck=${false}/>
-        <small>An rtsp:// or http:// address with its user, the word camera for a USB one, or a video's path.</small>
-      </label>
+      <${Field} action=${action} name="name" label="Name" required=${!camera} readonly=${camera?.name === null} defaultValue=${camera?.title} placeholder="Yard"/>
+      <${Field} action=${action} name="source" label="Address or video file" required=${!camera} list="videos" autocapitalize="off" spellcheck=${false}
+        placeholder=${camera ? "Unchanged" : "rtsp://admin@192.168.1.64/stream1"}
+        hint="An rtsp:// or http:// address with its user, the word camera for a USB one, or a video's path."/>
       <datalist id="videos">${["camera", ...videos].map(name => html`<option value=${name}/>`)}</datalist>
-      <label>Password, if it has one
-        <input name="password" type="password" autocomplete="new-password"/>
-        <small>It is kept in a private file, apart from the site file.</small>
-      </label>
-      ${trouble}
-      <button class="primary" disabled=${busy}>${camera ? "Save address" : "Add camera"}</button>
+      <${Field} action=${action} name="password" label="Password, if it has one" type="password" autocomplete="new-password"
+        hint=${camera ? "A new address needs it again." : "It is kept in a private file, apart from the site file."}/>
+      ${action.trouble}
+      <button class="primary" disabled=${action.busy}>${camera ? "Save camera" : "Add camera"}</button>
     </form>`;
 }
 
-function Removal({camera, close}) {
-  const {run, busy, trouble} = useAction();
-  return html`
-    <${Dialog} title="Remove ${titleOf(camera)}?" close=${close}>
-      <p>Its regions go too. Its models and labelled pictures stay on the disk.</p>
-      ${trouble}
-      <button class="danger" disabled=${busy} onClick=${() => run(() => post("remove-camera", {camera: camera.name}).then(close))}>Remove camera</button>
-    <//>`;
-}
-
 function Camera({camera, site, files}) {
-  const [dialog, setDialog] = useState(), close = () => setDialog();
+  const [{changing, deleting}, setDialog] = useState({}), close = () => setDialog({});
   return html`
     <section class="card" aria-label=${titleOf(camera)}>
       <div class="heading">
         <h2>${titleOf(camera)}</h2><${State} camera=${camera}/><span class="muted source">${camera.source}</span>
         <div class="row">
-          <button class="quiet" onClick=${() => setDialog("address")}>Change address</button>
-          <button class="quiet" onClick=${() => setDialog("removal")}>Remove</button>
+          <button class="quiet" onClick=${() => setDialog({changing: camera})}>Change camera</button>
+          <button class="quiet" onClick=${() => setDialog({deleting: true})}>Delete camera</button>
         </div>
       </div>
-      <${Regions} camera=${camera} models=${site.models} files=${files.models}/>
+      <${Regions} camera=${camera} models=${site.models.filter(model => model.camera === camera.name)} files=${files.models}/>
       <${Values} camera=${camera} models=${site.models}/>
-      ${dialog === "removal" && html`<${Removal} camera=${camera} close=${close}/>`}
-      ${dialog === "address" && html`
-        <${Dialog} title="The address of ${titleOf(camera)}" close=${close}><${CameraForm} camera=${camera} videos=${files.videos} done=${close}/><//>`}
+      ${deleting && html`
+        <${Deletion} what=${titleOf(camera)} changes=${[{do: "delete-camera", camera: camera.name, revision: camera.revision}]} close=${close}/>`}
+      ${changing && html`<${Dialog} title=${titleOf(camera)} close=${close}><${CameraForm} camera=${changing} videos=${files.videos} done=${close}/><//>`}
     </section>`;
 }
 
-function HomeAssistant({mqtt}) {
-  const {run, busy, trouble} = useAction();
-  const submit = event => run(async () => {
+function HomeAssistant({mqtt, lost}) {
+  const action = useAction();
+  const submit = event => action.run(job => {
     const {address, password, teaching} = valuesOf(event);
-    await post("mqtt", {address, password: password || null, teaching: Boolean(teaching)});
-    tell(address ? "Saved. Each region appears under MQTT in Home Assistant." : "Home Assistant is disconnected.");
+    const change = {do: "set-broker", revision: mqtt.revision, address: address.trim(), password: password || undefined, teaching: Boolean(teaching)};
+    return edit(job, [change], change.address ? "Saved the broker." : "Disconnected Home Assistant.");
   }, event);
   return html`
     <section class="card narrow" aria-label="Home Assistant">
       <div class="heading">
         <h2>Home Assistant</h2>
-        ${mqtt.address && html`<span class="state ${mqtt.connected ? "live" : mqtt.trouble ? "down" : ""}">
+        ${mqtt.address && !lost && html`<span class="state ${mqtt.connected ? "live" : mqtt.trouble ? "down" : ""}">
           ${mqtt.connected ? "Connected" : mqtt.trouble ? "Not connected" : "Connecting"}</span>`}
       </div>
       <p class="muted">Give the MQTT broker that Home Assistant uses, and each region and value appears there as a sensor.</p>
       ${mqtt.trouble && html`<${Notice} kind="bad">${mqtt.trouble}<//>`}
-      <form class="fields" key=${mqtt.address + mqtt.teaching} onSubmit=${submit}>
-        <label>Broker<input name="address" defaultValue=${mqtt.address} placeholder="mqtt://user@homeassistant.local" autocapitalize="off"/></label>
-        <label>Broker's password<input name="password" type="password" autocomplete="new-password" placeholder=${mqtt.address ? "Unchanged" : ""}/></label>
+      <form class="fields" key=${mqtt.revision} onSubmit=${submit}>
+        <${Field} action=${action} name="address" label="Broker" defaultValue=${mqtt.address} placeholder="mqtt://user@homeassistant.local" autocapitalize="off"/>
+        <${Field} action=${action} name="password" label="Broker's password" type="password" autocomplete="new-password" placeholder=${mqtt.address ? "Unchanged" : ""}/>
         <label class="check"><input name="teaching" type="checkbox" defaultChecked=${mqtt.teaching}/>Let it correct labels. Anyone who can use the broker then can.</label>
-        ${trouble}
-        <button disabled=${busy}>${mqtt.address ? "Save" : "Connect"}</button>
+        ${action.trouble}
+        <button disabled=${action.busy}>${mqtt.address ? "Save" : "Connect"}</button>
       </form>
     </section>`;
 }
@@ -102,6 +92,6 @@ export function Setup({site}) {
   return html`
     <div class="heading"><h1>Set up</h1><div class="row"><button onClick=${() => setAdding(true)}>Add a camera</button></div></div>
     ${site.cameras.map(camera => html`<${Camera} key=${camera.name} camera=${camera} site=${site} files=${files}/>`)}
-    <${HomeAssistant} mqtt=${site.mqtt}/>
+    <${HomeAssistant} mqtt=${site.mqtt} lost=${site.lost}/>
     ${adding && html`<${Dialog} title="Add a camera" close=${close}><${CameraForm} videos=${files.videos} done=${close}/><//>`}`;
 }

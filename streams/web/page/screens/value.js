@@ -8,7 +8,7 @@ import {Empty, Field, Loading, Notice, useAction} from "../parts/states.js";
 import {tell} from "../parts/toast.js";
 import {link} from "../route.js";
 import {modelOf} from "../site.js";
-import {amount, count, recipeOf, STATUSES, titleOf, when} from "../words.js";
+import {amount, count, guessesIn, recipeOf, STATUSES, titleOf, when} from "../words.js";
 
 function advice({digits}, status) {
   if (status === "untaught" && digits.length) return "It knows no digits yet. Type what the meter shows.";
@@ -16,11 +16,11 @@ function advice({digits}, status) {
   return STATUSES[status]?.[1];
 }
 
-function Now({value}) {
+function Now({camera, value}) {
   if (!value.record) return html`<${Loading}>Waiting for the first picture<//>`;
   const {state, since, status, unknown, value: guess} = value.record;
   return html`
-    <p class="verdict"><b class="label figures">${amount(value, state)}</b><${Status} status=${status}/></p>
+    <p class="verdict"><b class="label figures">${amount(value, state)}</b><${Status} status=${status}/><span class="muted">${guessesIn(value, camera)}</span></p>
     <p class="muted">${recipeOf(value)}.${since !== null && ` Since ${when(since)}.`}${unknown > 0 && since !== null && ` ${count(unknown, "region is", "regions are")} unknown.`}</p>
     ${status !== "ok" && html`<${Notice} kind="warning">${advice(value, status)}${guess !== null && ` Its best guess is ${amount(value, guess)}.`}<//>`}`;
 }
@@ -50,7 +50,7 @@ function Found({site, camera, value}) {
     <div class="heading"><h1><a href=${link("watch")}>${titleOf(camera)}</a> / ${value.title}</h1><${State} camera=${camera}/></div>
     <section class="card split">
       <${Live} camera=${camera}>${own.map(({name, box}) => box && html`<div key=${name} class="box picked" style=${boxStyle(box)}></div>`)}<//>
-      <div class="side"><${Now} value=${value}/>${teachable && html`<${SetReading} camera=${camera} value=${value}/>`}</div>
+      <div class="side"><${Now} camera=${camera} value=${value}/>${teachable && html`<${SetReading} camera=${camera} value=${value}/>`}</div>
     </section>
     ${site.keeps_history && html`<${Chart} camera=${camera} value=${value}/>`}`;
 }

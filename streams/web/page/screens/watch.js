@@ -5,7 +5,7 @@ import {boxStyle, Live, State} from "../parts/live.js";
 import {Empty} from "../parts/states.js";
 import {link} from "../route.js";
 import {modelOf} from "../site.js";
-import {amount, percent, stateIn, titleOf, when} from "../words.js";
+import {amount, guessesIn, percent, stateIn, STATUSES, titleOf, when} from "../words.js";
 
 const MANY = 8; // regions, from which their names would hide the picture
 const filters = new Map(); // each camera's, which outlasts a look at one region
@@ -16,7 +16,7 @@ const stateOf = ({prediction}) => prediction?.state ?? null;
 function Counts({regions, filter, setFilter}) {
   const states = [...new Set([...regions.map(stateOf), filter])].filter(Boolean).sort();
   return html`
-    <div class="pills counts" role="group" aria-label="Show">
+    <div class="pills compact counts" role="group" aria-label="Show">
       <button aria-pressed=${filter === undefined} onClick=${() => setFilter()}><b>${regions.length}</b> in all</button>
       ${[...states, null].map(state => {
         const own = regions.filter(region => stateOf(region) === state);
@@ -28,8 +28,12 @@ function Counts({regions, filter, setFilter}) {
     </div>`;
 }
 
-function Reading({region: {model, prediction}}) {
+/** Among many, a `brief` one only marks a doubt. */
+function Reading({region: {model, prediction}, brief}) {
   if (!prediction || prediction.status === "untaught") return html`<span class="muted">${model.trained ? "Waiting" : "Not taught yet"}</span>`;
+  if (brief) return html`
+    <span class="label">${stateIn(prediction)}</span>
+    ${prediction.state && prediction.status !== "ok" && html`<span class="flag" title=${STATUSES[prediction.status]?.[0]}>?</span>`}`;
   return html`
     <span class="label">${stateIn(prediction)}</span>
     ${prediction.status === "ok" ? html`<span class="muted figures">${percent(prediction.confidence)}</span>` : html`<${Status} status=${prediction.status}/>`}`;
@@ -39,6 +43,7 @@ const Values = ({camera}) => camera.values.length > 0 && html`
   <div class="values">${camera.values.map(({name, title, record, ...value}) => html`
     <a key=${name} class="value" href=${link("value", {camera: camera.name, name})}>
       <small>${title}</small><b>${amount(value, record?.state ?? null)}</b>${record && html`<${Status} status=${record.status}/>`}
+      <span class="muted">${guessesIn({record, ...value}, camera)}</span>
     </a>`)}
   </div>`;
 
@@ -69,9 +74,9 @@ function Camera({camera, site}) {
         <div class="side">
           <${Values} camera=${camera}/>
           ${many && html`<${Counts} regions=${regions} filter=${filter} setFilter=${setFilter}/>`}
-          <div class="regions">${shown.map(region => html`
+          <div class="regions ${many && filter !== null ? "brief" : ""}">${shown.map(region => html`
             <a ...${shared(region, "region")} style=${colour(region)}>
-              <small>${region.title ?? "Whole picture"}</small><${Reading} region=${region}/>
+              <small>${region.title ?? "Whole picture"}</small><${Reading} region=${region} brief=${many && filter !== null}/>
             </a>`)}
           </div>
           ${many && !shown.length && html`<p class="muted">No region is ${filter ?? "unknown"} now.</p>`}
