@@ -2,7 +2,7 @@ import re
 import signal
 import threading
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing
 from itertools import islice, pairwise
 from urllib.parse import quote, unquote, urlsplit
 
@@ -10,13 +10,13 @@ import numpy as np
 import psutil
 import pytest
 import rig
+from footage import items_of
 from helpers import labelled, wait_for, write_video
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
 import edgeunidg
-from edgeunidg.config import SourceConfig
 from edgeunidg.streams.passwords import Address
 from edgeunidg.streams.sources import camera_plan, link
 from edgeunidg.streams.sources.camera import Camera
@@ -49,12 +49,6 @@ def camera(red_clips):
 def red_mjpeg():
     with closing(rig.MjpegCamera(RED[:1])) as camera:
         yield camera
-
-
-@contextmanager
-def items_of(name, **options):
-    with closing(open_source(name, SourceConfig(**options))) as source, closing(source.items(unchanged)) as items:
-        yield items
 
 
 def is_red(items):
@@ -107,7 +101,8 @@ def test_rtsp_down_at_the_start_then_dropped_resized_and_frozen(camera):
     assert not grabbers()
 
 
-def test_an_outage_is_an_event_and_the_password_is_nowhere(camera, scene, tmp_path):
+def test_an_outage_is_an_event_and_the_password_is_nowhere(request, scene, tmp_path):
+    request.addfinalizer((camera := rig.RtspCamera(scene.video, tmp_path)).close)  # nothing is learnt from plain red
     camera.start()
     options = ["--model", scene.model_file, "--out", "-", "--state", tmp_path / "state", "--method", "t3a"]
     url = camera.url.replace(f":{rig.PASSWORD}", "")
