@@ -171,7 +171,7 @@ def test_forty_bays_are_laid_out_by_touch_and_read_at_a_glance(site, phone, desk
     desktop.locator(".box").nth(38).click()
     desktop.locator(".box").nth(39).click(modifiers=["Shift"])
     desktop.keyboard.press("ArrowUp")
-    expect(desktop.locator(".unsaved-bar")).to_contain_text("2 not saved")
+    expect(desktop.locator(".unsaved-bar")).to_contain_text("2 unsaved")
     desktop.keyboard.press("Control+z")
     desktop.keyboard.press("Delete")
     button(desktop.get_by_role("dialog", name="Delete 2 regions?"), "Delete").click()

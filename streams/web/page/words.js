@@ -44,5 +44,5 @@ export const recipeOf = value => value.count ? `A count of ${value.count}` : `A 
 export function guessesIn({count: label, regions: listed, record}, {regions}) {
   if (!label || record?.status !== "ok") return "";
   const known = regions.filter(({name, prediction}) => prediction?.state === label && (!listed.length || listed.includes(name))).length;
-  return record.state > known ? `${known} known and ${record.state - known} guessed` : "";
+  return record.state > known ? `(${known} known, ${record.state - known} guessed)` : "";
 }

@@ -142,7 +142,7 @@ export function Regions({camera, models, files}) {
         ${clashing ? html`<${Conflict} error=${error} drop=${settle(without(draft, [error.key]))}
           keep=${find(error.key) && settle(changed(draft, [[find(error.key), {revision: camera.regions.find(({name}) => name === find(error.key).id)?.revision}]]))}/>` : action.trouble}
         <div class="row compact">
-          <span>${draft.size} not saved</span>
+          <span>${draft.size} unsaved</span>
           <button disabled=${action.busy} onClick=${back}>Step back</button>
           <button disabled=${action.busy} onClick=${reset}>Discard</button>
           <button class="primary" aria-label="Save regions" disabled=${action.busy} onClick=${save}>Save</button>
