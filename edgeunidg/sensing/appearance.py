@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edgeunidg.pictures.edges import LENGTH, templates
-from edgeunidg.sensing.odometer import Chances, Flags
+from edgeunidg.sensing.odometer import Chances, Counts, Flags
 from edgeunidg.types import Floats, Pixels
 
 _MOMENTS = 120  # that are kept
@@ -42,7 +42,7 @@ class Pictures(NamedTuple):
 
 
 class Appearance:
-    """`pictures` is all that it has learnt. It is replaced and never changed, so any thread may save it."""
+    """`pictures` is what it has learnt. That is replaced, and never changed."""
 
     def __init__(self, pictures: Pictures | None = None) -> None:
         none = np.zeros((0, LENGTH), np.float32), np.zeros((0, 0), np.float32), np.zeros((0, 10)), np.zeros((0, 10))
@@ -125,7 +125,7 @@ def _in_order(shown: Chances, tens_changed: Flags, steps: Chances) -> tuple[Chan
     return readings / readings.sum(1, keepdims=True), np.bincount(_STEPS.ravel(), pairs.ravel())
 
 
-def _spare(readings: Chances) -> int | None:
+def _spare(readings: Counts) -> int | None:
     """The moment to forget, if room is short. A meter that stands must not push out what it showed while it ran."""
     if len(readings) <= _MOMENTS:
         return None

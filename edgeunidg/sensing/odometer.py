@@ -23,11 +23,12 @@ _MEMORY = 0.98  # of the steps that the meter has taken
 _SIMILAR = (0.04, 1, 0.04)  # a step also speaks for the sizes next to it
 _JUMP = 17.0  # what it costs, in nats, to leave every hypothesis: after a wrong start, or for a new meter
 _UNSEEN = 5.0  # what it costs that a wheel has turned, and its picture has not changed
+_DOUBTFUL = 0.9  # a digit that costs less is one that the wheel may well show
+_KEEPS = 0.4  # the share of its lead that a settled digit must keep
 # With a model that is sure of its labels. With one that is not, the mean is longer and the lead greater:
 _RATE = 0.24  # of the running mean of a wheel's costs
 _LEAD = 1.25  # by which a digit must cost less than any other in that mean, for its wheel to be settled
-_KEEPS = 0.4  # the share of its lead that a settled digit must keep
-_DOUBTFUL = 1.5  # a digit that costs less is one that the wheel may well show
+_LEAD_AT_REST = 0.85  # a meter that stands will tell no more, so there is less to wait for
 # The most that a frame costs a hypothesis by misreading a wheel just as the frame before did:
 _AGAIN = 3.0
 _AGAIN_WITNESSED = 0.7  # if that wheel was seen to carry from one digit to the next, or was typed
@@ -101,7 +102,7 @@ class Odometer:
         chances = np.exp(scores - np.logaddexp.reduce(scores)).clip(min=1e-30)
         order = np.argsort(-scores)[:_KEPT]
         found = Hypotheses(*(x[order] for x in (counts, chances, ages, witnessed, settled, costs)))
-        self._held = self._reviewed(found, _LEAD / confidence)
+        self._held = self._reviewed(found, (_LEAD if self._steps[1:].sum() > 1 else _LEAD_AT_REST) / confidence)
         return self._held
 
     def _reviewed(self, found: Hypotheses, lead: float) -> Hypotheses:
@@ -160,9 +161,7 @@ def _paid(costs: Chances, turning: Flags, again: Flags, still: Flags, witnessed:
 
     Only one wheel is excused for having been witnessed, or a new meter would pass for the old one.
     """
-    news = np.where(
-        still & (turning | (costs < _DOUBTFUL)), 0, costs
-    )  # to see a doubtful picture again settles nothing
+    news = np.where(still & (turning | (costs < _DOUBTFUL)), 0, costs)  # a doubtful picture stays doubtful
     paid = np.where(again, np.minimum(news, _AGAIN)[:, None], costs[:, None])
     excused = (paid - np.where(still, _STILL_WITNESSED, _AGAIN_WITNESSED)).clip(min=0) * (again & witnessed)
     return paid.sum(2) - excused.max(2)

@@ -108,7 +108,8 @@ class Meter(Reader):
                 f"{self.name} has {self.digits} digits, {self.decimals} of them decimals, so it cannot read {reading}."
             )
         with self._lock:
-            if time is None and self._best not in (None, count):  # what it has learnt may be the cause
+            if time is None and self._best is not None and abs(self._best - count) > 1:
+                # What it has learnt may be the cause of its mistake.
                 self.appearance, self._looks = Appearance(), np.ones((self.digits, 10))
             self._odometer.start_at(count, present=time is None)
             self._published, self._below = count, 0
@@ -121,7 +122,7 @@ class Meter(Reader):
             return None, fault, None
         with self._lock:
             still = self._are_still(predictions)
-            count, clear = _choice(self._decode(predictions, still), between=self.rising and still[-1])
+            count, clear = _choice(self._decode(predictions, still), between=self.rising and bool(still[-1]))
             self._best = count
             clear, detail = self._publish(count) if clear and self.rising else (clear, None)
         sign = -1 if not self.rising and any(p.label == "-" for p in predictions) else 1
@@ -181,4 +182,4 @@ def _choice(found: Hypotheses, *, between: bool) -> tuple[int, bool]:
     lower, own, higher = (proven[found.counts == best + step].sum() for step in (-1, 0, 1))
     if between and own < _LAST_WHEEL <= own + max(lower, higher):
         return best - 1 if lower > higher else best, True
-    return best, own >= _LAST_WHEEL
+    return best, bool(own >= _LAST_WHEEL)

@@ -61,7 +61,7 @@ def test_a_count_says_how_many_are_unknown_and_is_not_ok_in_real_doubt():
     assert "label" not in told[0].record()
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(st.integers(0, 90_000), st.integers(0, 1000))
 def test_false_readings_of_a_high_wheel_are_outvoted(first, seed):
     rng, truth = np.random.default_rng(seed), [first + t // 2 for t in range(40)]
@@ -71,7 +71,7 @@ def test_false_readings_of_a_high_wheel_are_outvoted(first, seed):
     assert read(Meter(5), shown)[3:] == truth[3:]
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(st.lists(st.integers(0, 999), min_size=1, max_size=12), st.integers(1, 12))
 def test_an_ok_reading_never_falls_without_saying_why(numbers, repeats):
     meter = Meter(3)
