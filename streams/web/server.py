@@ -1,15 +1,18 @@
 """Serving the routes from a thread."""
 
+import asyncio
 import base64
 import hashlib
 import logging
 import re
 import socket
 import threading
+from contextlib import suppress
 from typing import Any
 
 import uvicorn
-from starlette.types import ASGIApp
+from fastapi import Request
+from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from edgeunidg.errors import UserError, first_line
@@ -39,10 +42,24 @@ class _Brief(H11Protocol):
     def connection_made(self, transport: Any) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._deadline = self.loop.call_later(_CONNECTION_S, transport.abort)
+        self.app_state = {"allow_time": lambda seconds: self.loop.call_soon_threadsafe(self._allow_time, seconds)}
+
+    def _allow_time(self, seconds: float) -> None:
+        if not self._deadline.cancelled():
+            self._deadline.cancel()
+            self._deadline = self.loop.call_later(seconds, self.transport.abort)
+
+    def shutdown(self) -> None:
+        self.transport.abort()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._deadline.cancel()
         super().connection_lost(exc)
+
+
+def allow_time(request: Request, seconds: float) -> None:
+    """For the few requests that may take longer than a connection usually lasts."""
+    request.state.allow_time(seconds)
 
 
 class Server:
@@ -67,8 +84,14 @@ class Server:
         self._running: tuple[uvicorn.Server, threading.Thread] | None = None
 
     def serve(self, app: ASGIApp) -> None:
+        guard = guarded(app, self._token)
+
+        async def until_closed(scope: Scope, receive: Receive, send: Send) -> None:
+            with suppress(asyncio.CancelledError):  # uvicorn would log a request that the end cuts short as a fault
+                await guard(scope, receive, send)
+
         config = uvicorn.Config(
-            guarded(app, self._token),
+            until_closed,
             http=_Brief,
             ws="none",
             lifespan="off",

@@ -73,11 +73,12 @@ def test_a_site_is_changed_taught_and_guarded(scene, exported, tmp_path, monkeyp
 def test_plain_serve_changes_nothing_and_describes_itself(cli, mjpeg, exported, tmp_path):
     with rig.Running("--source", mjpeg.url, "--model", exported, "--serve", 0, "--state", tmp_path, "--ask") as run:
         model = run.api("site")["models"][0]["id"]
-        for name in ("camera", "remove-camera", "regions", "mqtt", "files", "snapshot"):
+        for name in ("camera", "remove-camera", "regions", "mqtt", "files", "snapshot", "backup"):
             run.api(name, 403)
         for name, fields in {"label": {"labels": {}}, "train": {}, "version": {"version": 0}, "pictures": {}}.items():
             run.api(name, 403, model=model, **fields)
         assert run.post(f"/api/upload?model={model}&name=a&label=a", b"x")[0] == 403
+        assert run.post("/api/restore", b"x")[0] == 403
         assert run.post("/api/snapshot", b"", **{"Content-Type": "application/json"})[0] == 403
         hosts = f"localhost:{run.port}", "other.example"
         assert [run.get("/api/site", Host=host)[0] for host in hosts] == [200, 403]

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -16,7 +15,7 @@ from edgeunidg.runtime.site_file import secrets_of
 from edgeunidg.state.site import folders_in
 from edgeunidg.studio.backup.archive import MODELS, SECRETS, SITE, STATE, refusal, unpack, work_folder
 from edgeunidg.studio.backup.saving import MODEL_KEYS, check_apart
-from edgeunidg.studio.backup.settings import Settings, get, put
+from edgeunidg.studio.backup.settings import PIPELINE, Settings
 
 
 class Restored(NamedTuple):
@@ -73,9 +72,8 @@ def _present_settings(file: Path) -> Settings:
 
 def _check_harmless(settings: Settings) -> None:
     """A pipeline can run almost anything, and an output overwrites a file."""
-    for table in settings.tables():
-        outputs = [Path(str(get(table, key))) for key in ("out", "video") if get(table, key)]
-        if re.search(r"\s!\s", str(get(table, "source"))) or any(map(_leaves_the_folder, outputs)):
+    for _, keys, value in settings.each("source", "out", "video"):
+        if PIPELINE.search(value) if keys[-1] == "source" else _leaves_the_folder(Path(value)):
             raise UserError(
                 "This backup has a GStreamer pipeline, or writes outside the site's folder, which the page may not "
                 "set up. If you trust it, use `edgeunidg restore`. Nothing was changed."
@@ -88,7 +86,7 @@ def _leaves_the_folder(path: Path) -> bool:
 
 def _models(settings: Settings, files: Iterable[str]) -> list[Path]:
     """Those in `models/` that the settings name, whether the backup has them or they are yet to come."""
-    named = {Path(str(get(table, key))) for table in settings.tables() for key in MODEL_KEYS if get(table, key)}
+    named = {Path(value) for _, _, value in settings.each(*MODEL_KEYS)}
     named = {path for path in named if MODELS in path.parents and not _leaves_the_folder(path)}
     for path in map(Path, files):
         if MODELS in path.parents and not named & {path, *path.parents}:
@@ -98,11 +96,10 @@ def _models(settings: Settings, files: Iterable[str]) -> list[Path]:
 
 def _move_state(settings: Settings, state: Path) -> None:
     """To where this box keeps it."""
-    for table in settings.tables():
-        if named := get(table, "state"):
-            if not (path := Path(str(named))).is_relative_to(STATE) or _leaves_the_folder(path):
-                raise refusal(f"it keeps state in {str(named)!r}, outside its folders")
-            put(table, "state", (state / path.relative_to(STATE)).as_posix())
+    for document, keys, named in settings.each("state"):
+        if not (path := Path(named)).is_relative_to(STATE) or _leaves_the_folder(path):
+            raise refusal(f"it keeps state in {named!r}, outside its folders")
+        document.set(keys, (state / path.relative_to(STATE)).as_posix())
 
 
 @contextmanager

@@ -14,14 +14,16 @@ from edgeunidg.errors import UserError, first_line
 from edgeunidg.files import short_hash
 from edgeunidg.history.format import FILE as HISTORY
 from edgeunidg.studio.backup.archive import MODELS, SITE, STATE, pack, work_folder
-from edgeunidg.studio.backup.settings import Settings, get, put
+from edgeunidg.studio.backup.settings import Settings
 
 MODEL_KEYS = ("model", "teacher", "backbone")
 _TRIES = 20
 # Unfinished files, messages to a running site, and what SQLite keeps beside a history.
 _PASSED_OVER = re.compile(rf"\..*|lost\+found|command-[0-9a-f]{{32}}\..*|view\.accepted|{HISTORY}-(wal|shm)")
 # These change all the time, and nothing else rests on them.
-_RESTLESS = re.compile(rf"state/(.*/)?((timeline|questions)/.*|{HISTORY}|[^/]*\.(jsonl|csv|mp4|mov|mkv|avi))")
+_RESTLESS = re.compile(
+    rf"state/(.*/)?(timeline/\w+/\d+\.jpg|(?<!examples/)questions/[^/]+|{HISTORY}|.*\.(jsonl|csv|mp4|mov|mkv|avi))"
+)
 
 
 class _File(NamedTuple):
@@ -61,7 +63,7 @@ def _snapshot(file: Path, site: SiteConfig, folder: Path) -> Settings:
         settings = Settings(file)
         files = dict(_listing(_gather(settings, site, file)))
         steady = {name: x for name, x in files.items() if not _RESTLESS.fullmatch(name.as_posix())}
-        if (now := (settings.site.as_string(), steady)) == last and steady.items() <= copied.items():
+        if (now := (settings.site.text(), steady)) == last and steady.items() <= copied.items():
             return settings
         last = now
         for name in [name for name in copied if copied[name] != files.get(name)]:
@@ -78,17 +80,16 @@ def _gather(settings: Settings, site: SiteConfig, file: Path) -> dict[Path, Path
     """The folders and files that the settings name, by their place in the backup, which the settings then name."""
     for key in ("state", *MODEL_KEYS):
         value = getattr(site, key)
-        if value and (key != "state" or value.exists()) and _path(get(settings.site, key) or "") != _path(value):
-            put(settings.site, key, str(value))
+        if value and (key != "state" or value.exists()) and _path(settings.site.get((key,)) or "") != _path(value):
+            settings.site.set((key,), str(value))
     places: dict[Path, Path] = {site.state.resolve(): STATE} if site.state else {}
-    for table in settings.tables():
-        for key in ("state", *MODEL_KEYS):
-            path = _path(get(table, key) or "")
-            if get(table, key) and (key == "state" or path.exists()):
-                check_apart(path, file)
-                place = places.setdefault(path.resolve(), _place(key, path, site.state))
-                if place != path:
-                    put(table, key, place.as_posix())
+    for document, keys, named in settings.each("state", *MODEL_KEYS):
+        path = _path(named)
+        if keys[-1] == "state" or path.exists():
+            check_apart(path, file)
+            place = places.setdefault(path.resolve(), _place(keys[-1], path, site.state))
+            if place != path:
+                document.set(keys, place.as_posix())
     return {place: path for path, place in places.items()}
 
 

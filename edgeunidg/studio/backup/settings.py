@@ -5,150 +5,124 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import tomlkit
-from tomlkit.items import Item
-
 from edgeunidg.runtime.site_file import parse_site, secrets_of
 from edgeunidg.streams.passwords import HIDDEN, hide
 from edgeunidg.streams.text import read_text
 from edgeunidg.studio.addresses import without_secrets
+from edgeunidg.studio.document import Document, Keys
 
+PIPELINE = re.compile(r"\s!\s")
 _ADDRESSES = {"source": "camera-password", "mqtt": "mqtt-password"}
 _PASSWORDS = (*_ADDRESSES.values(), "token")
 _TELLING = re.compile(r"(?i)://|@|pass|pw|token|secret|key|auth|login")
-_STRING_OR_COMMENT = re.compile(r'''"""(?:\\.|[^\\])*?"{3,5}|\'\'\'.*?'{3,5}|"(?:\\.|[^"\\])*"|'[^']*'|#[^\n]*''', re.S)
-Where = tuple[str, ...]
-"""The keys that lead to a table, such as ("cameras", "yard")."""
+_STRING_OR_COMMENT = re.compile(
+    r'''"""(?:\\.|[^\\])*?"{3,5}|\'\'\'.*?'{3,5}|"(?:\\.|[^"\\])*"|'[^']*'|#[^\n]*''', re.DOTALL
+)
 
 
 class Settings:
-    """`site` and `secrets` are the two documents. A file that is missing counts as empty."""
+    """A file that is missing counts as empty."""
 
     def __init__(self, file: Path | None) -> None:
-        self.site, self.secrets = _read(file), _read(file and secrets_of(file))
+        self.site, self._secrets = _read(file), _read(file and secrets_of(file))
 
     def write(self, file: Path) -> None:
-        file.touch(0o600 if self._holds_secrets() else 0o666)
-        file.write_text(self.site.as_string(), "utf-8")
-        if self.secrets:
+        file.touch(0o600 if any(self.site.get(keys) for keys in self._secret_keys()) else 0o666)
+        file.write_text(self.site.text(), "utf-8")
+        if self._secrets.get(()):
             secrets_of(file).touch(0o600)
-            secrets_of(file).write_text(self.secrets.as_string(), "utf-8")
+            secrets_of(file).write_text(self._secrets.text(), "utf-8")
 
-    def tables(self) -> Iterator[Any]:
-        """The top, and each camera's and region's, of both documents."""
-        for document in (self.site, self.secrets):
-            for camera in _cameras(document).values():
-                yield camera
-                yield from (get(camera, "regions") or {}).values()
+    def each(self, *names: str) -> Iterator[tuple[Document, Keys, str]]:
+        """Wherever one of these settings is set, in either file, with its value."""
+        for document in (self.site, self._secrets):
+            for camera in _cameras(document):
+                regions = [(*camera, "regions", id) for id in document.get((*camera, "regions")) or ()]
+                for keys in [(*table, name) for table in (camera, *regions) for name in names]:
+                    if value := document.get(keys):
+                        yield document, keys, str(value)
 
     def drop_secrets(self) -> list[str]:
         """Returns the keys that held one. A comment that may hold one goes too."""
-        dropped: dict[str, str] = {}
-        for where, table in _cameras(self.site).items():
-            for key in (*_ADDRESSES, *_PASSWORDS):
-                value, shown = self._value(where, key), self._shown(where, key) if key in _ADDRESSES else None
-                if value != shown:
-                    dropped[_dotted(where, key)] = str(value)
-                    put(table, key, shown)
+        dropped = {keys: str(self._value(keys)) for keys in self._secret_keys()}
+        for keys in dropped:
+            self.site.set(keys, self._shown(keys))
         known = {word for value in dropped.values() for word in (value, *re.findall(r"//[^:]*:(.+)@", value))}
 
         def screened(match: re.Match[str]) -> str:
             telling = match[0].startswith("#") and (_TELLING.search(match[0]) or any(x in match[0] for x in known))
             return "# A comment that might hold a secret was left out here." if telling else match[0]
 
-        self.site = tomlkit.parse(_STRING_OR_COMMENT.sub(screened, self.site.as_string()))
-        apart = [_dotted(where, key) for where, table in _cameras(self.secrets).items() for key in table]
-        self.secrets = tomlkit.document()
-        return sorted({*dropped, *apart} - {"cameras"})
+        apart = [
+            (*camera, key.lower().replace("_", "-"))
+            for camera in _cameras(self._secrets)
+            for key in self._secrets.get(camera)
+        ]
+        self.site = Document(_STRING_OR_COMMENT.sub(screened, self.site.text()), Path("site.toml"))
+        self._secrets = _read(None)
+        return sorted(set(map(".".join, (*dropped, *apart))) - {"cameras"})
 
     def take_secrets(self, box: "Settings", left_out: list[str]) -> list[str]:
         """Those that the box has for the same address, so that none goes to another host. Returns the rest."""
-        cameras, found = _cameras(self.site), {"token"} if box._value((), "token") else set()
-        for where, table in cameras.items():
-            for address, password in _ADDRESSES.items():
-                keys = {_dotted(where, address), _dotted(where, password)}
-                if not keys & {*left_out}:
+        missing = set(left_out) - ({"token"} if box._value(("token",)) else set())
+        for camera in _cameras(self.site):
+            for name, password_name in _ADDRESSES.items():
+                address, password = (*camera, name), (*camera, password_name)
+                dotted = {".".join(address), ".".join(password)}
+                if not dotted & missing:
                     continue
-                users = list(cameras) if address == "source" and not where else [where]  # the top's is inherited
-                same = all(self._starless(user, address) == box._starless(user, address) for user in users)
-                put(table, address, self._starless(where, address))
-                if same and box._value(where, address) != box._shown(where, address):
-                    put(table, address, box._shown(where, address))
-                    put(_made(self.secrets, where), address, box._value(where, address))
-                    found |= keys
-                if same and box._value(where, password):
-                    put(_made(self.secrets, where), password, box._value(where, password))
-                    found |= keys
-        return [key for key in left_out if key not in found]
+                # Every camera inherits the password at the top.
+                users = [(*x, name) for x in _cameras(self.site)] if address == ("source",) else [address]
+                same = all(self._starless(user) == box._starless(user) for user in users)
+                self.site.set(address, self._starless(address))
+                for keys in (address, password):
+                    if same and keys in box._secret_keys():
+                        self.site.set(keys, box._shown(keys))
+                        self._secrets.set(keys, box._value(keys))
+                        missing -= dotted
+        return sorted(missing)
 
     def take_access(self, box: "Settings") -> None:
         """The page stays where it is, behind the token that it has."""
-        for key, document in (("serve", self.site), ("token", self.secrets)):
-            if (value := box._value((), key)) and value != self._value((), key):
-                put(self.site, key, None)
-                put(document, key, value)
+        for keys, document in ((("serve",), self.site), (("token",), self._secrets)):
+            if (value := box._value(keys)) and value != self._value(keys):
+                self.site.set(keys, None)
+                document.set(keys, value)
 
-    def _value(self, where: Where, key: str) -> Any:
+    def _secret_keys(self) -> list[Keys]:
+        every = [(*camera, name) for camera in _cameras(self.site) for name in (*_ADDRESSES, *_PASSWORDS)]
+        return [keys for keys in every if self._value(keys) not in ("", self._shown(keys))]
+
+    def _value(self, keys: Keys) -> Any:
         """As the site runs with it: a secret fills a key that is unset, or in which a part is hidden."""
-        own, secret = (get(_cameras(document).get(where, {}), key) for document in (self.site, self.secrets))
-        return secret if secret and (not own or HIDDEN in str(own)) else own
+        own, secret = self.site.get(keys), self._secrets.get(keys)
+        return secret if secret and (own in (None, "") or HIDDEN in str(own)) else own
 
-    def _shown(self, where: Where, address: str) -> str | None:
-        """An address without its secrets. One that stands only among the secrets is secret as a whole."""
-        own = get(_cameras(self.site).get(where, {}), address)
-        if own in (None, ""):
-            return HIDDEN if self._value(where, address) else own
-        if re.search(r"\s!\s", text := str(own)):
-            return f"{text.split()[0]} ! {HIDDEN}" if _TELLING.search(text) else own
-        shown = without_secrets(text) if "://" in text else hide(text)
-        return own if shown == text else shown
+    def _shown(self, keys: Keys) -> Any:
+        """What anyone may see of it. An address that stands only among the secrets is secret as a whole."""
+        if keys[-1] in _PASSWORDS:
+            return None
+        if not isinstance(own := self.site.get(keys), str | None):
+            return own
+        if not own:
+            return HIDDEN if self._value(keys) else own
+        if PIPELINE.search(own):
+            return f"{own.split()[0]} ! {HIDDEN}" if _TELLING.search(own) else own
+        return without_secrets(own) if "://" in own else hide(own)
 
-    def _starless(self, where: Where, address: str) -> str | None:
+    def _starless(self, keys: Keys) -> Any:
         """A camera would take the stars for a wrong password, and lock its account."""
-        shown = self._shown(where, address)
+        shown = self._shown(keys)
         return shown.replace(f":{HIDDEN}@", "@") if isinstance(shown, str) else shown
 
-    def _holds_secrets(self) -> bool:
-        return any(
-            get(table, key) and (key in _PASSWORDS or get(table, key) != self._shown(where, key))
-            for where, table in _cameras(self.site).items()
-            for key in (*_ADDRESSES, *_PASSWORDS)
-        )
 
-
-def get(table: Any, key: str) -> Any:
-    return table.get(_as_written(table, key))
-
-
-def put(table: Any, key: str, value: object) -> None:
-    """None deletes it."""
-    if value is None:
-        table.pop(_as_written(table, key), None)
-    elif get(table, key) != value:
-        table[_as_written(table, key)] = value.unwrap() if isinstance(value, Item) else value
-
-
-def _as_written(table: Any, key: str) -> str:
-    return next((own for own in table if own.lower().replace("_", "-") == key), key)
-
-
-def _dotted(where: Where, key: str) -> str:
-    return ".".join((*where, key.lower().replace("_", "-")))
-
-
-def _read(file: Path | None) -> Any:
+def _read(file: Path | None) -> Document:
     if not (file and file.exists()):
-        return tomlkit.document()
+        return Document("", Path("site.toml"))
     parse_site(text := read_text(file), file)
-    return tomlkit.parse(text)
+    return Document(text, file)
 
 
-def _cameras(document: Any) -> dict[Where, Any]:
+def _cameras(document: Document) -> list[Keys]:
     """The top counts as one."""
-    return {(): document} | {("cameras", name): table for name, table in (get(document, "cameras") or {}).items()}
-
-
-def _made(document: Any, where: Where) -> Any:
-    for key in where:
-        document = document.setdefault(key, tomlkit.table())
-    return document
+    return [(), *(("cameras", id) for id in document.get(("cameras",)) or ())]

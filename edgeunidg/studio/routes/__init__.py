@@ -1,6 +1,6 @@
 """The server's routes, with a module for each job."""
 
-from edgeunidg.studio.routes import editing, monitoring, remote, shorthands, teaching, watching
+from edgeunidg.studio.routes import backup, editing, monitoring, remote, shorthands, teaching, watching
 
 ROUTERS = (
     monitoring.router,
@@ -10,4 +10,6 @@ ROUTERS = (
     remote.router,
     editing.router,
     shorthands.router,
+    backup.router,
+    backup.uploads,
 )

@@ -2,6 +2,7 @@
 import {useAnswer} from "../api.js";
 import {html, useState} from "../lib.js";
 import {Deletion, edit} from "../parts/edit.js";
+import {Backup} from "../parts/backup.js";
 import {State} from "../parts/live.js";
 import {Regions} from "../parts/regions.js";
 import {Dialog, Empty, Field, Notice, useAction} from "../parts/states.js";
@@ -88,10 +89,12 @@ export function Setup({site}) {
       <h1>Add your first camera</h1>
       <p class="muted">Then draw a box around what matters, and label a few pictures of it.</p>
       <${CameraForm} videos=${files.videos}/>
-    </section>`;
+    </section>
+    <${Backup} key="backup" site=${site}/>`;
   return html`
     <div class="heading"><h1>Set up</h1><div class="row"><button onClick=${() => setAdding(true)}>Add a camera</button></div></div>
     ${site.cameras.map(camera => html`<${Camera} key=${camera.name} camera=${camera} site=${site} files=${files}/>`)}
     <${HomeAssistant} mqtt=${site.mqtt} lost=${site.lost}/>
+    <${Backup} key="backup" site=${site}/>
     ${adding && html`<${Dialog} title="Add a camera" close=${close}><${CameraForm} videos=${files.videos} done=${close}/><//>`}`;
 }
