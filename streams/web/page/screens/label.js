@@ -18,11 +18,13 @@ const AGAIN_MS = 2000;
 
 /** The examples and the advice. They follow what is taught elsewhere, and `refresh` ends once they are up to date. */
 function useReview(model) {
-  const [state, setState] = useState({}), asked = useRef(0);
+  const [state, setState] = useState({}), turns = useRef({asked: 0, shown: 0}).current;
   async function refresh() {
-    const turn = ++asked.current;
+    const turn = ++turns.asked;
     const next = await get("examples", {model: model.id}).then(review => ({review, error: null}), error => ({error}));
-    if (turn === asked.current) setState(last => ({...last, ...next}));
+    if (turn < turns.shown) return;
+    turns.shown = turn;
+    setState(last => ({...last, ...next}));
   }
   useEffect(() => {
     if (model.running) refresh();
