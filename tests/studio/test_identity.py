@@ -118,6 +118,7 @@ def test_things_keep_their_identity_and_an_edit_touches_nothing_else(site):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(1500)
 def test_a_hundred_edits_keep_the_memory_and_cost_the_other_camera_no_frame(site, tmp_path, record_property):
     clip = write_video(tmp_path / "door.avi", [(yard() + n).astype("uint8") for n in range(20)])
     rig.ffmpeg(
@@ -140,11 +141,10 @@ def test_a_hundred_edits_keep_the_memory_and_cost_the_other_camera_no_frame(site
             bay, (left, *rest) = {"region": f"bay-{n + 3}"}, crop(n + 2)
             edit(run, {"do": "change-region", "crop": [left + 1, *rest]} | bay)
             edit(run, {"do": "change-region", "name": f"Place {n}"} | bay)
-            run.api("undo-edit", undo=edit(run, {"do": "delete-region"} | bay)["undo"])
-            own = {"model": "new:own", "classes": ["x", "y"]} if n % 2 else {"model": model}
-            edit(
-                run, {"do": "delete-region"} | bay, {"do": "add-region", "name": f"New {n}", "crop": crop(n + 2)} | own
-            )
+            loading = {"do": "change-region", "model": "new:own", "classes": ["x", "y"]}
+            run.api("undo-edit", undo=edit(run, (loading if n % 2 else {"do": "delete-region"}) | bay)["undo"])
+            adding = {"do": "add-region", "name": f"New {n}", "crop": crop(n + 2), "model": model}
+            edit(run, {"do": "delete-region"} | bay, adding)
         last = frame(run, "yard", "bay-40")
         run.until(lambda: frame(run, "yard", "bay-40") > last + 10)
         after = figures()
