@@ -16,7 +16,7 @@ from edgeunidg.errors import UserError
 from edgeunidg.runtime.groups import plan_watching, warn_of_unused_state
 from edgeunidg.runtime.site import Site
 from edgeunidg.runtime.site_file import read_site, secrets_of
-from edgeunidg.state.ids import note_ids
+from edgeunidg.state.ids import ids_in, note_ids
 from edgeunidg.studio.editing import DEFAULTS, Editor
 from edgeunidg.studio.running import Running
 
@@ -106,9 +106,9 @@ class Supervisor:
             warn_of_unused_state(plans, config.state)
         site.update(config, plans, retry=by_hand, planned=partial(self._serving.show, site))
         self._serving.show(site)
-        for id, camera in site.cameras.items():
-            if config.state and not camera.trouble:
-                note_ids(config.state, [(id or "", x) for x in ("", *camera.config.regions, *camera.config.values)])
+        if config.state:
+            started = {id or "" for id, camera in site.cameras.items() if not camera.trouble}
+            note_ids(config.state, [id for id in ids_in(config) if id[0] in started])
 
     def _stamp(self) -> object:
         """Differs when the files do."""

@@ -14,6 +14,7 @@ from edgeunidg.history.recorder import Recorder
 from edgeunidg.history.store import Store
 from edgeunidg.runtime.camera import Camera
 from edgeunidg.runtime.pipeline import Pipeline
+from edgeunidg.state.ids import ids_in, read_ids
 from edgeunidg.streams.remote import Remote
 from edgeunidg.streams.sinks.filters import Filter
 from edgeunidg.streams.sinks.records import STDOUT, RecordWriter
@@ -39,6 +40,7 @@ class Sinks:
         self._pipeline, self._remote, self._file, self._watched = pipeline, remote, file, watched
         self._made: dict[_Recipe, Any] = {}
         self._taken: list[Path] = []
+        self._site = SiteConfig()
         self._live, self.teachable, self.trouble = watched, False, ""
 
     @property
@@ -56,6 +58,7 @@ class Sinks:
         self.teachable = any(region.remote_teaching for region in regions)
         if self.teachable and not (site.serve or site.mqtt):
             raise UserError("--remote-teaching takes labels over HTTP or MQTT. Give --serve or --mqtt too.")
+        self._site = site
         self._live, self.trouble = self._watched or any(source.live for source in sources), ""
         recipes = list(dict.fromkeys(self._recipes(site, cameras, sources)))
         for recipe in self._made.keys() - recipes:
@@ -119,7 +122,10 @@ class Sinks:
     def _publisher(self, broker: str, topic: str | None, password: str | None, id: str) -> Sink:
         from edgeunidg.streams.sinks.mqtt import Publisher
 
-        return Publisher(broker, topic, password, self._remote, id)
+        deleted = read_ids(self._site.state) - ids_in(self._site) if self._watched and self._site.state else ()
+        publisher = Publisher(broker, topic, password, self._remote, id)
+        publisher.clear_deleted((camera or None, own or None) for camera, own in deleted)
+        return publisher
 
     def _home_assistant(self, broker: str | None, password: str | None, prefix: str, id: str) -> Sink:
         if not broker:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from edgeunidg.config import SiteConfig
 from edgeunidg.errors import UserError, check_format
 from edgeunidg.files import write_whole
 
@@ -12,6 +13,11 @@ FORMAT_VERSION = 1
 _FILE = "ids.json"
 Id = tuple[str, str]
 """A camera's, and that of a region or a value. The second is empty for the camera itself."""
+
+
+def ids_in(site: SiteConfig) -> set[Id]:
+    cameras = site.all_cameras().items()
+    return {(id or "", own) for id, camera in cameras for own in ("", *camera.regions, *camera.values)}
 
 
 def read_ids(root: Path) -> set[Id]:

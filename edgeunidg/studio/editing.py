@@ -16,7 +16,7 @@ from edgeunidg.history.queries import read
 from edgeunidg.runtime.groups import plan_watching
 from edgeunidg.runtime.remote import DIGITS
 from edgeunidg.runtime.site_file import parse_site, secrets_of
-from edgeunidg.state.ids import Id, read_ids
+from edgeunidg.state.ids import Id, ids_in, read_ids
 from edgeunidg.streams.sources.crop import Crop
 from edgeunidg.streams.text import read_text
 from edgeunidg.studio import changes as do
@@ -182,8 +182,7 @@ def _check_cameras(
 
 
 def _used_ids(site: SiteConfig) -> set[Id]:
-    cameras = site.all_cameras()
-    used = {(id or "", key) for id, camera in cameras.items() for key in ("", *camera.regions, *camera.values)}
+    used = ids_in(site)
     if site.state:
         used |= read_ids(site.state) | {(folder.name, "") for folder in site.state.glob("cameras/*")}
         with suppress(UserError), read(site.state) as history:

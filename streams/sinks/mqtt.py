@@ -68,6 +68,12 @@ class Publisher(Sink):
         self._tell_availability()
         self._listen()
 
+    def clear_deleted(self, places: Iterable[Place]) -> None:
+        """Those that have gone while nothing was publishing. Call it before `open`."""
+        for camera, id in places:
+            self._clear([(camera, id)])
+            self._retain({f"{camera}/availability": ""} if camera and not id else {})
+
     def write(self, item: Scene | Event) -> None:
         if isinstance(item, Scene):  # whatever the filters, and before the label, so that none seems sound that is not
             for p in item.predictions:

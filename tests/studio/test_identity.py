@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 import rig
-from helpers import write_video
+from helpers import wait_for, write_video
 from yard import crop, yard
 
 from edgeunidg.history.queries import changes
@@ -38,7 +38,7 @@ def metric(run, name):
 def retained(site):
     """What a subscriber that comes now is given."""
     with closing(rig.Listener(site.broker)) as late:
-        site.run.until(lambda: late.publish("last", "x") and late.heard("last"))
+        wait_for(lambda: late.publish("last", "x") and late.heard("last"))
         return {topic: text for topic, text in late.messages if topic != "last"}
 
 
@@ -111,7 +111,11 @@ def test_things_keep_their_identity_and_an_edit_touches_nothing_else(site):
     run.until(lambda: (regions(run)["bay-1"]["prediction"] or {}).get("state") == "open")
     assert frame(run, "door", "step") > last and len(set(run.children()) & set(grabbers)) == len(grabbers) - 1
 
-    site.restart()
+    site.stop()
+    assert [topic for topic in retained(site) if "/door/" in topic]
+    site.file.write_text(site.file.read_text().partition("[cameras.door]")[0])
+    site.start()
+    site.run.until(lambda: len(entities(site)) == 14 and not [topic for topic in retained(site) if "/door/" in topic])
     again = {"do": "delete-region", "region": "bay-2-2"}, {"do": "add-region", "name": "Bay 2", "crop": crop(1)}
     assert edit(site.run, *again)["ids"][1] == "bay-2-3"
     assert site.stop() == 0
