@@ -16,8 +16,8 @@ from edgeunidg.runtime.events import logged
 from edgeunidg.runtime.loaders.base import ModelLike
 from edgeunidg.runtime.loaders.choice import make_loader
 from edgeunidg.runtime.runner import ModelRunner
+from edgeunidg.sensing.faults import Faults
 from edgeunidg.sensing.history import History
-from edgeunidg.sensing.stuck import Repeats
 from edgeunidg.teaching.audits import accuracy, audited
 from edgeunidg.teaching.commands import AddClass, DeleteClass, RenameClass, Teach, Withdraw
 from edgeunidg.teaching.pictures import Picture, kept
@@ -49,7 +49,7 @@ class Predictor:
         backend = self._runner.backend
         self.device, self.reference = backend.device, backend.reference
         self._config, self._on_event, self._lock = config, on_event, threading.RLock()
-        self._regions, self._repeats = list[History](), Repeats()
+        self._regions, self._faults = list[History](), Faults()
         self._index, self._time, self._closed = -1, 0.0, False
 
     @property
@@ -78,10 +78,9 @@ class Predictor:
             self._index, self._time = self._index + 1, time.time()
             if len(self._regions) != len(inputs):  # the places no longer mean what they did
                 self._regions = [History(self._config) for _ in inputs]
-            fault = "stuck" if self._repeats.is_stuck(pictures, self._time) else None
-            results = self._runner([inputs], self._regions, [fault] * len(inputs))[0] if inputs else []
-            latency = 1000 * (time.perf_counter() - started)
             frames = [Frame(picture, self._index, self._time, _SOURCE) for picture in pictures]
+            results = self._runner([inputs], self._regions, self._faults.of_pictures(frames))[0] if inputs else []
+            latency = 1000 * (time.perf_counter() - started)
             predictions = [
                 region.hold(self._runner.conclude(result, frame, latency, (None, None)))
                 for region, result, frame in zip(self._regions, results, frames, strict=True)

@@ -45,17 +45,14 @@ class Assessor:
         """Consecutive pictures, each with its region. The frozen `features` are there if a reference runs."""
         levels, likeness = np.zeros(len(regions), np.float32), np.full(len(regions), -np.inf, np.float32)
         looks = [region.look(signature) for region, signature in zip(regions, signatures, strict=True)]
-        blank = [look.blank or fault == "blank" for look, fault in zip(looks, faults, strict=True)]
         if features is not None and self.strangeness:
             levels = self.strangeness(features)
-        if features is not None and head and (self.strangeness or any(blank)):
+        if features is not None and head and (self.strangeness or "blank" in faults):
             likeness = head.likeness(features, signatures).max(1)
         untaught = untaught_strangeness(levels, likeness) if head or self._always_cautious else np.zeros_like(levels)
         assessments = []
         for row, (level, share) in enumerate(zip(levels.tolist(), caution(untaught).tolist(), strict=True)):
-            if blank[row] and likeness[row] < _TAUGHT_BLANK:
-                status = "blank"
-            elif (fault := faults[row]) and fault != "blank":
+            if (fault := faults[row]) and not (fault == "blank" and likeness[row] >= _TAUGHT_BLANK):
                 status = fault
             else:
                 strange = regions[row].familiarity.is_strange(level) and likeness[row] < _TAUGHT

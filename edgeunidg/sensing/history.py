@@ -39,7 +39,6 @@ class Probabilities:
 class Look(NamedTuple):
     """What a picture's signature tells."""
 
-    blank: bool
     cut: bool
     """Whether it differs from the one before far more than this region's pictures usually do."""
     changed: bool
@@ -84,4 +83,4 @@ class History:
         if changed:
             self._changed = cells
         self._previous = cells
-        return Look(bool(cells.std(0).max() <= VISIBLE), cut, changed)
+        return Look(cut, changed)

@@ -3,15 +3,18 @@
 import json
 from contextlib import closing
 
+import av
 import cv2
 import numpy as np
 import pytest
 import rig
-from helpers import write_video
-from meters import REGIONS, card, covered, knocked, meter, noisy, played, texture, with_clock, written
+from meters import CROPS, REGIONS, card, covered, knocked, meter, noisy, played, texture, with_clock, written
 from playwright.sync_api import expect
 
 import edgeunidg
+from edgeunidg.sensing.faults import Faults
+from edgeunidg.streams.sources.crop import Crop
+from edgeunidg.types import Frame
 
 WALL = texture(1)
 FAULTS = ("blank", "stuck", "view-lost")
@@ -21,37 +24,93 @@ def faults(predictions):
     return [p.status if p.status in FAULTS else None for p in predictions]
 
 
-@pytest.mark.parametrize("crop", [None, "60,100,200,40"])
+def judged(pictures, *crops):
+    """Without a model, a second apart."""
+    judge, boxes = Faults(), [tuple(map(int, crop.split(","))) for crop in crops] or [None]
+    return [judge.of(Frame(x, n, n, ""), [Crop(box).outline(x) for box in boxes]) for n, x in enumerate(pictures)]
+
+
+def encoded(path, pictures, codec, **options):
+    with av.open(str(path), "w") as file:
+        stream = file.add_stream(codec, 2, {key: str(value) for key, value in options.items()})
+        stream.height, stream.width = pictures[0].shape[:2]
+        for picture in [*(av.VideoFrame.from_ndarray(x) for x in pictures), None]:
+            file.mux(stream.encode(picture))
+    return path
+
+
 @pytest.mark.parametrize("fault", [covered, card, lambda: card((0, 0, 0))], ids=["covered", "card", "black card"])
-def test_a_covered_lens_and_a_card_are_blank_under_a_clock(exported, fault, crop):
-    pictures = with_clock([noisy(WALL), noisy(WALL), fault(), fault(), fault(), noisy(WALL)])
-    assert faults(played(pictures, exported, crop=crop)[0]) == [None, None, "blank", "blank", "blank", None]
+def test_a_covered_lens_and_a_card_are_blank_under_a_clock_also_from_the_first_frame(fault):
+    pictures = with_clock([fault(), fault(), noisy(WALL), noisy(WALL), fault(), fault(), noisy(WALL)])
+    for crops in ([], ["60,100,200,40"], CROPS):
+        assert judged(pictures, *crops) == ["blank", "blank", None, None, "blank", "blank", None]
 
 
-def test_a_card_whose_text_wanders_over_the_regions(site, wheels):
-    pictures = [noisy(meter(wheels[:5])) for _ in range(9)]
-    pictures += [card(colour, left) for colour in ((0, 0, 160), (0, 0, 0)) for left in range(20, 120, 25)]
-    assert {x["status"] for frame in site(with_clock(pictures))[0][9:] for x in frame} <= {"blank", "view-lost"}
+def test_a_stream_and_a_predictor_agree_on_what_is_blank(exported):
+    patched = WALL.copy()
+    patched[:40, :40] = 90
+    pictures = [card(), covered(), patched[:40, :40], patched]
+    with edgeunidg.Predictor(exported) as predictor:
+        assert (
+            faults(map(predictor.predict, pictures)) == faults(played(pictures, exported)[0]) == ["blank"] * 3 + [None]
+        )
+        assert faults(predictor.predict_batch(pictures[2:])) == ["blank", None]
+    assert faults(played([patched], exported, crop="0,0,40,40")[0]) == ["blank"]
 
 
-def test_drawings_and_a_small_lamp_in_the_dark_are_not_blank(exported):
-    paper = 255 - written(np.zeros_like(WALL), "a line", (100, 110), 20)
-    assert not any(faults(played([WALL, texture(2), paper], exported)[0]))
-    for top, crop in ((120, None), (10, "150,0,24,24")):
+def test_a_card_whose_text_wanders_over_the_regions():
+    pictures = [card(colour, left) for colour in ((0, 0, 160), (0, 0, 0)) for left in range(20, 120, 25)]
+    assert set(judged(with_clock(pictures), *CROPS)) == {"blank"}
+
+
+def test_displays_and_lamps_in_the_dark_are_no_card():
+    dark = np.zeros_like(WALL)
+    legend, figures, segments = written(dark, "MAINS SUPPLY", (60, 160), 16), dark, dark.copy()
+    for place, figure in enumerate("2053786"):
+        figures = written(figures, figure, (30 + 40 * place, 100), 32)
+        for left, top, width, height in ((4, 0, 16, 4), (0, 5, 4, 16), (4, 22, 16, 4), (20, 27, 4, 16)):
+            segments[100 + top :, 30 + 40 * place + left :][:height, :width] = 255, 40, 40
+    lamp = cv2.circle(legend.copy(), (100, 120), 9, (50, 50, 50), -1)
+    assert judged([legend]) == judged([figures]) == ["blank"] and judged([figures], *CROPS) == [None]
+    assert [judged([x]) for x in (segments, segments + legend, lamp, written(legend, "7", (90, 70), 60))] == [
+        [None]
+    ] * 4
+
+
+def test_drawings_and_a_small_lamp_in_the_dark_are_not_blank():
+    sketch = cv2.polylines(np.full_like(WALL, 255), np.random.default_rng(0).integers(60, 180, (8, 3, 2)), False, 0)
+    assert not any(judged([sketch, texture(2), 255 - card((0, 0, 0))]))
+    for top, crops in ((120, []), (10, ["150,0,24,24"])):
         lamp = covered()
         lamp[top : top + 5, 160:165] = 0, 200, 0
-        assert faults(played([covered(), lamp], exported, crop=crop)[0]) == ["blank", None]
+        assert judged([covered(), lamp], *crops) == ["blank", None]
 
 
-def test_a_frozen_picture_is_stuck_under_a_clock_and_a_still_scene_is_not(site, wheels):
-    still = meter(wheels[:5])
-    frames, _ = site(with_clock([noisy(still)] * 13 + [noisy(still, 1) for _ in range(12)]))
-    assert [{x["status"] == "stuck" for x in frame} for frame in frames] == [{10 <= n < 13} for n in range(25)]
+def test_a_frozen_picture_is_stuck_under_a_clock_and_a_still_scene_is_not():
+    found = judged(with_clock([noisy(WALL)] * 13 + [noisy(WALL, 1) for _ in range(12)]), *CROPS)
+    assert found == [None] * 10 + ["stuck"] * 3 + [None] * 12
 
 
-def test_keyframes_do_not_hide_a_frozen_picture(exported, tmp_path):
-    video = write_video(tmp_path / "frozen.mp4", with_clock([WALL] * 60), fps=3)
-    assert faults(played(video, exported)[0])[45:] == ["stuck"] * 15
+@pytest.mark.parametrize(
+    ("codec", "options"),
+    [
+        ("libx264", {"crf": 23, "preset": "veryfast"}),
+        ("libx265", {"crf": 23, "preset": "ultrafast", "x265-params": "log-level=none"}),
+        ("mpeg4", {"qmin": 12, "qmax": 12}),
+    ],
+)
+def test_keyframes_do_not_hide_a_frozen_picture(exported, tmp_path, codec, options):
+    scene = noisy(meter([WALL[:40, :200]], WALL // 8 + 100) if codec != "mpeg4" else WALL)
+    video = encoded(tmp_path / "frozen.mp4", with_clock([scene] * 28 + [noisy(scene) for _ in range(18)]), codec, g=2, **options)
+    found = faults(played(video, exported, method="none")[0])
+    assert found[22:28] == ["stuck"] * 6 and found[-1] is None
+
+
+@pytest.mark.parametrize(("quantiser", "interval"), [(23, 2), (51, 2), (40, 100)])
+def test_a_still_scene_is_not_stuck_though_an_encoder_repeats_it(exported, tmp_path, quantiser, interval):
+    pictures = [noisy(meter([WALL[:40, :200]], WALL // 8 + 100), 0.7) for _ in range(30)]
+    video = encoded(tmp_path / "live.mp4", pictures, "libx264", qp=quantiser, g=interval, preset="ultrafast")
+    assert not any(faults(played(video, exported, method="none")[0]))
 
 
 def test_none_of_these_is_learnt_from_or_asked_about(exported, tmp_path):
