@@ -51,9 +51,7 @@ def _detail(cells: Floats) -> float:
 
 
 class Cards:
-    """A card is mostly one exact shade. So is a drawing, or a display at night, but those neither cut into a scene nor
-    bear a message.
-    """
+    """A card is mostly one exact shade. Unlike a drawing or a display, it cuts into a scene or bears a message."""
 
     def __init__(self) -> None:
         self._last: Floats | None = None
@@ -69,7 +67,7 @@ class Cards:
         elif self._cut_in:
             self._cut_in = not _may_be_a_display(last, cells)
         else:
-            self._cut_in = self._since_scene < _CUT
+            self._cut_in = self._since_scene < _CUT and not one_view  # or a codec has only smoothed the scene
         self._since_scene = 0 if plain < _SCENE and one_view else self._since_scene + 1
 
         before = self._ink

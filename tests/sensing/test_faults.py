@@ -70,6 +70,7 @@ def test_displays_and_lamps_in_the_dark_are_no_card():
         figures = written(figures, figure, (30 + 40 * place, 100), 32)
         for left, top, width, height in ((4, 0, 16, 4), (0, 5, 4, 16), (4, 22, 16, 4), (20, 27, 4, 16)):
             segments[100 + top :, 30 + 40 * place + left :][:height, :width] = 255, 40, 40
+    assert not any(judged([noisy(segments), noisy(segments), segments]))  # a codec has smoothed the noise away
     lamp = cv2.circle(legend.copy(), (100, 120), 9, (50, 50, 50), -1)
     assert judged([legend]) == judged([figures]) == ["blank"] and judged([figures], *CROPS) == [None]
     assert [judged([x]) for x in (segments, segments + legend, lamp, written(legend, "7", (90, 70), 60))] == [
@@ -101,7 +102,9 @@ def test_a_frozen_picture_is_stuck_under_a_clock_and_a_still_scene_is_not():
 )
 def test_keyframes_do_not_hide_a_frozen_picture(exported, tmp_path, codec, options):
     scene = noisy(meter([WALL[:40, :200]], WALL // 8 + 100) if codec != "mpeg4" else WALL)
-    video = encoded(tmp_path / "frozen.mp4", with_clock([scene] * 28 + [noisy(scene) for _ in range(18)]), codec, g=2, **options)
+    video = encoded(
+        tmp_path / "frozen.mp4", with_clock([scene] * 28 + [noisy(scene) for _ in range(18)]), codec, g=2, **options
+    )
     found = faults(played(video, exported, method="none")[0])
     assert found[22:28] == ["stuck"] * 6 and found[-1] is None
 
