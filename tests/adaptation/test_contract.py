@@ -38,20 +38,14 @@ def feed(adapter, start=0, device="cpu"):
 
 
 @every_case
-def test_gives_finite_logits_for_any_batch_up_to_its_size(method, model):
-    adapter = make_adapter(method, model)
-    for count in (32, 5, 1, 32):
-        logits = adapt(adapter, pictures(count, seed=count))
-        assert logits.shape == (count, 4)
-        assert logits.isfinite().all() and not logits.requires_grad
-
-
-@every_case
-def test_learns_without_touching_the_given_model(method, model):
+def test_learns_from_any_batch_up_to_its_size_without_touching_the_given_model(method, model):
     before = model.fingerprint()
     adapter = make_adapter(method, model)
     fresh = adapter.snapshot()
     feed(adapter)
+    for count in (5, 1, 32):
+        logits = adapt(adapter, pictures(count, seed=count))
+        assert logits.shape == (count, 4) and logits.isfinite().all() and not logits.requires_grad
     assert model.fingerprint() == before
     assert not any(tensor.grad_fn for tensor in dict(adapter.named_buffers()).values())
     if method == "none":
@@ -79,22 +73,19 @@ def test_predict_changes_nothing_and_uses_what_was_learnt(method, model):
 
 
 @main_cases
-def test_reset_forgets_everything(method, model):
-    adapter = make_adapter(method, model)
-    fresh, first = adapter.snapshot(), feed(adapter)
-    adapter.reset()
-    assert same_state(fresh, adapter.snapshot())
-    assert torch.equal(feed(adapter), first)
+def test_the_state_can_be_handed_on_and_reset_and_keeps_its_sizes_and_addresses(method, model):
+    def layout():
+        return {name: (tensor.shape, tensor.data_ptr()) for name, tensor in adapter.named_buffers()}
 
-
-@main_cases
-def test_another_adapter_continues_from_the_state(method, model):
     adapter, heir = make_adapter(method, model), make_adapter(method, model)
-    feed(adapter)
+    fresh, places, first = adapter.snapshot(), layout(), feed(adapter)
     state = adapter.snapshot()
-    expected = feed(adapter, 10)
     heir.restore(state)
-    assert torch.equal(feed(heir, 10), expected)
+    assert torch.equal(feed(heir, 10), feed(adapter, 10))
+    adapter.restore(state)
+    adapter.reset()
+    assert same_state(fresh, adapter.snapshot()) and layout() == places
+    assert torch.equal(feed(adapter), first)
 
 
 @every_method
@@ -106,16 +97,6 @@ def test_a_state_that_does_not_fit_changes_nothing(method):
     with pytest.raises(ValueError, match="another method or model"):
         adapter.restore(other.snapshot())
     assert same_state(before, adapter.snapshot())
-
-
-@main_cases
-def test_state_has_fixed_sizes_and_addresses(method, model):
-    adapter = make_adapter(method, model)
-    layout = {name: (t.shape, t.data_ptr()) for name, t in dict(adapter.named_buffers()).items()}
-    feed(adapter)
-    adapter.restore(adapter.snapshot())
-    adapter.reset()
-    assert {name: (t.shape, t.data_ptr()) for name, t in dict(adapter.named_buffers()).items()} == layout
 
 
 @main_cases

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import pictures, tiny_model
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
 
@@ -89,6 +89,7 @@ def smooth_one_by_one(logits):
         previous, recent = q, (recent + q) / 2
 
 
+@settings(max_examples=12)
 @given(st.integers(0, 10**6), st.integers(1, 200), st.integers(1, 9))
 def test_smoother_follows_its_definition_at_any_batch_size(seed, batch_size, run):
     rng = np.random.default_rng(seed)

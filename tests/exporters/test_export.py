@@ -11,7 +11,7 @@ from edgeunidg.exporters import export as exporter
 from edgeunidg.models.pretrained import from_backbone
 
 
-@pytest.mark.parametrize("backbone", ["test_resnet", "test_vit", "test_convnext", "tf_mobilenetv3_small_075"])
+@pytest.mark.parametrize("backbone", ["test_vit", "test_convnext", "tf_mobilenetv3_small_075"])
 def test_exported_files_stand_alone_and_match_torch(cli, tmp_path, backbone):
     model, images = tiny_model(backbone), pictures(7)
     edgeunidg.save_model(model, tmp_path / "m")

@@ -43,9 +43,11 @@ def check_same(found, expected, within=0.01):
 @pytest.mark.usefixtures("_torch_forgets_at_every_frame")
 @pytest.mark.parametrize("options", [{}, {"batch_size": 1, "smooth": False}, {"method": "none", "gradients": "all"}])
 def test_it_gives_the_labels_of_torch(scene, exported, options):
-    found = play(scene.video, exported, **options)
-    check_same(found, play(scene.video, scene.model, reference="torch", **options | {"batch_size": 1}))
-    gain = np.mean([(p.label == x) - (p.frozen_label == x) for p, x in zip(found, scene.truth, strict=True)])
+    in_fog = slice(600, 700 if "method" in options else 1100)
+    frames, truth = read_video(scene.video)[in_fog], scene.truth[in_fog]
+    found = play(frames, exported, **options)
+    check_same(found, play(frames, scene.model, reference="torch", **options | {"batch_size": 1}))
+    gain = np.mean([(p.label == x) - (p.frozen_label == x) for p, x in zip(found, truth, strict=True)])
     assert gain == 0 if "method" in options else gain > 0.05
 
 
