@@ -10,6 +10,7 @@ _HARMLESS = re.compile(
     r"(?i)(ch|chn|channel|chid|cam|camera|subtype|stream|streamtype|profile|quality|resolution|size|width|height|fps"
     r"|videocodec|codec|action|unicast|proto|compression)=[\w.-]{1,20}"
 )
+_KEY_IN_PATH = re.compile(r"(?i)(?<=/)[\w-]*?([a-z0-9]{16}|[0-9a-f]{8}(-[0-9a-f]{4}){3})[\w-]*")
 _HOST_THEN_PATH = re.compile(r"([^:@/]+|(\d+\.\d+\.\d+\.\d+|localhost|\[[0-9a-fA-F:]+\])(:\d+)?)/")
 
 
@@ -38,13 +39,19 @@ class Address:
         return [f"{self.scheme}://{login}{self.place}" for login in logins or [f"{user}@" * bool(user)]]
 
     def __str__(self) -> str:
-        return f"{self.scheme}://{_without_parameters(self.place)}"
+        return f"{self.scheme}://{_without_keys(_without_parameters(self.place))}"
 
 
 def hide(text: str) -> str:
     """For quoting what may be a mistyped address."""
     text = re.sub(r"(?s):.*@", f":{HIDDEN}@", text)
-    return _without_parameters(text) if "=" in text else text  # a glob may have a ?
+    text = _without_parameters(text) if "=" in text else text  # a glob may have a ?
+    return _without_keys(text) if re.match(r"\w\w+:", text) else text  # a file's name is no secret
+
+
+def _without_keys(text: str) -> str:
+    """Some recorders, such as UniFi Protect, have no login but a long random word or a UUID in the path."""
+    return _KEY_IN_PATH.sub(HIDDEN, text)
 
 
 def _without_parameters(text: str) -> str:

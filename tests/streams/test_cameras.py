@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import edgeunidg
-from edgeunidg.streams.passwords import Address
+from edgeunidg.streams.passwords import Address, hide
 from edgeunidg.streams.sources import camera_plan, link
 from edgeunidg.streams.sources.camera import Camera
 from edgeunidg.streams.sources.opening import open_source
@@ -163,6 +163,14 @@ def test_passwords_in_parameters_and_pipelines_are_not_shown(monkeypatch):
     assert camera_plan.plan_camera("rtsp://cam/v?channel=2&u=zq9&p=zq9").name == "rtsp://cam/v?channel=2&u=***"
     assert camera_plan.plan_camera("rtspsrc user-pw=zq9 ! decodebin").name == "rtspsrc pipeline"
     assert camera_plan.plan_camera("rtsp://10.0.0.2:554/live@2").targets == ("rtsp://10.0.0.2:554/live@2",)
+
+
+@pytest.mark.parametrize("key", ["5nPr7RCmueGTKMP7", "123e4567-e89b-12d3-a456-426614174000", "live_" + "0f" * 16])
+def test_a_key_in_the_path_is_not_shown_but_a_stream_s_usual_name_is(key):
+    assert str(Address.parse(f"rtsp://nvr:7447/{key}/a.sdp")) == "rtsp://nvr:7447/***/a.sdp"
+    assert key not in hide(f"rtps:/nvr/{key}") and hide(f"videos/{key}.mp4") == f"videos/{key}.mp4"
+    for path in ("h264Preview_01_main", "Streaming/Channels/101", "axis-media/media.amp", "cgi-bin/videostream.cgi"):
+        assert str(Address.parse(f"rtsp://averylongcamerahostname/{path}")) == f"rtsp://averylongcamerahostname/{path}"
 
 
 def test_a_slow_consumer_gets_the_newest_frame():

@@ -38,6 +38,8 @@ source = "rtsp://admin@shed/live"
 camera_password = 'zq6'
 [cameras.pipe]
 source = "rtspsrc location=rtsp://pipe user-pw=zq7 ! decodebin"
+[cameras.keyed]
+source = "rtsp://nvr:7447/zq1Pr7RCmueGTKMP"
 [cameras.apart]
 [cameras.usb]
 source = "v4l2src device=/dev/video0 ! jpegdec"
