@@ -93,7 +93,7 @@ def _is_legend(things: _Marks, letter: int) -> bool:
         return True
     large = (things.areas >= _LAMP * letter**2) & (things.sizes.max(1) >= letter)
     run_together = (abs(heights - letter) <= max(3, letter / 3)) & (widths > _TALLER * heights)
-    return any(map(things.is_convex, np.flatnonzero(large & ~run_together)))
+    return any(map(things.is_convex, np.flatnonzero(large & ~run_together).tolist()))
 
 
 def _is_read(marks: _Marks, letter: int, regions: Sequence[NDArray[np.float64]]) -> bool:

@@ -39,7 +39,7 @@ class Keyframe:
 
     @classmethod
     def of_view(cls, grey: Grey) -> "Keyframe":
-        return cls(grey, tiles_of(edges_of(grey)).any(-1))
+        return cls(grey, np.count_nonzero(tiles_of(edges_of(grey)), -1) > 0)
 
     def __post_init__(self) -> None:
         self.edges = edges_of(self.grey)
