@@ -110,6 +110,15 @@ def test_from_an_empty_folder_to_home_assistant_and_through_a_kill(site, desktop
     site.run.resume()
     expect(page.locator(".toast")).to_contain_text("Nothing has changed")
     button(page, "Discard").click()
+    button(page, "Change camera").click()
+    page.get_by_role("dialog").get_by_label("Name").fill("never")
+    site.run.suspend()
+    button(page, "Save camera").click()
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    with page.expect_response(re.compile("undo-edit")):
+        site.run.resume()
+    assert "never" not in site.file.read_text()
 
     assert "zq9" not in site.file.read_text() + json.dumps(site.run.api("site")) + "".join(site.run.log)
     assert (site.folder / "site.secrets.toml").stat().st_mode & 0o077 == 0
@@ -141,6 +150,7 @@ def test_forty_bays_are_laid_out_by_touch_and_read_at_a_glance(site, phone, desk
     expect(phone.get_by_text("8 regions are selected")).to_be_visible()
     for row in range(1, ROWS):
         button(phone, "Copy").tap()
+        expect(phone.locator(".box")).to_have_count(COLUMNS * (row + 1))
         last = phone.locator(".box[aria-pressed=true]").last
         box, whole = last.bounding_box(), figure.bounding_box()
         x, y = ((box[a] + box[b] / 2 - whole[a]) / whole[b] for a, b in (("x", "width"), ("y", "height")))
@@ -152,8 +162,8 @@ def test_forty_bays_are_laid_out_by_touch_and_read_at_a_glance(site, phone, desk
     save(phone)
     site.run.until(lambda: len(regions(site)) == 40)
     assert len(site.run.api("site")["models"]) == 2
-    for bay in range(40):
-        assert regions(site)[f"bay-{bay + 1}"]["box"] == pytest.approx(shares(bay), abs=0.01)
+    boxes = {title: region["box"] for title, region in regions(site).items()}
+    assert boxes == {f"bay-{bay + 1}": pytest.approx(shares(bay), abs=0.01) for bay in range(40)}
     assert phone.evaluate("document.documentElement.scrollWidth") == phone.viewport_size["width"]
 
     shades = ["open", "shut"] * 20

@@ -24,6 +24,7 @@ def test_nothing_old_looks_live_and_the_past_outlasts_a_kill(site, desktop, phon
 
     site.camera.picture = np.full_like(site.camera.picture, 12)
     shows("Covered or dark", ["Unknown"] * 2, "Unknown")
+    site.run.until(lambda: sum(b'"blank"' in x.read_bytes() for x in site.folder.glob("state/timeline/*/?.jpg")) == 2)
     site.show("open", "shut")
     shows("Live", ["open", "shut"], "1")
 

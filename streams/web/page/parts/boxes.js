@@ -51,6 +51,8 @@ export function Boxes({camera, regions, selected, several, select, choose, add, 
     else if (adding) select([...new Set([...selected, ...regions.filter(({box}) => box && holdsCentre(drag.frame, box)).map(({key}) => key)])]);
     else if (Math.min(...drag.frame.slice(2)) > SMALLEST) add(drag.frame);
   }
+  // Or a quick drag would count as a flick, and the browser would swallow the next tap to stop it.
+  const touched = event => press.current?.drag && event.cancelable && event.preventDefault();
   const pressed = region => event => {
     if (event.key === "Enter" || event.key === " ") choose(region.key, several || addsToSelection(event));
     else if (event.key in ARROWS) place(reshaped(along(region), event.shiftKey, ...ARROWS[event.key].map(way => STEP * way)));
@@ -58,7 +60,8 @@ export function Boxes({camera, regions, selected, several, select, choose, add, 
     event.preventDefault();
   };
   return html`
-    <${Live} camera=${camera} class="drawable" onPointerDown=${begin()} onPointerMove=${move} onPointerUp=${end} onPointerCancel=${end}>
+    <${Live} camera=${camera} class="drawable" onPointerDown=${begin()} onPointerMove=${move} onPointerUp=${end} onPointerCancel=${end}
+      onTouchMove=${touched}>
       ${(boxes ? arrange(boxes) : regions).map(region => region.box && html`
         <button key=${region.key} class="box editable ${region.unsaved ? "unsaved" : ""}" style=${boxStyle(region.box)}
           aria-pressed=${selected.includes(region.key)} aria-label="${region.title}: arrows move it, and with Shift resize it"

@@ -19,12 +19,12 @@ export async function edit(job, changes, told) {
 }
 
 export function Deletion({what, changes: given, close, done = close}) {
-  const [changes] = useState(given), [effects, setEffects] = useState(), {run, busy, trouble} = useAction();
+  const [changes] = useState(given), [effects, setEffects] = useState(), action = useAction(), {run, busy, trouble} = action;
   useEffect(() => {
     run(async () => setEffects((await post("edit", {changes, preview: true})).effects));
   }, []);
   return html`
-    <${Dialog} title="Delete ${what}?" close=${close}>
+    <${Dialog} title="Delete ${what}?" action=${action} close=${close}>
       ${effects ? html`<ul class="effects">${[...new Set(effects)].map(effect => html`<li>${effect}</li>`)}</ul>` : !trouble && html`<${Loading}/>`}
       ${trouble}
       ${effects && html`<button class="primary danger" disabled=${busy}

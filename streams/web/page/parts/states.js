@@ -15,12 +15,17 @@ export const Empty = ({title, children, to, action}) => html`
     ${to && html`<a class="button primary" href=${to}>${action}</a>`}
   </section>`;
 
-export function Dialog({title, close, children}) {
+/** Leaving it cancels its `action`. */
+export function Dialog({title, action, close, children}) {
   const dialog = useRef();
+  function leave() {
+    action?.cancel();
+    close();
+  }
   useEffect(() => dialog.current.showModal(), []);
   return html`
-    <dialog ref=${dialog} onClose=${close} aria-label=${title}>
-      <div class="heading"><h2>${title}</h2><button class="quiet" onClick=${close}>Cancel</button></div>
+    <dialog ref=${dialog} onClose=${leave} aria-label=${title}>
+      <div class="heading"><h2>${title}</h2><button class="quiet" onClick=${leave}>Cancel</button></div>
       ${children}
     </dialog>`;
 }
@@ -54,7 +59,7 @@ export function useAction() {
     clearTimeout(timer);
   }
   function cancel() {
-    job.cancelled = true;
+    if (job) job.cancelled = true;
     setState(last => ({...last}));
   }
   const progress = slow && html`
@@ -62,7 +67,7 @@ export function useAction() {
       ${job.cancelled ? "Cancelling" : report?.text ?? "Working"}
     <//>`;
   const failure = error && !fields.has(error.field) && html`<${Notice} kind="bad">${error.message}<//>`;
-  return {run, busy: Boolean(job), trouble: progress || failure, error, fields, clear: () => setState({})};
+  return {run, busy: Boolean(job), trouble: progress || failure, error, fields, cancel, clear: () => setState({})};
 }
 
 /** A labelled input, or with `children` a select. It shows an error of the `action` whose `field` is its `name`. */

@@ -51,7 +51,7 @@ function Form({camera, models, value, close}) {
   }
   if (deleting) return html`<${Deletion} what=${value.title} changes=${[{do: "delete-value", ...which}]} close=${close}/>`;
   return html`
-    <${Dialog} title=${isNew ? "Add a value" : `The value ${value.title}`} close=${close}>
+    <${Dialog} title=${isNew ? "Add a value" : `The value ${value.title}`} action=${action} close=${close}>
       <form class="fields value-form" onSubmit=${submit}>
         ${isNew && html`
           <div class="pills">

@@ -12,16 +12,16 @@ import {titleOf} from "../words.js";
 const valuesOf = event => Object.fromEntries(new FormData(event.target));
 
 /** The `camera` is as it was when the form was opened, so a change that another tab has made since is not overwritten. */
-function CameraForm({camera, videos, done}) {
+function CameraForm({camera, videos, close}) {
   const action = useAction();
   const submit = event => action.run(async job => {
     const {name, source, password} = valuesOf(event), typed = {name: name.trim(), source: source.trim(), password: password || undefined};
     const change = camera
       ? {do: "change-camera", camera: camera.name, revision: camera.revision, ...typed, source: typed.source || undefined, name: camera.name ? typed.name : undefined}
       : {do: "add-camera", ...typed};
-    if (await edit(job, [change], `Saved ${typed.name || "the camera"}.`)) done?.();
+    if (await edit(job, [change], `Saved ${typed.name || "the camera"}.`)) close?.();
   }, event);
-  return html`
+  const form = html`
     <form class="fields" onSubmit=${submit}>
       <${Field} action=${action} name="name" label="Name" required=${!camera} readonly=${camera?.name === null} defaultValue=${camera?.title} placeholder="Yard"/>
       <${Field} action=${action} name="source" label="Address or video file" required=${!camera} list="videos" autocapitalize="off" spellcheck=${false}
@@ -33,6 +33,7 @@ function CameraForm({camera, videos, done}) {
       ${action.trouble}
       <button class="primary" disabled=${action.busy}>${camera ? "Save camera" : "Add camera"}</button>
     </form>`;
+  return close ? html`<${Dialog} title=${camera ? titleOf(camera) : "Add a camera"} action=${action} close=${close}>${form}<//>` : form;
 }
 
 function Camera({camera, site, files}) {
@@ -50,7 +51,7 @@ function Camera({camera, site, files}) {
       <${Values} camera=${camera} models=${site.models}/>
       ${deleting && html`
         <${Deletion} what=${titleOf(camera)} changes=${[{do: "delete-camera", camera: camera.name, revision: camera.revision}]} close=${close}/>`}
-      ${changing && html`<${Dialog} title=${titleOf(camera)} close=${close}><${CameraForm} camera=${changing} videos=${files.videos} done=${close}/><//>`}
+      ${changing && html`<${CameraForm} camera=${changing} videos=${files.videos} close=${close}/>`}
     </section>`;
 }
 
@@ -96,5 +97,5 @@ export function Setup({site}) {
     ${site.cameras.map(camera => html`<${Camera} key=${camera.name} camera=${camera} site=${site} files=${files}/>`)}
     <${HomeAssistant} mqtt=${site.mqtt} lost=${site.lost}/>
     <${Backup} key="backup" site=${site}/>
-    ${adding && html`<${Dialog} title="Add a camera" close=${close}><${CameraForm} videos=${files.videos} done=${close}/><//>`}`;
+    ${adding && html`<${CameraForm} videos=${files.videos} close=${close}/>`}`;
 }
