@@ -118,5 +118,5 @@ def _past(asked: OfPast, running: Running) -> Stretch:
     if model:
         latest = next((p for p in scene.predictions if p.region == asked.region), None) if scene else None
         return Stretch.until_now(state, (asked.camera, asked.region), asked.hours, latest).only(str)
-    value = scene and status.values().get(str(asked.name))
+    value = status.values().get(str(asked.name)) if scene else None
     return Stretch.until_now(state, (asked.camera, asked.name), asked.hours, value).only(int | float)
