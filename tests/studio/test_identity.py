@@ -39,7 +39,7 @@ def retained(site):
     """What a subscriber that comes now is given."""
     with closing(rig.Listener(site.broker)) as late:
         wait_for(lambda: late.publish("last", "x") and late.heard("last"))
-        return {topic: text for topic, text in late.messages if topic != "last"}
+        return {topic: text for topic, text in dict(late.messages).items() if text and topic != "last"}
 
 
 def entities(site):
