@@ -21,7 +21,7 @@ MOST_COST = 0.5  # points
 
 
 @pytest.fixture(scope="module")
-def play(scene, frames):
+def play(scene, exported, frames, tmp_path_factory):
     """The labels that the foggy video gets, each before any answer to it."""
     without_seven = deepcopy(scene.model)
     kept = [row for row, name in enumerate(without_seven.classes) if name != "7"]
@@ -30,11 +30,12 @@ def play(scene, frames):
     without_seven.head.bias.data = without_seven.head.bias.data[kept]
     by_class = {name: x[kept] for name, x in vars(scene.model.statistics).items() if name not in ("spread", "centre")}
     without_seven.statistics = replace(scene.model.statistics, **by_class)
+    edgeunidg.export(without_seven, lacking := tmp_path_factory.mktemp("without-seven"))  # exports play faster
 
     @cache
     def play(choosing, budget, seed):
-        model = without_seven if choosing == "new" else scene.model
-        with edgeunidg.Predictor(model, ask=True, gradients="none", device="cpu", seed=seed) as predictor:
+        model, folder = (without_seven, lacking) if choosing == "new" else (scene.model, exported)
+        with edgeunidg.Predictor(folder, ask=True, gradients="none", device="cpu", seed=seed) as predictor:
             moments = [[pair] for pair in zip(frames, scene.truth, strict=True)]
             return Person(choosing, 0, model.classes, seed).attend(predictor, moments, budget)
 
