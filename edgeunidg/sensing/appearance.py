@@ -122,7 +122,7 @@ def _in_order(shown: Chances, tens_changed: Flags, steps: Chances) -> tuple[Chan
         backward[-now - 1] /= backward[-now - 1].sum()
     readings, before, after = forward * backward / shown, forward[:-1], backward[1:]
     pairs = before.T @ (after / (before @ free * after).sum(1, keepdims=True)) * free
-    return readings / readings.sum(1, keepdims=True), np.bincount(_STEPS.ravel(), pairs.ravel())
+    return readings / readings.sum(1, keepdims=True), np.bincount(_STEPS.ravel(), pairs.ravel()).astype(float)
 
 
 def _spare(readings: Counts) -> int | None:

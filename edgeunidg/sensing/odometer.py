@@ -101,7 +101,7 @@ class Odometer:
                 self._steps[self._bin(taken[best])] += 1
         chances = np.exp(scores - np.logaddexp.reduce(scores)).clip(min=1e-30)
         order = np.argsort(-scores)[:_KEPT]
-        found = Hypotheses(*(x[order] for x in (counts, chances, ages, witnessed, settled, costs)))
+        found = Hypotheses._make(x[order] for x in (counts, chances, ages, witnessed, settled, costs))
         at_rest = still & (self._steps[1:].sum() <= 1)
         self._held = self._reviewed(found, np.where(at_rest, _LEAD_AT_REST, _LEAD) / confidence)
         return self._held
