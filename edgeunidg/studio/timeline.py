@@ -113,6 +113,9 @@ class Timeline(Sink):
     def follow(self, site: SiteConfig, places: Collection[Place]) -> None:
         """These regions, and no others. Those that are new begin with what was saved of them."""
         cameras = site.all_cameras()
+        if site.history_days:
+            for root in filter(None, {state_root(camera) for camera in cameras.values()}):
+                _expire(root / "timeline", site.history_days)
 
         def opened(place: Place) -> _Region:
             root = state_root(cameras[place[0]]) if site.history_days else None
@@ -150,6 +153,15 @@ class Timeline(Sink):
             if not self._failing:
                 log.warning("The page's changes will not outlast a restart. %s", error)
             self._failing = True
+
+
+def _expire(timeline: Path, days: float) -> None:
+    """The pictures last no longer than the history, which also ends those of a deleted region."""
+    oldest = time.time() - days * 86400
+    for path in timeline.glob("*/*.jpg"):
+        with suppress(OSError):
+            if path.stat().st_mtime < oldest:
+                path.unlink()
 
 
 def _files(folder: Path) -> list[Path]:

@@ -1,5 +1,6 @@
 """A region's past, without a browser."""
 
+import os
 import shutil
 from contextlib import closing
 from time import time
@@ -32,7 +33,7 @@ def following(state, **settings):
 def test_saved_changes_open_and_stay_few_and_a_damaged_one_is_named(tmp_path, caplog, monkeypatch):
     monkeypatch.setattr("edgeunidg.studio.timeline._EVERY_S", 0)
     monkeypatch.setattr("edgeunidg.studio.timeline._LASTING_S", 0)
-    shutil.copytree(FIXTURES / "timeline-v1", tmp_path, dirs_exist_ok=True)
+    shutil.copytree(FIXTURES / "timeline-v1", tmp_path, copy_function=shutil.copy, dirs_exist_ok=True)
     (folder,) = tmp_path.glob("timeline/*")
     (folder / "2.jpg").write_bytes((folder / "1.jpg").read_bytes()[:-20])
     assert not following(tmp_path, history_days=0).changes(PLACE)
@@ -43,6 +44,15 @@ def test_saved_changes_open_and_stay_few_and_a_damaged_one_is_named(tmp_path, ca
         timeline.write(Scene("yard", prediction.frame, (prediction,)))
     wait_for(lambda: sorted(int(x.stem) for x in folder.glob("[0-9]*.jpg")) == list(range(13, 43)))
     assert [x.about.state for x in following(tmp_path).changes(PLACE)] == [str(n) for n in range(39, 9, -1)]
+
+
+def test_a_deleted_region_s_pictures_end_with_the_history(tmp_path):
+    (folder := tmp_path / "timeline/deleted").mkdir(parents=True)
+    for days in (1, 3):
+        (folder / f"{days}.jpg").touch()
+        os.utime(folder / f"{days}.jpg", (time() - days * 86400,) * 2)
+    following(tmp_path, history_days=2)
+    assert [path.name for path in folder.iterdir()] == ["1.jpg"]
 
 
 @pytest.mark.parametrize(

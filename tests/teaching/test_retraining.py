@@ -120,6 +120,8 @@ def test_classes_without_a_model_are_fine_tuned_into_one_that_adapts(cli, scene,
         predictor.rename_class("4", "four")
     with pytest.MonkeyPatch.context() as patch:  # a head on these pictures leaves little to beat
         patch.setattr(retrain_job._Present, "guesses", lambda self, taught, tested: ["0"] * len(tested))
+        patch.setattr("edgeunidg.training.retraining._MOST_SIZE", 32)
+        patch.setattr("edgeunidg.training.field._STEPS", 1)  # which leaves one for each example
         assert retrain_job.retrain(None, tmp_path, None, PredictorConfig(backbone=backbone, device="cpu")).accepted
     assert (tmp_path / "versions/1/live/start.onnx").exists()
     with edgeunidg.Predictor(**options) as predictor:
