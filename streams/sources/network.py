@@ -1,8 +1,6 @@
 """Reading a network camera with FFmpeg, in the process of `grabber.py`."""
 
 import logging
-import os
-import ssl
 import time
 from collections.abc import Generator, Iterator
 from contextlib import closing
@@ -14,7 +12,8 @@ import av
 import av.logging
 from av.container import InputContainer
 
-from edgeunidg.streams.sources.decoder import ANY_METADATA, Decoder
+from edgeunidg.streams.sources.connection import connect
+from edgeunidg.streams.sources.decoder import Decoder
 
 _HURRY = 1.001  # so that a camera's fast clock cannot build up a lag
 
@@ -37,7 +36,7 @@ def read(url: str, plan: dict[str, Any]) -> Generator[dict[str, Any], None, None
     av.logging.set_level(av.logging.WARNING)  # HTTP's refusals and RTP's losses are only warnings
     av.logging.set_skip_repeated(False)
     try:
-        with av.open(url, options=_options(), timeout=plan["open_seconds"], **ANY_METADATA) as container:
+        with connect(url, plan) as container:
             if container.streams.video and container.streams.video[0].codec_context:
                 yield from _frames(container, plan["max_pixels"], over_http=url.startswith("http"))
     except (av.FFmpegError, OSError) as error:
@@ -77,21 +76,3 @@ def _with_gaps(packets: Iterator[av.Packet]) -> Iterator[tuple[av.Packet, bool]]
         if packet is None:
             return
         yield packet, "RTP: missed" in str(messages)
-
-
-def _options() -> dict[str, str]:
-    options = {
-        "rtsp_transport": "tcp",
-        "allowed_media_types": "video",
-        "fpsprobesize": "0",
-        "analyzeduration": "1000000",
-        "tls_verify": "1",
-    }
-    if authorities := ssl.get_default_verify_paths().cafile:
-        options["ca_file"] = authorities
-    for option in filter(None, os.environ.get("OPENCV_FFMPEG_CAPTURE_OPTIONS", "").split("|")):
-        name, _, value = option.partition(";")
-        options[name] = value
-    if options["rtsp_transport"] == "tcp":  # without a queue, FFmpeg does not look for gaps in the packets' numbers
-        options.setdefault("reorder_queue_size", "2")
-    return options
