@@ -4,47 +4,24 @@ A field is declared once, here, with its default, its check and its help. What a
 takes from above.
 """
 
-import inspect
 import math
 import re
 import secrets
-from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from edgeunidg.errors import UserError, suggest
 from edgeunidg.fields import as_box, as_classes, as_name, check_ids
 from edgeunidg.files import short_hash
+from edgeunidg.options import Config, above_zero, needs, one_of, option
 from edgeunidg.types import Box
 
 BATCH_SIZE = 32
 MAX_BATCH_SIZE = 128
 MOST_DIGITS = 12
 _SALT = secrets.token_hex()  # so that a revision tells nothing of a password
-Self = TypeVar("Self", bound="Config")
-
-
-def _option(default: Any, about: str, metavar: str = "", *, secret: bool = False) -> Any:
-    return Field(default, description=about, title=metavar, repr=not secret)
-
-
-def _needs(holds: Callable[[Any], bool], message: str) -> AfterValidator:
-    def check(value: Any) -> Any:
-        if value is not None and not holds(value):
-            raise ValueError(message.format(value))
-        return value
-
-    return AfterValidator(check)
-
-
-def _above_zero(what: str, example: str) -> AfterValidator:
-    return _needs(lambda x: 0 < x < math.inf, f"{what} is {{}}. Give a number above 0, such as {example}.")
-
-
-def _one_of(what: str, *choices: str) -> AfterValidator:
-    return _needs(choices.__contains__, f"Unknown {what} {{!r}}. Choose from {', '.join(choices)}.")
 
 
 def gpu_index(device: str) -> int | None:
@@ -57,102 +34,68 @@ def gpu_index(device: str) -> int | None:
 
 Name = Annotated[str, AfterValidator(as_name)]
 CropBox = Annotated[Box | None, BeforeValidator(as_box)]
-_NOT_NEGATIVE = _needs(lambda x: 0 <= x < math.inf, "--rotate and --keep cannot be negative. Give 0 or more.")
-
-
-class Config(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, protected_namespaces=())
-
-    @classmethod
-    def of(cls: type[Self], values: Mapping[str, Any], origin: Callable[[str], str] = "{!r}".format) -> Self:
-        """`origin` says where a key came from, for the `UserError` that a bad value raises."""
-        try:
-            return cls.model_validate(values)
-        except ValidationError as error:
-            problem = error.errors()[0]
-            key = ".".join(map(str, problem["loc"]))
-            if problem["type"] == "extra_forbidden":
-                raise UserError(f"{origin(key)} is no option.{suggest(key, cls.model_fields)}") from None
-            text = problem["msg"].removeprefix("Value error, ").removesuffix(".")
-            raise UserError(f"{origin(key)}: {text}.") from None
-
-    def given(self) -> dict[str, Any]:
-        """The fields that were set, and not left to their defaults."""
-        return {name: getattr(self, name) for name in self.model_fields_set}
-
-    def under(self: Self, parent: "Config") -> Self:
-        """With the parent's values for the fields that are not set here."""
-        inherited = {name: value for name, value in parent.given().items() if name in type(self).model_fields}
-        return self.model_copy(update=inherited | self.given())
-
-    @classmethod
-    def as_keywords(cls, function: Callable[..., Any], **defaults: Any) -> inspect.Signature:
-        """The function's signature, with these fields in the place of its `**options`."""
-        *own, _ = inspect.signature(function).parameters.values()
-        defaults = {name: field.default for name, field in cls.model_fields.items()} | defaults
-        fields = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=x) for name, x in defaults.items()]
-        return inspect.Signature([*own, *fields])
+_NOT_NEGATIVE = needs(lambda x: 0 <= x < math.inf, "--rotate and --keep cannot be negative. Give 0 or more.")
 
 
 class PredictorConfig(Config):
-    classes: Annotated[tuple[str, ...], BeforeValidator(as_classes)] = _option(
+    classes: Annotated[tuple[str, ...], BeforeValidator(as_classes)] = option(
         (), "The classes to teach. Without a model, it starts from these and learns from your labels.", "A,B"
     )
-    backbone: str | None = _option(
+    backbone: str | None = option(
         None, "The encoder for --classes without a model, as in `train`. [default: mobilenet-v3]", "NAME"
     )
-    method: str = _option("unidg-live", "unidg-live, unidg, tent, none, or another of docs/methods.md.", "NAME")
-    smooth: bool = _option(True, "Let consecutive frames support each other.")
+    method: str = option("unidg-live", "unidg-live, unidg, tent, none, or another of docs/methods.md.", "NAME")
+    smooth: bool = option(True, "Let consecutive frames support each other.")
     max_error: Annotated[
-        float, _needs(lambda x: 0 < x <= 1, "The share of wrong labels is {}. Give one above 0 and up to 1, as 0.01.")
-    ] = _option(0.01, "The share of `ok` labels that may be wrong.", "SHARE")
-    hold: Annotated[float, _needs(lambda x: x >= 0, "The time to hold a state is {}. Give 0 seconds or more.")] = (
-        _option(10.0, "How long the last trusted state outlasts doubt.", "SECONDS")
+        float, needs(lambda x: 0 < x <= 1, "The share of wrong labels is {}. Give one above 0 and up to 1, as 0.01.")
+    ] = option(0.01, "The share of `ok` labels that may be wrong.", "SHARE")
+    hold: Annotated[float, needs(lambda x: x >= 0, "The time to hold a state is {}. Give 0 seconds or more.")] = option(
+        10.0, "How long the last trusted state outlasts doubt.", "SECONDS"
     )
-    skip_still: bool = _option(True, "Let unidg-live reuse a picture that has changed only by noise.")
+    skip_still: bool = option(True, "Let unidg-live reuse a picture that has changed only by noise.")
     batch_size: Annotated[
-        int | None, _needs(lambda n: 1 <= n <= MAX_BATCH_SIZE, f"The batch size is {{}}. Give 1 to {MAX_BATCH_SIZE}.")
-    ] = _option(None, "Images predicted together. [default: 32; one frame's on a camera]", "N")
+        int | None, needs(lambda n: 1 <= n <= MAX_BATCH_SIZE, f"The batch size is {{}}. Give 1 to {MAX_BATCH_SIZE}.")
+    ] = option(None, "Images predicted together. [default: 32; one frame's on a camera]", "N")
     lr: Annotated[
-        float | None, _needs(lambda x: 0 <= x < math.inf, "The learning rate is {}. Give 0 or more, such as 5e-5.")
-    ] = _option(None, "Adam's learning rate. [default: 5e-5; tent, tast, roid and rotta 1e-3]", "RATE")
+        float | None, needs(lambda x: 0 <= x < math.inf, "The learning rate is {}. Give 0 or more, such as 5e-5.")
+    ] = option(None, "Adam's learning rate. [default: 5e-5; tent, tast, roid and rotta 1e-3]", "RATE")
     adapt_budget: Annotated[
-        float | None, _needs(lambda x: 0 < x <= 1, "The adaptation budget is {}. Give a share above 0 and up to 1.")
-    ] = _option(0.5, "On a camera, the share of the time that unidg-live may learn.", "SHARE")
-    learn_batch: Annotated[int, _needs(lambda n: 8 <= n <= 128, "The learning batch is {}. Give 8 to 128 frames.")] = (
-        _option(32, "Frames in a step of unidg-live, 8 to 128. Fewer need less memory.", "N")
+        float | None, needs(lambda x: 0 < x <= 1, "The adaptation budget is {}. Give a share above 0 and up to 1.")
+    ] = option(0.5, "On a camera, the share of the time that unidg-live may learn.", "SHARE")
+    learn_batch: Annotated[int, needs(lambda n: 8 <= n <= 128, "The learning batch is {}. Give 8 to 128 frames.")] = (
+        option(32, "Frames in a step of unidg-live, 8 to 128. Fewer need less memory.", "N")
     )
-    gradients: Annotated[str, _one_of("gradients", "all", "norm", "none")] = _option(
+    gradients: Annotated[str, one_of("gradients", "all", "norm", "none")] = option(
         "all", "What unidg-live trains: all, norm or none.", "WHICH"
     )
-    seed: Annotated[int, _needs(lambda n: abs(n) < 2**63, "The seed is {}. Give a smaller one.")] = _option(
+    seed: Annotated[int, needs(lambda n: abs(n) < 2**63, "The seed is {}. Give a smaller one.")] = option(
         0, "Seeds every random choice.", "N"
     )
-    device: str = _option("auto", "auto, cpu, cuda or cuda:N.", "NAME")
-    reference: Annotated[str, _one_of("reference", "auto", "onnx", "tensorrt", "torch")] = _option(
+    device: str = option("auto", "auto, cpu, cuda or cuda:N.", "NAME")
+    reference: Annotated[str, one_of("reference", "auto", "onnx", "tensorrt", "torch")] = option(
         "auto", "What runs the frozen reference: auto, onnx, tensorrt or torch.", "NAME"
     )
-    mixed_precision: bool = _option(True, "On CUDA, run encoders in fp16.")
-    graphs: bool = _option(True, "On CUDA, capture the steps as graphs.")
-    compile: bool = _option(False, "Use torch.compile. Starting then takes minutes.")
-    state: Path | None = _option(None, "Save what is learnt here, and resume from it.", "DIR")
-    save_every: Annotated[float, _above_zero("The time between saves", "600")] = _option(
+    mixed_precision: bool = option(True, "On CUDA, run encoders in fp16.")
+    graphs: bool = option(True, "On CUDA, capture the steps as graphs.")
+    compile: bool = option(False, "Use torch.compile. Starting then takes minutes.")
+    state: Path | None = option(None, "Save what is learnt here, and resume from it.", "DIR")
+    save_every: Annotated[float, above_zero("The time between saves", "600")] = option(
         600.0, "Between saves. It also saves as it ends.", "SECONDS"
     )
-    freeze: bool = _option(False, "Predict with --state as it is, and learn nothing.")
-    ask: bool = _option(False, "Keep the pictures most worth a label, in --state's questions/.")
-    remote_teaching: bool = _option(False, "Take labels and commands from --serve and --mqtt.")
-    examples_room: Annotated[float, _above_zero("The room for examples", "500")] = _option(
+    freeze: bool = option(False, "Predict with --state as it is, and learn nothing.")
+    ask: bool = option(False, "Keep the pictures most worth a label, in --state's questions/.")
+    remote_teaching: bool = option(False, "Take labels and commands from --serve and --mqtt.")
+    examples_room: Annotated[float, above_zero("The room for examples", "500")] = option(
         500.0, "Refuse new examples beyond this.", "MB"
     )
-    retrain_after: Annotated[int | None, _needs(lambda n: n >= 3, "--retrain-after is {}. Give 3 or more.")] = _option(
+    retrain_after: Annotated[int | None, needs(lambda n: n >= 3, "--retrain-after is {}. Give 3 or more.")] = option(
         None, "Retrain by itself after this many new labels. [default: never, or 200 with --teacher]", "N"
     )
-    retrain_data: Path | None = _option(None, "The model's training images, for retraining to mix in.", "DIR")
-    teacher: Path | None = _option(None, "A larger model, which answers the questions. Retraining follows.", "MODEL")
+    retrain_data: Path | None = option(None, "The model's training images, for retraining to mix in.", "DIR")
+    teacher: Path | None = option(None, "A larger model, which answers the questions. Retraining follows.", "MODEL")
     teacher_budget: Annotated[
-        float, _needs(lambda x: 0 < x <= 1, "The teacher's budget is {}. Give a share above 0 and up to 1.")
-    ] = _option(0.1, "The share of the time that --teacher may take.", "SHARE")
+        float, needs(lambda x: 0 < x <= 1, "The teacher's budget is {}. Give a share above 0 and up to 1.")
+    ] = option(0.1, "The share of the time that --teacher may take.", "SHARE")
 
     @property
     def names_classes(self) -> bool:
@@ -165,23 +108,23 @@ class PredictorConfig(Config):
 
 
 class SourceConfig(Config):
-    crop: CropBox = _option(None, "Use only this part of each frame, in pixels or in shares up to 1.", "X,Y,W,H")
-    align: bool = _option(True, "Keep the crops on their places if the camera is knocked.")
-    max_frames: Annotated[int | None, _needs(lambda n: n >= 1, "The frame limit is {}. Give 1 or more.")] = _option(
+    crop: CropBox = option(None, "Use only this part of each frame, in pixels or in shares up to 1.", "X,Y,W,H")
+    align: bool = option(True, "Keep the crops on their places if the camera is knocked.")
+    max_frames: Annotated[int | None, needs(lambda n: n >= 1, "The frame limit is {}. Give 1 or more.")] = option(
         None, "Stop after this many frames.", "N"
     )
-    max_fps: Annotated[float | None, _above_zero("The frame rate's limit", "5")] = _option(
+    max_fps: Annotated[float | None, above_zero("The frame rate's limit", "5")] = option(
         None, "Use at most this many frames a second.", "N"
     )
-    camera_password: str | None = _option(
+    camera_password: str | None = option(
         None, "For the URL's user. Other users can read a command line.", "TEXT", secret=True
     )
-    camera_timeout: Annotated[float, _above_zero("The camera's timeout", "5")] = _option(
+    camera_timeout: Annotated[float, above_zero("The camera's timeout", "5")] = option(
         5.0, "Reconnect after this long without a frame.", "SECONDS"
     )
-    wait_for_camera: bool = _option(False, "Wait for a local camera that is missing at the start.")
-    follow: bool = _option(False, "Go on reading a folder, a glob or an image as a camera writes to it.")
-    decoder: Annotated[str, _one_of("decoder", "auto", "ffmpeg", "gstreamer")] = _option(
+    wait_for_camera: bool = option(False, "Wait for a local camera that is missing at the start.")
+    follow: bool = option(False, "Go on reading a folder, a glob or an image as a camera writes to it.")
+    decoder: Annotated[str, one_of("decoder", "auto", "ffmpeg", "gstreamer")] = option(
         "auto", "For a network camera: ffmpeg, gstreamer, or auto for a Jetson's hardware.", "NAME"
     )
 
@@ -193,14 +136,14 @@ class StreamConfig(SourceConfig, PredictorConfig):
 class RegionConfig(PredictorConfig):
     name: Name | None = None
     """It is shown in the place of the table's key, and is not inherited."""
-    model: Path | None = _option(
+    model: Path | None = option(
         None, "A model file, or a folder from `export`, which needs no torch. [default: ImageNet MobileNetV3]", "PATH"
     )
     crop: CropBox = SourceConfig.model_fields["crop"]  # type: ignore[assignment]
-    changes_only: bool = _option(False, "Write a record only when the label changes.")
+    changes_only: bool = option(False, "Write a record only when the label changes.")
     min_confidence: Annotated[
-        float, _needs(lambda x: 0 <= x <= 1, "The least confidence is {}. Give a share from 0 to 1, such as 0.8.")
-    ] = _option(0.0, "Leave less confident labels out of records and MQTT.", "SHARE")
+        float, needs(lambda x: 0 <= x <= 1, "The least confidence is {}. Give a share from 0 to 1, such as 0.8.")
+    ] = option(0.0, "Leave less confident labels out of records and MQTT.", "SHARE")
 
     def revision(self) -> str:
         """It changes with what the page can set."""
@@ -213,13 +156,11 @@ class ValueSettings(Config):
     count: str | None = None
     regions: tuple[str, ...] = ()
     digits: Annotated[
-        tuple[str, ...], _needs(lambda x: len(x) <= MOST_DIGITS, f"A meter has at most {MOST_DIGITS} digits.")
+        tuple[str, ...], needs(lambda x: len(x) <= MOST_DIGITS, f"A meter has at most {MOST_DIGITS} digits.")
     ] = ()
-    decimals: Annotated[
-        int, _needs(lambda n: 0 <= n <= MOST_DIGITS, "There cannot be {} decimals. Give 0 or more.")
-    ] = 0
+    decimals: Annotated[int, needs(lambda n: 0 <= n <= MOST_DIGITS, "There cannot be {} decimals. Give 0 or more.")] = 0
     rising: bool = True
-    max_rate: Annotated[float | None, _above_zero("The rate's limit", "4")] = None
+    max_rate: Annotated[float | None, above_zero("The rate's limit", "4")] = None
     unit: str | None = None
     device_class: str | None = None
     """For Home Assistant, where the unit leaves it open."""
@@ -242,26 +183,24 @@ class ValueConfig(ValueSettings):
 
 
 class CameraConfig(SourceConfig, RegionConfig):
-    source: str | None = _option(
+    source: str | None = option(
         None,
         "`camera`, an index or device, rtsp://, http://, csi://N, a GStreamer pipeline, a video, an image, a folder, "
         "a glob or a .txt.",
         "SRC",
         secret=True,
     )
-    labels: Path | None = _option(
-        None, "True labels, for scoring only: a CSV, or the class folders' parent.", "CSV|DIR"
+    labels: Path | None = option(None, "True labels, for scoring only: a CSV, or the class folders' parent.", "CSV|DIR")
+    video: Path | None = option(None, "An annotated video: .mp4, .mov, .mkv or .avi.", "FILE")
+    max_frame_age: Annotated[float | None, needs(lambda x: x > 0, "The frame age is {}. Give seconds above 0.")] = (
+        option(None, "/healthz fails beyond this. [default: 10, or three frames]", "SECONDS")
     )
-    video: Path | None = _option(None, "An annotated video: .mp4, .mov, .mkv or .avi.", "FILE")
-    max_frame_age: Annotated[float | None, _needs(lambda x: x > 0, "The frame age is {}. Give seconds above 0.")] = (
-        _option(None, "/healthz fails beyond this. [default: 10, or three frames]", "SECONDS")
-    )
-    start_time: str | None = _option(None, "When a recording began, or `pictures` for their own times.", "TIME")
-    frame_interval: Annotated[float | None, _above_zero("The time between frames", "300")] = _option(
+    start_time: str | None = option(None, "When a recording began, or `pictures` for their own times.", "TIME")
+    frame_interval: Annotated[float | None, above_zero("The time between frames", "300")] = option(
         None, "The real time between the frames of a time-lapse or a folder.", "SECONDS"
     )
-    regions: Annotated[dict[str, RegionConfig], AfterValidator(check_ids)] = {}
-    values: Annotated[dict[str, ValueConfig], AfterValidator(check_ids)] = {}
+    regions: Annotated[dict[str, RegionConfig], AfterValidator(check_ids)] = Field({})
+    values: Annotated[dict[str, ValueConfig], AfterValidator(check_ids)] = Field({})
 
     def revision(self) -> str:
         return short_hash((_SALT, self.name, self.source, self.camera_password))
@@ -286,23 +225,23 @@ class CameraConfig(SourceConfig, RegionConfig):
 
 
 class SiteConfig(CameraConfig):
-    out: Path | None = _option(None, "Records: .jsonl, .csv, or - for JSONL on stdout.", "FILE")
-    show: bool = _option(False, "Show the frames in a window; Q stops.")
-    rotate: Annotated[float, _NOT_NEGATIVE] = _option(100.0, "Start a camera's files anew at this size; 0 never.", "MB")
-    keep: Annotated[int, _NOT_NEGATIVE] = _option(5, "Earlier files of that size to keep.", "N")
-    serve: str | None = _option(None, "A live page, /metrics and /healthz; alone, on 8080.", "[[HOST:]PORT]")
-    token: str | None = _option(None, "What --serve asks of its viewers. Needed beyond loopback.", "TEXT", secret=True)
-    mqtt: str | None = _option(None, "Publish label changes to mqtt://user@host:port.", "URL", secret=True)
-    mqtt_topic: str | None = _option(None, "The topics' prefix. [default: edgeunidg/HOSTNAME]", "TEXT")
-    mqtt_password: str | None = _option(None, "For the broker's user.", "TEXT", secret=True)
-    mqtt_discovery: bool = _option(False, "Show each camera as a device in Home Assistant.")
+    out: Path | None = option(None, "Records: .jsonl, .csv, or - for JSONL on stdout.", "FILE")
+    show: bool = option(False, "Show the frames in a window; Q stops.")
+    rotate: Annotated[float, _NOT_NEGATIVE] = option(100.0, "Start a camera's files anew at this size; 0 never.", "MB")
+    keep: Annotated[int, _NOT_NEGATIVE] = option(5, "Earlier files of that size to keep.", "N")
+    serve: str | None = option(None, "A live page, /metrics and /healthz; alone, on 8080.", "[[HOST:]PORT]")
+    token: str | None = option(None, "What --serve asks of its viewers. Needed beyond loopback.", "TEXT", secret=True)
+    mqtt: str | None = option(None, "Publish label changes to mqtt://user@host:port.", "URL", secret=True)
+    mqtt_topic: str | None = option(None, "The topics' prefix. [default: edgeunidg/HOSTNAME]", "TEXT")
+    mqtt_password: str | None = option(None, "For the broker's user.", "TEXT", secret=True)
+    mqtt_discovery: bool = option(False, "Show each camera as a device in Home Assistant.")
     mqtt_discovery_prefix: Annotated[
-        str, _needs(lambda x: bool(re.fullmatch(r"[\w-]+(/[\w-]+)*", x)), "{!r} cannot be the discovery prefix.")
-    ] = _option("homeassistant", "The topic that Home Assistant watches.", "TEXT")
-    history_days: Annotated[float, _needs(lambda x: x >= 0, "The history cannot last {} days. Give 0 or more.")] = (
-        _option(400.0, "How long --state keeps the history; 0 records none.", "DAYS")
+        str, needs(lambda x: bool(re.fullmatch(r"[\w-]+(/[\w-]+)*", x)), "{!r} cannot be the discovery prefix.")
+    ] = option("homeassistant", "The topic that Home Assistant watches.", "TEXT")
+    history_days: Annotated[float, needs(lambda x: x >= 0, "The history cannot last {} days. Give 0 or more.")] = (
+        option(400.0, "How long --state keeps the history; 0 records none.", "DAYS")
     )
-    cameras: Annotated[dict[str, CameraConfig], AfterValidator(check_ids)] = {}
+    cameras: Annotated[dict[str, CameraConfig], AfterValidator(check_ids)] = Field({})
 
     def all_cameras(self) -> dict[str | None, CameraConfig]:
         """Each with what it inherits. A site that lists none has one, which has a name only if it has regions."""
