@@ -23,19 +23,22 @@ def run(
     config: Annotated[
         Path | None,
         Option(
-            metavar="TOML", envvar="EDGEUNIDG_CONFIG", help="A file of these options, with any cameras and regions."
+            metavar="TOML",
+            envvar="EDGEUNIDG_CONFIG",
+            help="A file of these options, with any cameras and regions. [default: site.toml, unless you name a "
+            "source of your own]",
         ),
     ] = None,
     **flags: Any,
 ) -> None:
     """Classify cameras, videos or images, adapting on the way."""
-    from edgeunidg.cli import settings
     from edgeunidg.cli.stream_report import report
+    from edgeunidg.cli.working_folder import settings_to_stream
     from edgeunidg.runtime.groups import plan_groups
     from edgeunidg.runtime.site import Site
     from edgeunidg.streams.sinks.latest import LatestValues
 
-    given = settings.load({name: value for name, value in flags.items() if value is not None}, config)
+    given, config = settings_to_stream({name: value for name, value in flags.items() if value is not None}, config)
     cameras = given.all_cameras()
     plans = plan_groups(cameras, given.state)
     with ExitStack() as stack:
