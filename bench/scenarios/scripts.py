@@ -1,4 +1,13 @@
-"""Seeded streams made from labelled images. docs/benchmarks.md describes each."""
+"""Seeded streams made from a domain's N labelled images.
+
+- `shuffled` and `sorted` give them in random order or class by class, and `two-classes` gives only two classes.
+- `camera` gives runs of a class, with each image held for a few jittered frames.
+- `one-then-all` gives N frames of one class, and then `shuffled`, which alone is scored.
+- `no-shift` gives held-out source images, sorted. `weather` takes them through dark, fog, noise and blur.
+- `fixed-camera` holds one image as the light fades to 15%, with another class in front of it in 5% of the frames.
+  `fixed-camera-2` cuts the model down to two classes.
+- `long` makes ten shuffled passes, and scores the last.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace

@@ -1,4 +1,8 @@
-"""`bench meters`: meters that are composed from pictures of real digits. docs/values.md has the protocol."""
+"""`bench meters`: meters that are composed from pictures of real digits.
+
+Each starts at a random number and rises by a few steps a frame. Every wheel gets a new picture of its digit in every
+frame, unless it is to stand still.
+"""
 
 import random
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,4 +1,14 @@
-"""The model file: one safetensors file that describes itself. docs/formats.md has the format."""
+"""The model file: one safetensors file that describes itself. docs/formats.md has its metadata.
+
+The architecture's name is timm's, `torchvision:NAME`, or `transformers:` and `vit`, `dinov2` or `resnet`, whose weights
+have timm's names. The checksum is SHA-256 over each tensor's name and bytes, in order of name. The source statistics
+are these tensors:
+
+- `statistics.mean` and `.square`, [classes, channels], are of each BatchNorm2d's input, in module order.
+- `statistics.spread`, [channels], is the mean squared distance of an image's (mean, deviation) from its class's.
+- `statistics.prototypes`, [classes, width], is the mean unit feature, and `.centre`, [width], the mean feature.
+- `statistics.counts`, [classes], has the images measured. A class with none holds the pooled values.
+"""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Teaching a running site from outside. HTTP and MQTT both come through here, as docs/teaching.md describes."""
+"""Teaching a running site from outside. HTTP and MQTT both come through here, as docs/api.md describes."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict

@@ -1,4 +1,4 @@
-"""What a meter's digits look like, learnt without a label. docs/values.md has the method.
+"""What a meter's digits look like, learnt without a label.
 
 The last two wheels run through the digits in order. So the order of their pictures says which digit each shows, even
 where the model is wrong, and any wheel can then be read by its likeness to those pictures.

@@ -1,4 +1,11 @@
-"""Confidence, which is the chance that a label is right at this site. docs/status.md has the method."""
+"""Confidence, which is the chance that a label is right at this site.
+
+The label's log-odds are scaled by a factor that is learnt from the examples. Each of the newest, audits included, is
+labelled by a head that was fitted without it and its views, and the factor is the one that best explains which of those
+were right. A log-normal prior holds it back while the examples are few or all easy. `familiarity` gives two more
+factors, for a strange picture and for a strange site. Without a model, the odds are those against the second-best
+class.
+"""
 
 import numpy as np
 from numpy.typing import NDArray

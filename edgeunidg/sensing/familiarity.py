@@ -1,4 +1,10 @@
-"""Whether a region shows something like what the model was trained on. docs/status.md has the formulas."""
+"""Whether a region shows something like what the model was trained on.
+
+A picture's strangeness is `(1 - c / usual c) + r / (3 v)`, from its frozen unit feature. `c` is the cosine to the
+nearest class prototype, with the prototypes' mean taken from both. `r` is the share of the feature that lies outside
+the span of the prototypes, and `v` is the variance within a class. A region is unfamiliar when its recent mean passes a
+limit, or rises well above its own usual level.
+"""
 
 import numpy as np
 

@@ -1,6 +1,11 @@
-"""Decoding a meter's wheels together, over time. docs/values.md has the method.
+"""Decoding a meter's wheels together, over time.
 
-It is a hidden Markov model over whole readings, of which only the likeliest few are kept.
+It is a hidden Markov model over whole readings, of which only the likeliest few are kept. A reading is likelier the
+better it fits the wheels, and the more its step is like the meter's recent ones. Around a carry, a wheel may show its
+neighbour. Any reading can also start afresh at a fixed cost, so a wrong one is never kept for good.
+
+A reading is clear only if each higher wheel has shown its digit clearly of late, or was confirmed by a carry or a
+person. The same doubtful picture seen again settles nothing.
 """
 
 from typing import NamedTuple

@@ -1,4 +1,9 @@
-"""One camera's view: setting it up, keeping the regions on it, and saying when it is lost. See docs/view.md."""
+"""One camera's view: setting it up, keeping the regions on it, and saying when it is lost.
+
+Views are compared by the directions of their edges, in a few small keyframes, which is why a view outlasts a change of
+light. If all that was in the view moves in one step and stays, as a lorry that filled it may, no picture can tell that
+from a knock.
+"""
 
 import logging
 import math

@@ -1,4 +1,9 @@
-"""The file of what a meter's digits look like. docs/formats.md describes it."""
+"""The file of what a meter's digits look like.
+
+Its metadata has `format_version` and a `checksum`. Each tensor has a row for each kept picture of the last two wheels:
+its edges in `templates`, its correlation with the others in `likeness`, and each digit's chance, by the model in
+`guesses` and by the sequence in `digits`.
+"""
 
 import logging
 from collections.abc import Mapping

@@ -1,4 +1,11 @@
-"""One save. docs/formats.md describes the file."""
+"""One save, which is a safetensors file.
+
+Its metadata key `edgeunidg-state` holds JSON with `format_version`, hashes of the `model` and its `statistics`, the
+`method` and `gradients` that it was learnt with, the Unix `time`, and any `crops` by region. The key `checksum` covers
+that text and every tensor. The tensors are the method's (`adapter.*`) and the shift signal's (`shift.*`). Trained
+weights and Adam's moments are flat vectors: the parameters in module order, channels-last, each padded to a multiple of
+64.
+"""
 
 import json
 import time

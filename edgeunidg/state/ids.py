@@ -1,4 +1,7 @@
-"""Every id that a site has had, so that nothing new takes over the past of something deleted."""
+"""Every id that a site has had, so that nothing new takes over the past of something deleted.
+
+The file has `format_version` and the `ids`, each as a camera's id with a region's, a value's or an empty one.
+"""
 
 import json
 from collections.abc import Iterable

@@ -1,4 +1,8 @@
-"""The retrained versions of a predictor's model. The model as it was given is version 0, and is not kept here."""
+"""The retrained versions of a predictor's model. The model as it was given is version 0, and is not kept here.
+
+`versions/current` holds the number of the one that runs. `versions/N/` holds its model file, its export if version 0
+was one or had no model, its own saves, and its `Version` as `version.json`.
+"""
 
 import json
 import os

@@ -1,4 +1,11 @@
-"""The file of one camera's view. docs/formats.md describes it."""
+"""The file of one camera's view.
+
+Its tensor `keyframes` holds small grey pictures. Its metadata has a `checksum`, and JSON in `edgeunidg-view`. That has
+`format_version`, the frames' `size`, and in `outlines` each crop's `box` in shares and `turn` in degrees clockwise.
+`pose` says how far the scene has since moved: right and down in shares, after a turn about the centre. For each
+keyframe, `uses` counts the frames that it has served, and `landmarks` marks the 16-pixel tiles that go back to a view
+that was set up or accepted. An empty `view.accepted` beside it tells the stream to accept its next frame.
+"""
 
 import json
 import logging

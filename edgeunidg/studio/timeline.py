@@ -1,4 +1,8 @@
-"""A picture of each of a region's last changes of state, and how its light has changed."""
+"""A picture of each of a region's last changes of state, and how its light has changed.
+
+They are numbered JPEG files in a folder of `timeline/`. A file's comment is JSON with `format_version`, the `state`,
+`since` when, the `status`, and the picture's `origin`.
+"""
 
 import io
 import logging

@@ -1,4 +1,11 @@
-"""The user's labelled pictures, as ordinary class folders. Only whoever holds the state folder changes them."""
+"""The user's labelled pictures, as ordinary class folders. Only whoever holds the state folder changes them.
+
+Characters that a folder's name cannot hold are percent-encoded. `class-changes.json` lists the `changes` to the classes
+in order, each with its `time` and the names `before` and `after`, of which one is null for an added or deleted class.
+One that deleted or `merged` a class lists its `examples`. `confirmed.json` has the `ids` of the examples that a person
+has checked. `classes.json`, at the top of the state, lets the command line check a label while nothing runs: it has the
+classes of the `model`, its `changes_known`, and those `declared` in the settings.
+"""
 
 import math
 import os

@@ -1,6 +1,15 @@
-"""The head: a pure function of the examples and a pool of the site's pictures. docs/teaching.md has the formulas.
+"""The head: a pure function of the examples and a pool of the site's pictures.
 
-Over a given model it is fitted to that model's errors. Without one it is the whole classifier.
+It is a ridge regression. With rows Z, targets Y and each row's noise on the diagonal of N, a picture z scores `s = z Z'
+(Z Z' + N)^-1 Y`. Labels never reach the adapter, which goes on adapting a model's encoder beneath the head.
+
+Without a model, the head is the whole classifier. A row is the general encoder's blocks of features, and its target is
+its class. Slightly changed views of each example, and the pool's surest pictures, join as noisier rows. The
+probabilities are the softmax of the sharpened scores.
+
+Over a model, the head is fitted to that model's errors. A row is the model's features with the picture's pattern of
+light and dark, and its target is its class less the model's probabilities. The pool's pictures are anchors with a
+target of zero. The scores are added to the adapted model's probabilities, unless they are faint.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,8 @@
-"""A picture that can be labelled, and its file: a PNG that says where it came from. See docs/formats.md."""
+"""A picture that can be labelled, and its file: a PNG that says where it came from.
+
+The id is a hash of the pixels, and the shorter side is at most 448. The text chunk `edgeunidg` holds JSON with
+`format_version` and the fields of `Origin`, of which `frozen` and `model_label` may be missing.
+"""
 
 import hashlib
 import io

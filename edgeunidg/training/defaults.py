@@ -1,4 +1,9 @@
-"""What a recipe leaves open, fitted to the data and the machine. docs/training.md gives the rules."""
+"""What a recipe leaves open, fitted to the data and the machine.
+
+The steps make a fixed number of passes over the images, up to DomainBed's 5,001, and on a CPU the whole work is capped.
+A BatchNorm model learns small images at a smaller size, and then at a higher rate. A recipe that gives its steps keeps
+DomainBed's size, batch and rate.
+"""
 
 import logging
 import math

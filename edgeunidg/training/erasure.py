@@ -1,4 +1,10 @@
-"""Finding the kinds of augmentation that would erase what tells two classes apart. docs/training.md has the rule."""
+"""Finding the kinds of augmentation that would erase what tells two classes apart.
+
+Ridge regression is cross-validated on a few images of each class, described in four ways: by the backbone's features, a
+thumbnail, its pattern alone, and a colour histogram. Changes of place and of light are tried apart. While even the best
+description confuses two classes far more on augmented views than on plain images, the kind of change that is worst for
+that pair is left out. A difference that none of the four can see is not protected.
+"""
 
 import logging
 import random

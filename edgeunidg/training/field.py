@@ -1,4 +1,9 @@
-"""Fine-tuning on a site's examples, beside pictures that keep the other classes. docs/teaching.md has the recipe."""
+"""Fine-tuning on a site's examples, beside pictures that keep the other classes.
+
+The classes are drawn evenly, augmentation only moves and lights the pictures, and a model keeps its BatchNorm
+statistics. Part of each batch comes from the training images. Without those, UniDG's margin holds the features near the
+old model's. A class with no examples is kept by the site's pictures that surely show it.
+"""
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy

@@ -1,4 +1,9 @@
-"""The file that an interrupted training resumes from. docs/formats.md has the format."""
+"""The safetensors file that an interrupted training resumes from.
+
+Its metadata key `edgeunidg-training` has `format_version`, the `step`, the `best` step with its score, the fp16
+`scaler`, and a `key` that stands for the images and the recipe. Its tensors are named `GROUP/NAME`, and the groups are
+`model`, `average`, `best`, `helpers`, `random`, and `adam.N` for each weight.
+"""
 
 import hashlib
 import json

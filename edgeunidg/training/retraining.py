@@ -1,4 +1,9 @@
-"""Retraining on a site's examples, and the test that a new version must pass. docs/teaching.md has the rules."""
+"""Retraining on a site's examples, and the test that a new version must pass.
+
+The new examples are split in three, with near copies kept together, and each third is labelled by a version that has
+not seen it. In the mean over classes, that must beat both guessing and the present version with the same labels.
+Pictures of the classes that have no examples are set aside too, to test that those are not forgotten.
+"""
 
 import math
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Each camera as a device in Home Assistant, through its MQTT discovery. docs/home-assistant.md has the entities."""
+"""Each camera as a device in Home Assistant, through its MQTT discovery. docs/api.md has the entities."""
 
 import json
 import logging

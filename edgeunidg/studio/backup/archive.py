@@ -1,4 +1,8 @@
-"""The backup's file: a zip archive with a list of its contents. docs/formats.md describes it."""
+"""The backup's file: a zip archive of the site file, any file of passwords, `state/` and `models/`.
+
+Its member `edgeunidg-backup.json` has `format_version`, the Unix `time`, the keys whose secrets were `left_out`, and
+`files`, which gives every other member's time of change in nanoseconds.
+"""
 
 import json
 import os

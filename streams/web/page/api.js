@@ -1,4 +1,4 @@
-// Talking to the server. docs/api.md has the routes.
+// Talking to the server. /openapi.json has the routes.
 import {useEffect, useState} from "./lib.js";
 
 // Not URLSearchParams, which would take a token's + for a space.
