@@ -12,10 +12,12 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from edgeunidg.addresses import SecretAddress
 from edgeunidg.errors import UserError, suggest
 from edgeunidg.fields import as_box, as_classes, as_name, check_ids
 from edgeunidg.files import short_hash
 from edgeunidg.options import Config, above_zero, needs, one_of, option
+from edgeunidg.secret import Secret, revealed
 from edgeunidg.types import Box
 
 BATCH_SIZE = 32
@@ -116,9 +118,7 @@ class SourceConfig(Config):
     max_fps: Annotated[float | None, above_zero("The frame rate's limit", "5")] = option(
         None, "Use at most this many frames a second.", "N"
     )
-    camera_password: str | None = option(
-        None, "For the URL's user. Other users can read a command line.", "TEXT", secret=True
-    )
+    camera_password: Secret | None = option(None, "For the URL's user. Other users can read a command line.", "TEXT")
     camera_timeout: Annotated[float, above_zero("The camera's timeout", "5")] = option(
         5.0, "Reconnect after this long without a frame.", "SECONDS"
     )
@@ -183,12 +183,11 @@ class ValueConfig(ValueSettings):
 
 
 class CameraConfig(SourceConfig, RegionConfig):
-    source: str | None = option(
+    source: SecretAddress | None = option(
         None,
         "`camera`, an index or device, rtsp://, http://, csi://N, a GStreamer pipeline, a video, an image, a folder, "
         "a glob or a .txt.",
         "SRC",
-        secret=True,
     )
     labels: Path | None = option(None, "True labels, for scoring only: a CSV, or the class folders' parent.", "CSV|DIR")
     video: Path | None = option(None, "An annotated video: .mp4, .mov, .mkv or .avi.", "FILE")
@@ -203,7 +202,7 @@ class CameraConfig(SourceConfig, RegionConfig):
     values: Annotated[dict[str, ValueConfig], AfterValidator(check_ids)] = Field({})
 
     def revision(self) -> str:
-        return short_hash((_SALT, self.name, self.source, self.camera_password))
+        return short_hash((_SALT, self.name, revealed(self.source), revealed(self.camera_password)))
 
     def check_values(self, where: str) -> None:
         """Of a camera with all that it inherits. `where` starts the keys in a message."""
@@ -230,10 +229,10 @@ class SiteConfig(CameraConfig):
     rotate: Annotated[float, _NOT_NEGATIVE] = option(100.0, "Start a camera's files anew at this size; 0 never.", "MB")
     keep: Annotated[int, _NOT_NEGATIVE] = option(5, "Earlier files of that size to keep.", "N")
     serve: str | None = option(None, "A live page, /metrics and /healthz; alone, on 8080.", "[[HOST:]PORT]")
-    token: str | None = option(None, "What --serve asks of its viewers. Needed beyond loopback.", "TEXT", secret=True)
-    mqtt: str | None = option(None, "Publish label changes to mqtt://user@host:port.", "URL", secret=True)
+    token: Secret | None = option(None, "What --serve asks of its viewers. Needed beyond loopback.", "TEXT")
+    mqtt: SecretAddress | None = option(None, "Publish label changes to mqtt://user@host:port.", "URL")
     mqtt_topic: str | None = option(None, "The topics' prefix. [default: edgeunidg/HOSTNAME]", "TEXT")
-    mqtt_password: str | None = option(None, "For the broker's user.", "TEXT", secret=True)
+    mqtt_password: Secret | None = option(None, "For the broker's user.", "TEXT")
     mqtt_discovery: bool = option(False, "Show each camera as a device in Home Assistant.")
     mqtt_discovery_prefix: Annotated[
         str, needs(lambda x: bool(re.fullmatch(r"[\w-]+(/[\w-]+)*", x)), "{!r} cannot be the discovery prefix.")
@@ -250,4 +249,4 @@ class SiteConfig(CameraConfig):
         return {key: camera.under(shared) for key, camera in self.cameras.items() or only}
 
     def broker_revision(self) -> str:
-        return short_hash((_SALT, self.mqtt, self.mqtt_password, self.remote_teaching))
+        return short_hash((_SALT, revealed(self.mqtt), revealed(self.mqtt_password), self.remote_teaching))

@@ -12,8 +12,8 @@ from edgeunidg.errors import UserError, suggest
 Self = TypeVar("Self", bound="Config")
 
 
-def option(default: Any, about: str, metavar: str = "", *, secret: bool = False) -> Any:
-    return Field(default, description=about, title=metavar, repr=not secret)
+def option(default: Any, about: str, metavar: str = "") -> Any:
+    return Field(default, description=about, title=metavar)
 
 
 def needs(holds: Callable[[Any], bool], message: str) -> AfterValidator:
@@ -34,7 +34,7 @@ def one_of(what: str, *choices: str) -> AfterValidator:
 
 
 class Config(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, protected_namespaces=())
+    model_config = ConfigDict(extra="forbid", frozen=True, protected_namespaces=(), hide_input_in_errors=True)
 
     @classmethod
     def of(cls: type[Self], values: Mapping[str, Any], origin: Callable[[str], str] = "{!r}".format) -> Self:

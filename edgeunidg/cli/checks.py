@@ -162,7 +162,7 @@ def _camera(name: str, password: str | None) -> Finding:
     from edgeunidg.streams.sources.source import Sample, unchanged
 
     with (
-        closing(open_source(name, SourceConfig(camera_password=password))) as source,
+        closing(open_source(name, SourceConfig.of({"camera_password": password}))) as source,
         closing(source.items(unchanged)) as items,
     ):
         times = []

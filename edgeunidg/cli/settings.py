@@ -13,6 +13,7 @@ from edgeunidg.cli.flags import flag
 from edgeunidg.config import Config, SiteConfig
 from edgeunidg.errors import UserError, suggest
 from edgeunidg.runtime.site_file import read_site
+from edgeunidg.secret import Secret
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +56,7 @@ def _with_passwords(site: SiteConfig) -> tuple[SiteConfig, list[str]]:
         if password := os.environ.get(variable):
             if list(names.values()).count(variable) > 1:
                 raise UserError(f"{variable} could be meant for several cameras. Rename {name}.")
-            cameras[name] = cameras[name].model_copy(update={"camera_password": password})
+            cameras[name] = cameras[name].model_copy(update={"camera_password": Secret(password)})
     return site.model_copy(update={"cameras": cameras}), list(names.values())
 
 

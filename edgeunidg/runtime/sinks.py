@@ -14,6 +14,7 @@ from edgeunidg.history.recorder import Recorder
 from edgeunidg.history.store import Store
 from edgeunidg.runtime.camera import Camera
 from edgeunidg.runtime.pipeline import Pipeline
+from edgeunidg.secret import Secret
 from edgeunidg.state.ids import ids_in, read_ids
 from edgeunidg.streams.remote import Remote
 from edgeunidg.streams.sinks.filters import Filter
@@ -119,7 +120,7 @@ class Sinks:
 
         return AnnotatedVideo(self._claim(path), partial(_rate, source, max_fps), rotation, camera)
 
-    def _publisher(self, broker: str, topic: str | None, password: str | None, id: str) -> Sink:
+    def _publisher(self, broker: Secret, topic: str | None, password: Secret | None, id: str) -> Sink:
         from edgeunidg.streams.sinks.mqtt import Publisher
 
         deleted = read_ids(self._site.state) - ids_in(self._site) if self._watched and self._site.state else ()
@@ -127,7 +128,7 @@ class Sinks:
         publisher.clear_deleted((camera or None, own or None) for camera, own in deleted)
         return publisher
 
-    def _home_assistant(self, broker: str | None, password: str | None, prefix: str, id: str) -> Sink:
+    def _home_assistant(self, broker: Secret | None, password: Secret | None, prefix: str, id: str) -> Sink:
         if not broker:
             raise UserError("--mqtt-discovery needs Home Assistant's broker. Give --mqtt too.")
         from edgeunidg.streams.sinks.home_assistant import HomeAssistant

@@ -6,7 +6,7 @@ from typing import Any
 
 from edgeunidg.config import CameraConfig, Config, RegionConfig, SiteConfig, ValueConfig
 from edgeunidg.errors import UserError, suggest
-from edgeunidg.streams.passwords import HIDDEN
+from edgeunidg.secret import HIDDEN, Secret, revealed
 from edgeunidg.streams.sinks.device_classes import check_device_class
 from edgeunidg.streams.text import read_text
 
@@ -39,10 +39,17 @@ def parse_site(text: str, path: Path, hidden: str = "") -> SiteConfig:
 
 
 def _filled(own: Any, secrets: Config | None) -> Any:
-    """A secret fills a key that is unset, or in which a part is hidden."""
+    """A secret fills a key that is unset, or in which a part is hidden. That part of a URL then stays hidden."""
     given = secrets.given() if secrets else {}
-    wanted = [name for name in given if name not in own.model_fields_set or HIDDEN in str(getattr(own, name))]
-    return own.model_copy(update={name: given[name] for name in wanted if name not in _TABLES})
+    filled = {}
+    for name in given.keys() - _TABLES.keys():
+        written = getattr(own, name)
+        if name not in own.model_fields_set:
+            filled[name] = given[name]
+        elif HIDDEN in revealed(written):
+            is_url = isinstance(written, Secret) and "://" in str(written)
+            filled[name] = Secret(revealed(given[name]), str(written)) if is_url else given[name]
+    return own.model_copy(update=filled)
 
 
 def parse_toml(text: str, path: Path) -> dict[str, Any]:

@@ -4,8 +4,10 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from edgeunidg.addresses import SecretAddress
 from edgeunidg.config import Config, CropBox, Name, ValueSettings
 from edgeunidg.fields import as_classes, check_name
+from edgeunidg.secret import Secret
 
 NEW_MODEL = "new:"
 Id = Annotated[str, AfterValidator(check_name)]
@@ -29,15 +31,15 @@ class _OfCamera(Config):
 
 class AddCamera(_Adding):
     do: Literal["add-camera"] = "add-camera"
-    source: str
-    password: str | None = None
+    source: SecretAddress
+    password: Secret | None = None
 
 
 class ChangeCamera(_OfCamera, _Changing):
     do: Literal["change-camera"] = "change-camera"
     name: Name | None = None
-    source: str | None = None
-    password: str | None = None
+    source: SecretAddress | None = None
+    password: Secret | None = None
 
 
 class DeleteCamera(_OfCamera, _Changing):
@@ -85,9 +87,9 @@ class DeleteValue(_OfCamera, _Changing):
 
 class SetBroker(_Changing):
     do: Literal["set-broker"] = "set-broker"
-    address: str
+    address: SecretAddress
     """An empty one turns it off. One with its password hidden keeps that."""
-    password: str | None = None
+    password: Secret | None = None
     teaching: bool = False
 
 

@@ -7,14 +7,15 @@ from contextlib import contextmanager
 from itertools import count
 from typing import Any, TypeVar
 
+from edgeunidg.addresses import Address, as_address
 from edgeunidg.config import CameraConfig, RegionConfig, SiteConfig, ValueConfig, ValueSettings
 from edgeunidg.errors import Conflict, UserError, about_field
+from edgeunidg.secret import HIDDEN, Secret, revealed
 from edgeunidg.state.ids import Id
-from edgeunidg.streams.passwords import HIDDEN
 from edgeunidg.streams.sinks.broker import locate
 from edgeunidg.streams.sinks.device_classes import check_device_class
 from edgeunidg.studio import changes as do
-from edgeunidg.studio.addresses import check_source, without_secrets
+from edgeunidg.studio.addresses import check_source
 from edgeunidg.studio.document import Document, Keys
 from edgeunidg.studio.model_choice import ModelChoice
 from edgeunidg.types import Place
@@ -111,10 +112,11 @@ class Draft:
                 document.set(at, None)
                 document.prune(("cameras",))
 
-    def _set_source(self, at: Keys, source: str, password: str | None) -> None:
+    def _set_source(self, at: Keys, source: Secret, password: Secret | None) -> None:
+        source = as_address(revealed(source).strip())
         with about_field("source"):
-            check_source(source.strip(), password)
-        self._set_address(at, "source", source.strip(), "camera-password", password)
+            check_source(source, password)
+        self._set_address(at, "source", source, "camera-password", password)
         if at:
             self._secrets.prune(at)
             self._secrets.prune(("cameras",))
@@ -122,25 +124,31 @@ class Draft:
     def _set_broker(self, change: do.SetBroker) -> None:
         if change.revision not in (None, self._site.broker_revision()):
             raise Conflict(f"The broker has been changed {_MEANWHILE}")
-        if address := change.address.strip():
-            with about_field("address"):
-                locate(address, change.password)
-            address = address if "://" in address else f"mqtt://{address}"
-        if change.password or address != without_secrets(self._site.mqtt or ""):
+        typed = revealed(change.address).strip()
+        address = as_address(typed if "://" in typed or not typed else f"mqtt://{typed}")
+        if change.password or typed != str(self._site.mqtt or ""):
+            if address:
+                with about_field("address"):
+                    locate(address, change.password)
             self._set_address((), "mqtt", address, "mqtt-password", change.password)
         self._file.set(("mqtt-discovery",), bool(address))
         self._file.set(("remote-teaching",), bool(address) and change.teaching)
 
-    def _set_address(self, at: Keys, key: str, address: str, password_key: str, password: str | None) -> None:
+    def _set_address(self, at: Keys, key: str, address: Secret, password_key: str, password: Secret | None) -> None:
         """An earlier password is forgotten, so that it never goes to another host."""
-        if HIDDEN in address and not password:
-            raise UserError("The address has its password hidden. Type the password again.", field="password")
-        address = address.replace(f":{HIDDEN}@", "@")
-        shown = without_secrets(address)
+        parts = Address.parse(address)
+        if HIDDEN in parts.user or HIDDEN in parts.place:
+            field = "source" if key == "source" else "address"
+            raise UserError("A part of the address is hidden. Type the whole address again.", field=field)
+        if Secret(HIDDEN) in parts.passwords:
+            if not password:
+                raise UserError("The address has its password hidden. Type the password again.", field="password")
+            address = as_address(revealed(address).replace(f":{HIDDEN}@", "@"))
+        shown = str(address)
         self._file.set((*at, key), shown or None)
         self._file.set((*at, password_key), None)
-        self._secrets.set((*at, key), address if HIDDEN in shown else None)
-        self._secrets.set((*at, password_key), password or None)
+        self._secrets.set((*at, key), revealed(address) if HIDDEN in shown else None)
+        self._secrets.set((*at, password_key), revealed(password) or None)
 
     def _set_region(self, change: do.AddRegion | do.ChangeRegion) -> str:
         if isinstance(change, do.ChangeRegion):

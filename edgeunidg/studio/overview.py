@@ -6,7 +6,6 @@ from typing import Any
 
 from edgeunidg.config import CameraConfig, RegionConfig, ValueConfig
 from edgeunidg.runtime.feed import Feed
-from edgeunidg.streams.passwords import hide
 from edgeunidg.streams.sinks.monitor import CameraStatus
 from edgeunidg.studio.model_view import ModelView
 from edgeunidg.teaching.audits import accuracy, audited
@@ -24,7 +23,7 @@ def camera(
         "name": name,
         "title": config.name or name,
         "revision": config.revision(),
-        "source": feed.source.name if feed else hide(config.source or "").partition(" ! ")[0].partition("=")[0],
+        "source": feed.source.name if feed else str(config.source or ""),
         "state": "down" if status.trouble or (scene and not status.healthy()) else "live" if scene else "connecting",
         "trouble": status.trouble or f"There has been no frame for {status.age():.0f} s" * (not status.healthy()),
         "time": scene and scene.frame.time,

@@ -7,22 +7,26 @@ import sys
 import threading
 from collections.abc import Callable, Mapping, Set
 from contextlib import suppress
+from dataclasses import replace
+from itertools import cycle
 from typing import Any
 
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 
+from edgeunidg.addresses import Address
 from edgeunidg.errors import UserError, first_line
-from edgeunidg.streams.passwords import Address
+from edgeunidg.secret import Secret, revealed
 
 log = logging.getLogger(__name__)
 
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
 
 
-def locate(broker: str, password: str | None) -> tuple[Address, str, int]:
+def locate(broker: Secret, password: Secret | None) -> tuple[Address, str, int]:
     """Its address, host and port."""
-    address = Address.parse(broker if "://" in broker else f"mqtt://{broker}", password)
+    address = Address.parse(broker, password)
+    address = replace(address, scheme=address.scheme or "mqtt")
     place = re.fullmatch(r"(?:\[([0-9a-fA-F:.]+)\]|([\w.-]+))(?::([0-9]{1,5}))?/?", address.place)
     if address.scheme not in _PORTS or not place or not 0 < int(place[3] or 1) < 65536:
         raise UserError("--mqtt is no broker's address. Give mqtt://user:password@host:port, or mqtts:// for TLS.")
@@ -34,17 +38,16 @@ def locate(broker: str, password: str | None) -> tuple[Address, str, int]:
 class Broker:
     """Works in paho's own thread, and queues nothing for a dead broker: one that returns gets what is retained."""
 
-    def __init__(self, broker: str, password: str | None, topic: str) -> None:
+    def __init__(self, broker: Secret, password: Secret | None, topic: str) -> None:
         """If the process dies, the broker sets `availability` below this topic to `offline`."""
         self._address, host, port = locate(broker, password)
-        self._topic, self._passwords = topic, list[str | None](self._address.passwords) or [None]
+        self._topic, self._passwords = topic, cycle(self._address.passwords or [None])
         self._retained: dict[str, str | bytes] = {}
         self._subscribed: frozenset[str] = frozenset()
         self._lock, self._answered, self._closing = threading.Lock(), False, False
         self.connected, self.trouble = False, ""
         client = self._client = Client(CallbackAPIVersion.VERSION2)
-        if self._address.user:
-            client.username_pw_set(self._address.user, self._passwords[0])
+        self._use_next_password()
         if self._address.scheme == "mqtts":
             client.tls_set()
         client.will_set(f"{topic}/availability", "offline", retain=True)
@@ -95,13 +98,17 @@ class Broker:
         stopping.start()
         stopping.join(1)  # it may be stuck in a connection attempt
 
+    def _use_next_password(self) -> None:
+        if self._address.user:
+            password = next(self._passwords)
+            content: Any = None if password is None else revealed(password).encode(errors="surrogateescape")
+            self._client.username_pw_set(self._address.user, content)
+
     def _connected(self, client: Client, data: Any, flags: Any, reason: Any, properties: Any) -> None:
         self._answered = True
         if reason.is_failure:
             self._complain(f"refuses us ({reason})")
-            if self._address.user:
-                self._passwords.append(self._passwords.pop(0))
-                client.username_pw_set(self._address.user, self._passwords[0])
+            self._use_next_password()
             return
         self.connected, self.trouble = True, ""
         if self._subscribed:

@@ -16,6 +16,7 @@ from edgeunidg.config import RegionConfig, ValueConfig
 from edgeunidg.errors import UserError
 from edgeunidg.files import short_hash
 from edgeunidg.pictures.resize import jpeg
+from edgeunidg.secret import Secret
 from edgeunidg.streams.remote import Remote
 from edgeunidg.streams.sinks.broker import Broker
 from edgeunidg.streams.sinks.device_classes import device_class, state_class
@@ -44,7 +45,7 @@ class HomeAssistant(Sink):
     name = "Home Assistant"
     slow = False
 
-    def __init__(self, broker: str, password: str | None, prefix: str, remote: Remote, site: str) -> None:
+    def __init__(self, broker: Secret, password: Secret | None, prefix: str, remote: Remote, site: str) -> None:
         self._prefix, self._remote, self._id, self._topic = prefix, remote, f"edgeunidg_{site}", f"edgeunidg/{site}"
         self._layouts, self._latest, self._opened = dict[str | None, Layout](), LatestValues(), False
         self._taught: dict[str, Place] = {}  # by command topic

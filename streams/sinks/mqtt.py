@@ -13,6 +13,7 @@ from paho.mqtt.client import MQTTMessage
 
 from edgeunidg.errors import FolderInUse, UserError
 from edgeunidg.files import cache_folder, lock_folder
+from edgeunidg.secret import Secret
 from edgeunidg.streams.remote import Remote
 from edgeunidg.streams.sinks.broker import Broker, locate
 from edgeunidg.streams.sinks.filters import Filter
@@ -39,7 +40,7 @@ class Publisher(Sink):
 
     name = "the MQTT broker"
 
-    def __init__(self, broker: str, topic: str | None, password: str | None, remote: Remote, site: str) -> None:
+    def __init__(self, broker: Secret, topic: str | None, password: Secret | None, remote: Remote, site: str) -> None:
         """`site` is what tells it from any other on this host."""
         _, host, port = locate(broker, password)
         self._open = ExitStack()

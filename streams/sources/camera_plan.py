@@ -5,13 +5,13 @@ import re
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
 from functools import cache
 
+from edgeunidg.addresses import Address
 from edgeunidg.errors import UserError
 from edgeunidg.jetson import is_jetson
+from edgeunidg.secret import Secret, revealed
 from edgeunidg.streams.opencv import opencv
-from edgeunidg.streams.passwords import Address
 from edgeunidg.streams.sources.link import Plan
 
 _SINK = "videoconvert ! video/x-raw,format=BGR ! appsink drop=true max-buffers=1 sync=false"
@@ -20,15 +20,16 @@ _PYTHONS = (sys.executable, "/usr/bin/python3")
 _HAS_GSTREAMER = "import cv2, re, sys; sys.exit(not re.search('GStreamer: +YES', cv2.getBuildInformation()))"
 
 
-def plan_camera(name: str, password: str | None = None, decoder: str = "auto") -> Plan | None:
+def plan_camera(source: Secret | str, password: Secret | None = None, decoder: str = "auto") -> Plan | None:
     """None if this is no camera."""
+    name = revealed(source)
     if re.fullmatch(r"camera|[0-9]{1,4}", name) or name.startswith(("/dev/video", "/dev/v4l/")):
         opencv()
         # By its own path, as a link under /dev/v4l follows a camera that comes back under another number.
         device = 0 if name == "camera" else int(name) if name.isdecimal() else name
         return Plan(name, (device,), "V4L2" if isinstance(device, str) else "ANY", local=True)
     if url := re.match(r"\s*([a-zA-Z]\w+)://", name):
-        return _csi(name.strip()) if url[1].lower() == "csi" else _network(Address.parse(name, password), decoder)
+        return _csi(name.strip()) if url[1].lower() == "csi" else _network(Address.parse(source, password), decoder)
     if re.search(r"\s!\s", name) and not os.path.exists(name):  # noqa: PTH110 (Path's raises for a long name)
         return _pipeline(name)
     return None
@@ -66,12 +67,14 @@ def _network(address: Address, decoder: str) -> Plan:
     rtsp = address.scheme.startswith("rtsp")
     hardware = rtsp and is_jetson() and has_element("nvv4l2decoder")
     if decoder == "ffmpeg" or (decoder == "auto" and not (hardware and gstreamer_python())):
-        return Plan(str(address), tuple(address.urls()), "FFMPEG")
+        return Plan(str(address), tuple(map(revealed, address.urls())), "FFMPEG")
     source = "rtspsrc protocols=tcp latency=100" if rtsp else "souphttpsrc is-live=true"
     unpack = "application/x-rtp,media=video ! parsebin" if rtsp else "multipartdemux"
     decode = f"nvv4l2decoder ! {_FROM_NVMM}" if hardware else "decodebin"
-    location = _quoted(replace(address, user="", passwords=()).urls()[0])
-    logins = [f" user-id={_quoted(address.user)} user-pw={_quoted(word)}" for word in address.passwords] or [""]
+    location = _quoted(f"{address.scheme}://{address.place}")
+    logins = [f" user-id={_quoted(address.user)} user-pw={_quoted(revealed(word))}" for word in address.passwords] or [
+        ""
+    ]
     return _gstreamer(
         str(address), *(f"{source} location={location}{x} ! {unpack} ! {decode} ! {_SINK}" for x in logins)
     )

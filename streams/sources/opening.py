@@ -10,11 +10,12 @@ from typing import Any
 
 from PIL import Image
 
+from edgeunidg.addresses import as_address
 from edgeunidg.config import SourceConfig
 from edgeunidg.data.folders import Listing, match, scan
 from edgeunidg.errors import UserError
 from edgeunidg.pictures.decoding import SUFFIXES, count_frames
-from edgeunidg.streams.passwords import hide
+from edgeunidg.secret import Secret, revealed
 from edgeunidg.streams.sources.animation import Animation
 from edgeunidg.streams.sources.arrays import Arrays
 from edgeunidg.streams.sources.camera import Camera
@@ -36,11 +37,12 @@ def open_source(source: Any, config: SourceConfig | None = None, *, patient: boo
         return source
     if isinstance(source, Iterable | Image.Image) and not isinstance(source, str | bytes | os.PathLike):
         return Arrays(source)  # type: ignore[arg-type]
-    name, config = str(source), config or SourceConfig()
+    address = as_address(source if isinstance(source, Secret) else str(source))
+    name, config = revealed(address), config or SourceConfig()
     if not name.strip():
         raise UserError(f"The source is empty. {_KINDS}")
     may_be_camera = not isinstance(source, os.PathLike) or name.startswith("/dev/")
-    if may_be_camera and (plan := plan_camera(name, config.camera_password, config.decoder)):
+    if may_be_camera and (plan := plan_camera(address, config.camera_password, config.decoder)):
         return Camera(plan, config.camera_timeout, patient=patient or config.wait_for_camera)
     path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
     if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
@@ -48,8 +50,8 @@ def open_source(source: Any, config: SourceConfig | None = None, *, patient: boo
     if os.path.exists(path):  # noqa: PTH110
         return _file(name, path, config)
     if glob.escape(name) != name:
-        return _listed(hide(name), partial(match, path), config)
-    raise UserError(f"The source {hide(name)} does not exist. {_KINDS}")
+        return _listed(str(address), partial(match, path), config)
+    raise UserError(f"The source {address} does not exist. {_KINDS}")
 
 
 def _listed(name: str, look: Callable[[], Listing], config: SourceConfig) -> Source:

@@ -9,6 +9,8 @@ from starlette.requests import HTTPConnection
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from edgeunidg.secret import Secret, revealed
+
 STATIC = "/page"
 """The page's scripts and styles. They are the same for everyone, and a browser asks for them without the token."""
 
@@ -20,7 +22,7 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-def guarded(app: ASGIApp, token: str | None) -> ASGIApp:
+def guarded(app: ASGIApp, token: Secret | None) -> ASGIApp:
     """The app never sees the token."""
 
     async def guard(scope: Scope, receive: Receive, send: Send) -> None:
@@ -31,7 +33,7 @@ def guarded(app: ASGIApp, token: str | None) -> ASGIApp:
     return guard
 
 
-def _refusal(request: HTTPConnection, token: str | None) -> Response | None:
+def _refusal(request: HTTPConnection, token: Secret | None) -> Response | None:
     if request.scope["method"] not in ("GET", "HEAD") and _is_foreign(request):
         return PlainTextResponse("Another site's page may not change anything here.\n", 403)
     if request.scope["path"].startswith(f"{STATIC}/"):
@@ -41,7 +43,7 @@ def _refusal(request: HTTPConnection, token: str | None) -> Response | None:
         query = request.scope["query_string"].decode("latin-1")
         offered = [unquote(text) for text in re.findall(r"(?:^|&)token=([^&]*)", query)]
         offered.append(request.headers.get("Authorization", "").removeprefix("Bearer "))
-        if not any(hmac.compare_digest(text.encode(), token.encode()) for text in offered):
+        if not any(hmac.compare_digest(text.encode(), revealed(token).encode()) for text in offered):
             return PlainTextResponse("Add ?token=... to the address, or send it as a bearer token.\n", 401)
     # Else any web page could read the camera, by pointing a name of its own at 127.0.0.1.
     elif not is_loopback(re.sub(r":\d+$", "", request.headers.get("Host", "localhost"))):

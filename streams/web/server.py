@@ -16,6 +16,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from edgeunidg.errors import UserError, first_line
+from edgeunidg.secret import Secret
 from edgeunidg.streams.web.access import guarded, is_loopback
 from edgeunidg.streams.web.app import PAGE
 
@@ -65,7 +66,7 @@ def allow_time(request: Request, seconds: float) -> None:
 class Server:
     """Takes the port at once, so that a mistake shows before the model loads, and answers after `serve`."""
 
-    def __init__(self, address: str, token: str | None, *, framed: bool = True) -> None:
+    def __init__(self, address: str, token: Secret | None, *, framed: bool = True) -> None:
         """A page that can change things must not be `framed` by another, which could steer its clicks."""
         self._policy = _policy() + "; frame-ancestors 'none'" * (not framed)
         parts = re.fullmatch(r"(?:(.*):)?([0-9]{1,5})", address.strip())

@@ -17,7 +17,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import edgeunidg
-from edgeunidg.streams.passwords import Address, hide
+from edgeunidg.addresses import Address, as_address
+from edgeunidg.secret import Secret, revealed
 from edgeunidg.streams.sources import camera_plan, link
 from edgeunidg.streams.sources.camera import Camera
 from edgeunidg.streams.sources.opening import open_source
@@ -136,10 +137,10 @@ def test_any_password_reaches_the_camera_and_not_the_name(password, host):
     for address in (
         Address.parse(f"rtsp://admin:{password}@{host}/a?channel=1"),
         Address.parse(f"rtsp://admin:{quote(password, safe='')}@{host}/a?channel=1"),
-        Address.parse(f"rtsp://admin@{host}/a?channel=1", password),
+        Address.parse(f"rtsp://admin@{host}/a?channel=1", Secret(password)),
     ):
         assert str(address) == f"rtsp://{host}/a?channel=1"
-        assert password in [unquote(urlsplit(url).password) for url in address.urls()]
+        assert password in [unquote(urlsplit(revealed(url)).password) for url in address.urls()]
 
 
 @pytest.mark.parametrize(
@@ -167,8 +168,10 @@ def test_passwords_in_parameters_and_pipelines_are_not_shown(monkeypatch):
 
 @pytest.mark.parametrize("key", ["5nPr7RCmueGTKMP7", "123e4567-e89b-12d3-a456-426614174000", "live_" + "0f" * 16])
 def test_a_key_in_the_path_is_not_shown_but_a_stream_s_usual_name_is(key):
-    assert str(Address.parse(f"rtsp://nvr:7447/{key}/a.sdp")) == "rtsp://nvr:7447/***/a.sdp"
-    assert key not in hide(f"rtps:/nvr/{key}") and hide(f"videos/{key}.mp4") == f"videos/{key}.mp4"
+    assert str(Address.parse(f"rtsp://nvr:7447/{key}/a.sdp")) == "rtsp://nvr:7447/***"
+    assert (
+        key not in str(as_address(f"rtps:/nvr/{key}")) and str(as_address(f"videos/{key}.mp4")) == f"videos/{key}.mp4"
+    )
     for path in ("h264Preview_01_main", "Streaming/Channels/101", "axis-media/media.amp", "cgi-bin/videostream.cgi"):
         assert str(Address.parse(f"rtsp://averylongcamerahostname/{path}")) == f"rtsp://averylongcamerahostname/{path}"
 

@@ -17,6 +17,7 @@ from edgeunidg.history.format import Series, Span
 from edgeunidg.history.queries import read
 from edgeunidg.history.store import Store
 from edgeunidg.runtime.site_file import read_site
+from edgeunidg.secret import Secret, revealed
 from edgeunidg.state.folder import StateFolder
 from edgeunidg.studio.backup.restoring import restore
 
@@ -122,7 +123,10 @@ def test_secrets_are_left_out_unless_asked_for(cli, box):
     box("second")
     assert "mqtt-password, token." in cli("restore", "../plain.zip").err
     cameras = read_site(SITE).cameras
-    assert cameras["gate"].source == "rtsp://admin@gate/live" and cameras["gate"].classes == ("#1 @ home", "key")
+    assert revealed(cameras["gate"].source) == "rtsp://admin@gate/live" and cameras["gate"].classes == (
+        "#1 @ home",
+        "key",
+    )
     assert cameras["usb"].source == whole.cameras["usb"].source
     cli("restore", "../all.zip")
     assert read_site(SITE) == whole
@@ -131,7 +135,11 @@ def test_secrets_are_left_out_unless_asked_for(cli, box):
     box("third")
     SITE.write_text("serve = 9000\ntoken = 'its own'\nstate = '../disk'\n")
     cli("restore", V1)
-    assert (read_site(SITE).serve, read_site(SITE).token, read_site(SITE).state) == ("9000", "its own", Path("../disk"))
+    assert (read_site(SITE).serve, read_site(SITE).token, read_site(SITE).state) == (
+        "9000",
+        Secret("its own"),
+        Path("../disk"),
+    )
     assert Path("../disk/history.sqlite").exists() and not Path("state").exists()
 
 

@@ -13,6 +13,7 @@ from edgeunidg.config import SiteConfig, ValueConfig
 from edgeunidg.errors import Conflict
 from edgeunidg.runtime.groups import plan_watching
 from edgeunidg.runtime.site_file import read_site
+from edgeunidg.secret import revealed
 from edgeunidg.streams.sinks.monitor import Monitor
 from edgeunidg.studio.changes import Change
 from edgeunidg.studio.editing import Editor
@@ -220,8 +221,9 @@ def test_a_password_goes_into_the_private_file_and_never_to_another_host(edit, s
     edit(do("set-broker", address="mqtt://me:***@127.0.0.1", teaching=True))
     edit.editor.undo(edit(do("delete-camera")).undo)
     site, secrets = read_site(FILE), Path("site.secrets.toml")
-    assert (yard().source, yard().camera_password) == (source, password) and secrets.stat().st_mode & 0o077 == 0
-    assert site.mqtt == "mqtt://me:zq9@127.0.0.1" and site.remote_teaching and "zq9" not in FILE.read_text()
+    assert (revealed(yard().source), revealed(yard().camera_password)) == (source, password or "")
+    assert secrets.stat().st_mode & 0o077 == 0
+    assert revealed(site.mqtt) == "mqtt://me:zq9@127.0.0.1" and site.remote_teaching and "zq9" not in FILE.read_text()
     edit(do("change-camera", source="rtsp://me@127.0.0.2/a"), do("set-broker", address="", teaching=True))
     assert "zq9" not in secrets.read_text() and not read_site(FILE).remote_teaching
 

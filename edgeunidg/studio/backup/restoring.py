@@ -9,13 +9,14 @@ from itertools import count
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from edgeunidg.addresses import PIPELINE
 from edgeunidg.errors import UserError, first_line
 from edgeunidg.files import lock_folder
 from edgeunidg.runtime.site_file import secrets_of
 from edgeunidg.state.site import folders_in
 from edgeunidg.studio.backup.archive import MODELS, SECRETS, SITE, STATE, refusal, unpack, work_folder
 from edgeunidg.studio.backup.saving import MODEL_KEYS, check_apart
-from edgeunidg.studio.backup.settings import PIPELINE, Settings
+from edgeunidg.studio.backup.settings import Settings
 
 
 class Restored(NamedTuple):

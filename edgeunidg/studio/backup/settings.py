@@ -5,16 +5,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from edgeunidg.addresses import TELLING, as_address
 from edgeunidg.runtime.site_file import parse_site, secrets_of
-from edgeunidg.streams.passwords import HIDDEN, hide
+from edgeunidg.secret import HIDDEN
 from edgeunidg.streams.text import read_text
-from edgeunidg.studio.addresses import without_secrets
 from edgeunidg.studio.document import Document, Keys
 
-PIPELINE = re.compile(r"\s!\s")
 _ADDRESSES = {"source": "camera-password", "mqtt": "mqtt-password"}
 _PASSWORDS = (*_ADDRESSES.values(), "token")
-_TELLING = re.compile(r"(?i)://|@|pass|pw|token|secret|key|auth|login")
 _STRING_OR_COMMENT = re.compile(
     r'''"""(?:\\.|[^\\])*?"{3,5}|\'\'\'.*?'{3,5}|"(?:\\.|[^"\\])*"|'[^']*'|#[^\n]*''', re.DOTALL
 )
@@ -50,7 +48,7 @@ class Settings:
         known = {word for value in dropped.values() for word in (value, *re.findall(r"//[^:]*:(.+)@", value))}
 
         def screened(match: re.Match[str]) -> str:
-            telling = match[0].startswith("#") and (_TELLING.search(match[0]) or any(x in match[0] for x in known))
+            telling = match[0].startswith("#") and (TELLING.search(match[0]) or any(x in match[0] for x in known))
             return "# A comment that might hold a secret was left out here." if telling else match[0]
 
         apart = [
@@ -106,9 +104,7 @@ class Settings:
             return own
         if not own:
             return HIDDEN if self._value(keys) else own
-        if PIPELINE.search(own):
-            return f"{own.split()[0]} ! {HIDDEN}" if _TELLING.search(own) else own
-        return without_secrets(own) if "://" in own else hide(own)
+        return str(as_address(own))
 
     def _starless(self, keys: Keys) -> Any:
         """A camera would take the stars for a wrong password, and lock its account."""

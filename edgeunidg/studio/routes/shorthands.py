@@ -2,8 +2,10 @@
 
 import re
 
+from edgeunidg.addresses import SecretAddress
 from edgeunidg.config import CameraConfig, Config, CropBox, ValueSettings
 from edgeunidg.errors import UserError
+from edgeunidg.secret import Secret
 from edgeunidg.streams.web.routing import make_router
 from edgeunidg.studio import changes as do
 from edgeunidg.studio.editing import Editor
@@ -14,8 +16,8 @@ router = make_router("/api")
 
 
 class Source(OfCamera):
-    source: str
-    password: str | None = None
+    source: SecretAddress
+    password: Secret | None = None
     new: bool = False
 
 
@@ -36,8 +38,8 @@ class Value(OfValue, ValueSettings):
 
 
 class Broker(Config):
-    address: str
-    password: str | None = None
+    address: SecretAddress
+    password: Secret | None = None
     teaching: bool = False
 
 

@@ -11,7 +11,6 @@ from edgeunidg.pictures.resize import jpeg
 from edgeunidg.state.site import state_root
 from edgeunidg.streams.web.routing import gives, make_router
 from edgeunidg.studio import overview
-from edgeunidg.studio.addresses import without_secrets
 from edgeunidg.studio.chart import Stretch
 from edgeunidg.studio.labelling import described
 from edgeunidg.studio.model_view import ModelView
@@ -90,7 +89,7 @@ def _site(studio: Studio, running: Running) -> Answer:
         "events": running.monitor.events,
         "mqtt": studio.editor
         and {
-            "address": without_secrets(site.mqtt or ""),
+            "address": str(site.mqtt or ""),
             "revision": site.broker_revision(),
             "discovery": site.mqtt_discovery,
             "teaching": site.remote_teaching,
