@@ -14,7 +14,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from edgeunidg.addresses import SecretAddress
 from edgeunidg.errors import UserError, suggest
-from edgeunidg.fields import as_box, as_classes, as_name, check_ids
+from edgeunidg.fields import as_box, as_classes, as_levels, as_megabytes, as_name, check_ids
 from edgeunidg.files import short_hash
 from edgeunidg.options import Config, above_zero, needs, one_of, option
 from edgeunidg.secret import Secret, revealed
@@ -36,7 +36,11 @@ def gpu_index(device: str) -> int | None:
 
 Name = Annotated[str, AfterValidator(as_name)]
 CropBox = Annotated[Box | None, BeforeValidator(as_box)]
-_NOT_NEGATIVE = needs(lambda x: 0 <= x < math.inf, "--rotate and --keep cannot be negative. Give 0 or more.")
+_Levels = Annotated[tuple[float, float] | None, BeforeValidator(as_levels)]
+Turn = Annotated[
+    int, needs((0, 90, 180, 270).__contains__, "The turn is {}. Give 0, 90, 180 or 270 degrees clockwise.")
+]
+_NOT_NEGATIVE = needs(lambda x: 0 <= x < math.inf, "It cannot be negative, or endless. Give 0 or more.")
 
 
 class PredictorConfig(Config):
@@ -45,6 +49,9 @@ class PredictorConfig(Config):
     )
     backbone: str | None = option(
         None, "The encoder for --classes without a model, as in `train`. [default: mobilenet-v3]", "NAME"
+    )
+    levels: _Levels = option(
+        None, "The values that become black and white, in 16-bit or float pictures. [default: the model's]", "LOW,HIGH"
     )
     method: str = option("unidg-live", "unidg-live, unidg, tent, none, or another of docs/methods.md.", "NAME")
     smooth: bool = option(True, "Let consecutive frames support each other.")
@@ -87,7 +94,7 @@ class PredictorConfig(Config):
     freeze: bool = option(False, "Predict with --state as it is, and learn nothing.")
     ask: bool = option(False, "Keep the pictures most worth a label, in --state's questions/.")
     remote_teaching: bool = option(False, "Take labels and commands from --serve and --mqtt.")
-    examples_room: Annotated[float, above_zero("The room for examples", "500")] = option(
+    examples_room: Annotated[float, BeforeValidator(as_megabytes), above_zero("The room for examples", "500")] = option(
         500.0, "Refuse new examples beyond this.", "MB"
     )
     retrain_after: Annotated[int | None, needs(lambda n: n >= 3, "--retrain-after is {}. Give 3 or more.")] = option(
@@ -110,6 +117,8 @@ class PredictorConfig(Config):
 
 
 class SourceConfig(Config):
+    turn: Turn = option(0, "Turn each frame clockwise by 90, 180 or 270, before any crop is cut.", "DEGREES")
+    levels: _Levels = PredictorConfig.model_fields["levels"]  # type: ignore[assignment]
     crop: CropBox = option(None, "Use only this part of each frame, in pixels or in shares up to 1.", "X,Y,W,H")
     align: bool = option(True, "Keep the crops on their places if the camera is knocked.")
     max_frames: Annotated[int | None, needs(lambda n: n >= 1, "The frame limit is {}. Give 1 or more.")] = option(
@@ -226,7 +235,9 @@ class CameraConfig(SourceConfig, RegionConfig):
 class SiteConfig(CameraConfig):
     out: Path | None = option(None, "Records: .jsonl, .csv, or - for JSONL on stdout.", "FILE")
     show: bool = option(False, "Show the frames in a window; Q stops.")
-    rotate: Annotated[float, _NOT_NEGATIVE] = option(100.0, "Start a camera's files anew at this size; 0 never.", "MB")
+    max_file_size: Annotated[float, BeforeValidator(as_megabytes), _NOT_NEGATIVE] = option(
+        100.0, "Start a camera's files anew at this size; 0 never.", "MB"
+    )
     keep: Annotated[int, _NOT_NEGATIVE] = option(5, "Earlier files of that size to keep.", "N")
     serve: str | None = option(None, "A live page, /metrics and /healthz; alone, on 8080.", "[[HOST:]PORT]")
     token: Secret | None = option(None, "What --serve asks of its viewers. Needed beyond loopback.", "TEXT")

@@ -19,6 +19,10 @@ class UnreadableImage(UserError):
     """One image could not be decoded. Whatever reads many images skips it and goes on."""
 
 
+class TooLarge(UnreadableImage):
+    """Its header asks for more pixels than are allowed."""
+
+
 class Forbidden(UserError):
     """The owner has not turned this on."""
 

@@ -4,18 +4,22 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
+
+from pydantic import ByteSize, TypeAdapter
 
 from edgeunidg.types import Box
 
 _LONGEST_NAME = 80
+_BYTES = TypeAdapter(ByteSize)
 
 
 def as_box(given: Any) -> Box | None:
     if given is None:
         return None
     try:
-        x, y, width, height = map(float, re.split(r"[,\s]+", given.strip()) if isinstance(given, str) else given)
+        x, y, width, height = _numbers(given)
     except (ValueError, TypeError):
         x = y = width = height = math.nan
     if not (x >= 0 and y >= 0 and width > 0 and height > 0):
@@ -23,6 +27,30 @@ def as_box(given: Any) -> Box | None:
     if max(x, y, width, height) <= 1 and max(x + width, y + height) > 1 + 1e-9:
         raise ValueError("The crop reaches outside the frame. Its numbers are left,top,width,height.")
     return x, y, width, height
+
+
+def as_levels(given: Any) -> tuple[float, float] | None:
+    if given is None:
+        return None
+    try:
+        black, white = _numbers(given)
+    except (ValueError, TypeError):
+        black = white = math.nan
+    if not -math.inf < black < white < math.inf:
+        raise ValueError(f"The levels are {given!r}. Give the value for black and a higher one for white: 7800,8400.")
+    return black, white
+
+
+def as_megabytes(given: Any) -> Any:
+    """A number, or a size with its unit, as 10MB or 1.5 GiB."""
+    if isinstance(given, str) and given.strip().upper().endswith("B"):
+        with suppress(ValueError):
+            return _BYTES.validate_python(given.strip()) / 1e6
+    return given
+
+
+def _numbers(given: Any) -> Iterable[float]:
+    return map(float, re.split(r"[,\s]+", given.strip()) if isinstance(given, str) else given)
 
 
 def check_name(name: str) -> str:

@@ -9,6 +9,11 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 
 from edgeunidg.errors import UserError, suggest
 
+NO_ROTATE = (
+    "does not turn the picture: `turn` does, by 90, 180 or 270 degrees. The size at which a camera's files start anew "
+    "is now `max-file-size`. Use one of those."
+)
+"""Follows the earlier name of that size, `rotate`."""
 Self = TypeVar("Self", bound="Config")
 
 
@@ -44,6 +49,8 @@ class Config(BaseModel):
         except ValidationError as error:
             problem = error.errors()[0]
             key = ".".join(map(str, problem["loc"]))
+            if key == "rotate":
+                raise UserError(f"{origin(key)} {NO_ROTATE}") from None
             if problem["type"] == "extra_forbidden":
                 raise UserError(f"{origin(key)} is no option.{suggest(key, cls.model_fields)}") from None
             text = problem["msg"].removeprefix("Value error, ").removesuffix(".")

@@ -7,7 +7,7 @@ import tempfile
 import warnings
 from collections.abc import Callable, Iterable
 from contextlib import redirect_stdout
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -145,7 +145,7 @@ def _describe(graph: onnx.ModelProto, model: Classifier, output: Output, adapted
     metadata = {
         "format_version": FORMAT_VERSION,
         "classes": model.classes,
-        "resize": asdict(model.resize),
+        "resize": model.resize.stored(),
         "fingerprint": model.fingerprint(),
         **({"adapted": adapted.about} if adapted else {}),
     }

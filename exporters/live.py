@@ -58,7 +58,7 @@ def convert_live(
         first |= {PROTOTYPES: source.prototypes, CENTRE: source.centre}
     start = constants(first, traced["hold"].ir_version)
     hashes = {name: hashlib.sha256(graph).hexdigest() for name, graph in graphs.items()}
-    about = (list(model.classes), asdict(model.resize), fingerprint, statistics, count, passes.saved, adapted, hashes)
+    about = (list(model.classes), model.resize.stored(), fingerprint, statistics, count, passes.saved, adapted, hashes)
     metadata = asdict(Description(FORMAT_VERSION, *about))
     onnx.helper.set_model_props(start, {key: json.dumps(value) for key, value in metadata.items()})
     graphs["start"] = start.SerializeToString()

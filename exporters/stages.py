@@ -7,7 +7,6 @@ import inspect
 import io
 import json
 import warnings
-from dataclasses import asdict
 from typing import Any
 
 import onnx
@@ -67,7 +66,7 @@ def convert_stages(backbone: str, *, weights: bool = True) -> bytes:
         with torch.no_grad():
             blocks = module.blocks(images)
         graph = _trace(module, weights=weights)
-        about = {"format_version": FORMAT_VERSION, "resize": asdict(module.model.resize)}
+        about = {"format_version": FORMAT_VERSION, "resize": module.model.resize.stored()}
         about["blocks"] = [block.shape[1] for block in blocks]
         onnx.helper.set_model_props(graph, {key: json.dumps(value) for key, value in about.items()})
         arrays = {} if weights else _take_out_weights(graph, module.model.encoder.state_dict())

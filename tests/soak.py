@@ -53,7 +53,7 @@ def soak(options, folder):
         runs.append(rig.Running("--source", camera.url, "--model", options.model, "--state", state.path, *arguments))
         return runs[-1]
 
-    arguments = ["--out", "-", "--video", folder / "v.mp4", "--rotate", 20, "--serve", 0, "--max-fps", 10]
+    arguments = ["--out", "-", "--video", folder / "v.mp4", "--max-file-size", 20, "--serve", 0, "--max-fps", 10]
     arguments += ["--save-every", SAVE_EVERY]
     with closing(rig.RtspCamera(options.video, folder / "camera", keyframes=30)) as camera:
         try:

@@ -8,7 +8,7 @@ from typer import Option
 
 from edgeunidg.cli import console
 from edgeunidg.cli.flags import flag
-from edgeunidg.cli.options import CameraPassword, CameraTimeout, Crop, Decoder, MaxFps, SourceName
+from edgeunidg.cli.options import CameraPassword, CameraTimeout, Crop, Decoder, Levels, MaxFps, SourceName, Turn
 from edgeunidg.cli.stopping import stop_requests
 from edgeunidg.config import SourceConfig
 from edgeunidg.files import check_writable
@@ -22,6 +22,8 @@ def run(
         int, Option(min=0, max=255, help="Grey levels by which a part of a frame must differ from each one saved.")
     ] = 12,
     crop: Crop = None,
+    turn: Turn = 0,
+    levels: Levels = None,
     max_fps: MaxFps = None,
     camera_password: CameraPassword = None,
     camera_timeout: CameraTimeout = 5.0,
@@ -36,14 +38,15 @@ def run(
 
     check_writable(out / "frame.jpg")
     camera = {"camera_password": camera_password, "camera_timeout": camera_timeout, "decoder": decoder}
-    config = SourceConfig.of({"crop": crop, "max_fps": max_fps, **camera}, flag)
+    config = SourceConfig.of({"crop": crop, "turn": turn, "levels": levels, "max_fps": max_fps, **camera}, flag)
     cut, collection, seen, stopped = Cutter(config.crop), Collection(out, difference), 0, list[bool]()
     with (
         closing(open_source(source, config)) as frames,
-        closing(paced(frames, unchanged, config.max_fps)) as items,
+        closing(paced(frames, unchanged, config.max_fps, config.turn)) as items,
         console.progress(count) as update,
         stop_requests(lambda: stopped.append(True)),
     ):
+        frames.scale.levels = config.levels
         for item in items:
             if isinstance(item, Sample):
                 collection.offer(cut(item.frame.image), item.frame.time)

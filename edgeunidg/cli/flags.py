@@ -9,6 +9,7 @@ from typer.core import TyperCommand
 
 from edgeunidg.config import SiteConfig
 from edgeunidg.errors import UserError
+from edgeunidg.options import NO_ROTATE
 
 _ONLY_ONCE = {"--source": "cameras", "--crop": "regions"}
 
@@ -45,6 +46,8 @@ class OneSource(TyperCommand):
     """A repeated option otherwise keeps its last value, and whoever repeats these means all of them."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if any(arg.partition("=")[0] == "--rotate" for arg in args):
+            raise UserError(f"--rotate {NO_ROTATE}")
         for option, things in _ONLY_ONCE.items():
             if sum(arg.partition("=")[0] == option for arg in args) > 1:
                 raise UserError(

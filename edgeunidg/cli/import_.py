@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from edgeunidg.cli import console
-from edgeunidg.cli.options import Device, Holdout, Layout, ModelOut, Seed, Size
+from edgeunidg.cli.options import Device, FittedLevels, Holdout, Layout, ModelOut, Seed, Size, levels_of
 from edgeunidg.files import check_writable
 
 
@@ -23,6 +23,7 @@ def run(
     layout: Layout = "auto",
     classes: Annotated[str | None, Option(metavar="A,B", help="Names for its outputs, in their order.")] = None,
     size: Size = None,
+    levels: FittedLevels = None,
     device: Device = "auto",
     seed: Seed = 0,
 ) -> None:
@@ -33,7 +34,17 @@ def run(
     from edgeunidg.training.importing import import_model
 
     names = None if classes is None else [part.strip() for part in classes.split(",")]
-    model = import_model(name, data, holdout=holdout, device=device, seed=seed, classes=names, size=size, layout=layout)
+    model = import_model(
+        name,
+        data,
+        holdout=holdout,
+        device=device,
+        seed=seed,
+        classes=names,
+        size=size,
+        layout=layout,
+        levels=levels_of(levels),
+    )
     save_model(model, out)
     statistics = "no source statistics (with --data it adapts better)"
     if model.statistics is not None:

@@ -5,13 +5,18 @@ from typing import Annotated
 
 from typer import Option
 
-from edgeunidg.cli.flags import described
+from edgeunidg.cli.flags import described, flag
+from edgeunidg.config import PredictorConfig
 
 SMALL_BACKBONE = "mobilenetv3_small_100"
 
 
 def comma_list(text: str) -> list[str]:
     return list(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))
+
+
+def levels_of(text: str | None) -> tuple[float, float] | None:
+    return PredictorConfig.of({"levels": text}, flag).levels
 
 
 Device = Annotated[str, described("device")]
@@ -31,6 +36,11 @@ CameraPassword = Annotated[str | None, described("camera_password", envvar="EDGE
 CameraTimeout = Annotated[float, described("camera_timeout")]
 Decoder = Annotated[str, described("decoder")]
 Crop = Annotated[str | None, described("crop")]
+Turn = Annotated[int, described("turn")]
+Levels = Annotated[str | None, described("levels")]
+FittedLevels = Annotated[
+    str | None, Option(metavar="LOW,HIGH", help="Black and white in 16-bit or float pictures. [default: fitted]")
+]
 MaxFps = Annotated[float | None, described("max_fps")]
 Pretrained = Annotated[bool, Option(help="Start from the backbone's weights, not random ones.")]
 Penalty = Annotated[float | None, Option(help="The weight of CORAL's or MIRO's penalty. [default: 1; 0.1]")]

@@ -12,6 +12,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 from edgeunidg.cli.flags import flag
 from edgeunidg.config import Config, SiteConfig
 from edgeunidg.errors import UserError, suggest
+from edgeunidg.options import NO_ROTATE
 from edgeunidg.runtime.site_file import read_site
 from edgeunidg.secret import Secret
 
@@ -37,6 +38,8 @@ def complete(
     site = SiteConfig.of(flags, flag).under(SiteConfig.of(variables(), lambda name: _PREFIX + name.upper()))
     site, passwords = _with_passwords(site.under(written))
     known = [*(_PREFIX + name.upper() for name in SiteConfig.model_fields), *passwords, *_OTHER_VARIABLES]
+    if os.environ.get(_PREFIX + "ROTATE"):
+        raise UserError(f"{_PREFIX}ROTATE {NO_ROTATE}")
     for name in os.environ:
         if name.startswith(_PREFIX) and name not in known:
             log.warning("%s sets no option, and is ignored.%s", name, suggest(name, known))

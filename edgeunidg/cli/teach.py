@@ -10,7 +10,7 @@ from typer import Argument, Option, Typer
 
 from edgeunidg.cli import console
 from edgeunidg.cli.flags import described, flag
-from edgeunidg.cli.options import Device, Seed
+from edgeunidg.cli.options import Device, Seed, levels_of
 from edgeunidg.config import PredictorConfig
 from edgeunidg.errors import UserError
 
@@ -53,22 +53,33 @@ def teach(
     ] = None,
     who: Annotated[str, Option(help="Who gives the label.")] = "command line",
     examples_room: Annotated[float, described("examples_room")] = 500.0,
+    levels: Annotated[
+        str | None, Option(metavar="LOW,HIGH", help="For 16-bit or float pictures: those of the model or the stream.")
+    ] = None,
 ) -> None:
     """Give pictures a label, or change the one that they have."""
+    from edgeunidg.pictures.decoding import read_greys
+    from edgeunidg.pictures.levels import Scale
     from edgeunidg.teaching.classes import as_label
     from edgeunidg.teaching.commands import Teach
     from edgeunidg.teaching.pictures import Picture
 
     PredictorConfig.of({"examples_room": examples_room}, flag)
     labelled = [(path, as_label(name)) for given in images for path, name in _labelled(given, label)]
-    known = _ids_by_file(state)
+    known, scale = _ids_by_file(state), Scale(levels_of(levels))
 
     def picture(path: Path) -> Picture:
-        found = Picture.read(path)
+        found = Picture.read(path, scale)
         return replace(found, origin=replace(found.origin, source=found.origin.source or str(path.absolute())))
 
     for path, _ in labelled:  # all, before any is kept
         picture(path)
+        if (
+            not (levels or path.resolve() in known)
+            and (values := read_greys(path)) is not None
+            and scale.misfit(values)
+        ):
+            raise UserError(f"{path} {scale.misfit(values)} They must be those of the stream, or of its model.")
     for start in range(0, len(labelled), _AT_ONCE):
         part = labelled[start : start + _AT_ONCE]
         commands = [Teach(known.get(path.resolve()) or picture(path), name, who) for path, name in part]

@@ -6,7 +6,19 @@ from typing import Annotated
 from typer import Option
 
 from edgeunidg.cli import console
-from edgeunidg.cli.options import Average, BatchNorm, Device, Holdout, Layout, ModelOut, Penalty, Pretrained, Seed
+from edgeunidg.cli.options import (
+    Average,
+    BatchNorm,
+    Device,
+    FittedLevels,
+    Holdout,
+    Layout,
+    ModelOut,
+    Penalty,
+    Pretrained,
+    Seed,
+    levels_of,
+)
 from edgeunidg.files import check_writable
 
 
@@ -53,6 +65,7 @@ def run(
     workers: Annotated[
         int | None, Option(min=0, help="Decoding processes. [default: 0 on the CPU, up to 12 on CUDA]")
     ] = None,
+    levels: FittedLevels = None,
     device: Device = "auto",
     seed: Seed = 0,
 ) -> None:
@@ -71,6 +84,7 @@ def run(
         steps=steps,
         lr=lr,
         batch_size=batch_size,
+        levels=levels_of(levels),
         flip=flip,
         holdout=holdout,
         group=group,

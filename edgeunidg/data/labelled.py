@@ -11,6 +11,7 @@ from pathlib import Path
 from edgeunidg.data.classes import ClassNames
 from edgeunidg.errors import UnreadableImage, UserError, some
 from edgeunidg.pictures.decoding import read_image
+from edgeunidg.pictures.levels import Scale
 from edgeunidg.types import Pixels
 
 log = logging.getLogger(__name__)
@@ -28,10 +29,10 @@ class LabelledImage:
     split: str = ""
     """Empty unless the dataset gives its own splits."""
 
-    def read(self) -> Pixels | None:
+    def read(self, scale: Scale | None = None) -> Pixels | None:
         """None, with a warning, if it does not decode."""
         try:
-            return read_image(self.path)
+            return read_image(self.path, scale=scale)
         except UnreadableImage as error:
             log.warning("%s Skipped.", error)
             return None

@@ -13,7 +13,7 @@ are these tensors:
 import json
 import os
 from contextlib import suppress
-from dataclasses import asdict, fields
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,8 @@ from edgeunidg.models.classifier import Blueprint, Classifier, SourceStatistics,
 from edgeunidg.models.importers.weights import other_format
 from edgeunidg.pictures.resize import Resize
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""It adds the levels. A model that has none is written as version 1, which earlier releases read."""
 _KEY = "edgeunidg"
 _STATISTICS = "statistics."
 
@@ -45,8 +46,8 @@ def serialise(model: Classifier) -> bytes:
         tensors |= {_STATISTICS + name: value for name, value in vars(model.statistics).items()}
     tensors = {name: value.detach().cpu().contiguous().clone() for name, value in tensors.items()}
     description = {
-        "format_version": FORMAT_VERSION,
-        **asdict(model.blueprint),
+        "format_version": FORMAT_VERSION if model.resize.levels else 1,
+        **model.blueprint.stored(),
         "classes": model.classes,
         "provenance": model.provenance,
         "checksum": checksum(tensors),

@@ -26,6 +26,9 @@ class Blueprint:
     std: tuple[float, ...]
     arguments: dict[str, Any] = field(default_factory=dict)
 
+    def stored(self) -> dict[str, Any]:
+        return asdict(self) | {"resize": self.resize.stored()}
+
 
 @dataclass(frozen=True)
 class SourceStatistics:
@@ -103,7 +106,7 @@ class Classifier(nn.Module):
 
     def fingerprint(self) -> str:
         """A hash of everything that decides the model's output."""
-        parts = [asdict(self.blueprint), self.classes, checksum(self.state_dict())]
+        parts = [self.blueprint.stored(), self.classes, checksum(self.state_dict())]
         return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 

@@ -7,15 +7,16 @@ from PIL import Image, ImageOps
 
 from edgeunidg.errors import UserError
 from edgeunidg.pictures.decoding import to_rgb
+from edgeunidg.pictures.levels import Scale
 from edgeunidg.types import Pixels
 
 _WANTED = "Pass a uint8 RGB array of shape (height, width, 3), or a PIL image"
 
 
-def as_pixels(image: Any) -> Pixels:
+def as_pixels(image: Any, scale: Scale) -> Pixels:
     """A PIL image is read as its file would be."""
     if isinstance(image, Image.Image):
-        image = to_rgb(ImageOps.exif_transpose(image))
+        image = to_rgb(ImageOps.exif_transpose(image), scale)
     if not isinstance(image, np.ndarray):
         raise UserError(f"The image is of the type {type(image).__name__}. {_WANTED}.")
     if image.dtype != np.uint8:

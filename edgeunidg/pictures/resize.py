@@ -1,11 +1,14 @@
 """The one resize, shared by training and streaming."""
 
 import io
-from dataclasses import dataclass
+import math
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from edgeunidg.pictures.levels import Levels, Scale
 from edgeunidg.types import Pixels
 
 _STRIP_PIXELS = 2_100_000
@@ -23,12 +26,27 @@ class Resize:
     crop: float = 1.0
     """The central share of each side that is kept."""
     interpolation: str = "bilinear"
+    levels: Levels | None = field(default=None, repr=False)
+    """For pictures of more than 8 bits, which are brought to 8 as they are decoded."""
 
     def __post_init__(self) -> None:
+        if self.levels is not None:
+            black, white = map(float, self.levels)
+            if not -math.inf < black < white < math.inf:
+                raise ValueError(f"invalid levels {self.levels}")
+            object.__setattr__(self, "levels", (black, white))  # a file gives a list
         sides = all(isinstance(side, int) and 0 < side <= 4096 for side in (self.height, self.width))
         known = self.mode in ("squash", "center") and self.interpolation in _FILTERS
         if not (sides and known and 0 < self.crop <= 1):
             raise ValueError(f"invalid resize rule {self}")
+
+    @property
+    def scale(self) -> Scale:
+        return Scale(self.levels)
+
+    def stored(self) -> dict[str, Any]:
+        """As files hold it. Without levels it is as it always was, and so are the models' fingerprints."""
+        return {name: value for name, value in asdict(self).items() if value is not None}
 
     def __call__(self, image: Pixels) -> Pixels:
         height, width = image.shape[:2]

@@ -9,6 +9,7 @@ from typing import Any
 
 from edgeunidg.config import SourceConfig
 from edgeunidg.errors import UserError
+from edgeunidg.pictures.levels import Levels
 from edgeunidg.runtime.allocator import give_back_freed_memory
 from edgeunidg.runtime.events import logged
 from edgeunidg.runtime.results import Result
@@ -50,6 +51,7 @@ class Wiring:
     values: Values
     parts: Mapping[object, Any]
     """Each of these by its settings, for the next wiring to take over."""
+    levels: Levels | None
 
 
 @dataclass(frozen=True)
@@ -79,11 +81,12 @@ class Feed:
         self._spool, self._faults, self._stopping, self.closed = Spool(), Faults(), False, False
         self._turn, self._pausing = threading.Condition(threading.Lock()), False
         self._last = Frame(NO_PICTURE, -1, time.time() if source.live else 0.0, source.name)
-        self._items = paced(source, self._prepare, config.max_fps)
+        self._items = paced(source, self._prepare, config.max_fps, config.turn)
 
     def rewire(self, wiring: Wiring) -> None:
         """Once it runs, it must be a camera's, and `paused`. The runners that it loses are the caller's to close."""
         self.wiring, self.regions, self.view, self.values = wiring, wiring.regions, wiring.view, wiring.values
+        self.source.scale.levels = wiring.levels
         self.runners = self.tally.runners = list(dict.fromkeys(region.runner for region in self.regions))
         self._groups = {runner: [r for r in self.regions if r.runner is runner] for runner in self.runners}
         # Each runner has its own batch size, and the largest is how long a frame may have to wait.

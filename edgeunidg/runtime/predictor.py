@@ -12,6 +12,7 @@ from PIL import Image
 from edgeunidg.config import PredictorConfig
 from edgeunidg.errors import UserError
 from edgeunidg.pictures.arrays import as_pixels, is_one_picture
+from edgeunidg.pictures.levels import Scale
 from edgeunidg.runtime.events import logged
 from edgeunidg.runtime.loaders.base import ModelLike
 from edgeunidg.runtime.loaders.choice import make_loader
@@ -48,6 +49,7 @@ class Predictor:
         self._learner = self._runner.learner
         backend = self._runner.backend
         self.device, self.reference = backend.device, backend.reference
+        self._scale = Scale(backend.resize.levels, warns=True)
         self._config, self._on_event, self._lock = config, on_event, threading.RLock()
         self._regions, self._faults = list[History](), Faults()
         self._index, self._time, self._closed = -1, 0.0, False
@@ -71,7 +73,7 @@ class Predictor:
         started = time.perf_counter()
         if is_one_picture(images) or not isinstance(images, Iterable) or isinstance(images, str):
             raise UserError("predict_batch takes a list of images. For one image, call predict.")
-        pictures = list(map(as_pixels, images))
+        pictures = [as_pixels(image, self._scale) for image in images]
         inputs = list(map(self._runner.backend.resize, pictures))
         with self._lock:
             self._check_open()
@@ -93,8 +95,10 @@ class Predictor:
         self._check_open()
         if isinstance(image, Question):
             picture: Picture | str = Picture(image.image, image.origin)
+        elif isinstance(image, Example):
+            picture = image.id
         else:
-            picture = image.id if isinstance(image, Example) else Picture(kept(as_pixels(image)), Origin(time.time()))
+            picture = Picture(kept(as_pixels(image, self._scale)), Origin(time.time()))
         return self._learner.do(Teach(picture, label, str(who))).examples[0]
 
     def withdraw(self, example: Example | str) -> None:

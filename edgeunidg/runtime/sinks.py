@@ -74,7 +74,7 @@ class Sinks:
     def _recipes(
         self, site: SiteConfig, cameras: Mapping[str | None, Camera], sources: list[Source]
     ) -> Iterator[_Recipe]:
-        rotation = Rotation(site.rotate, site.keep)
+        rotation = Rotation(site.max_file_size, site.keep)
         if site.out:
             yield self._records, site.out, rotation if self._live else None
         if site.show:

@@ -6,6 +6,7 @@ from typing import Any
 
 from edgeunidg.config import CameraConfig, Config, RegionConfig, SiteConfig, ValueConfig
 from edgeunidg.errors import UserError, suggest
+from edgeunidg.options import NO_ROTATE
 from edgeunidg.secret import HIDDEN, Secret, revealed
 from edgeunidg.streams.sinks.device_classes import check_device_class
 from edgeunidg.streams.text import read_text
@@ -62,13 +63,28 @@ def parse_toml(text: str, path: Path) -> dict[str, Any]:
 
 
 def _parse(text: str, path: Path) -> SiteConfig:
-    table = _as_typed(parse_toml(text, path), SiteConfig, path)
+    table = _as_typed(_migrated(parse_toml(text, path)), SiteConfig, path)
     site = SiteConfig.of(table, lambda key: f"{path}: {_as_written(key)!r}")
     for name, camera in site.all_cameras().items():
         camera.check_values(where := f"cameras.{name}." if site.cameras else "")
         for key, value in camera.values.items():
             check_device_class(value, f"{where}values.{key}.")
     return site
+
+
+def _migrated(table: dict[str, Any]) -> dict[str, Any]:
+    """`max-file-size` was once called `rotate`. A number that reads as an angle is left there, to be refused."""
+    if any(key.lower().replace("_", "-") == "max-file-size" for key in table):
+        return table
+    return {"max-file-size" if key.lower() == "rotate" and _is_a_size(x) else key: x for key, x in table.items()}
+
+
+def _is_a_size(value: object) -> bool:
+    try:
+        size = SiteConfig.of({"max_file_size": str(value) or 0}).max_file_size
+    except UserError:
+        return False
+    return size not in (90, 180, 270) or str(value).strip().upper().endswith("B")
 
 
 def _as_written(key: str) -> str:
@@ -81,6 +97,8 @@ def _as_typed(table: dict[str, Any], kind: type[Config], path: Path, above: str 
     values: dict[str, Any] = {}
     for key, value in table.items():
         name, where = key.lower().replace("-", "_"), f"{path}: {above + key!r}"
+        if name == "rotate":
+            raise UserError(f"{where} {NO_ROTATE}")
         if name not in kind.model_fields:
             keys = [known.replace("_", "-") for known in kind.model_fields]
             if name in SiteConfig.model_fields and kind is not ValueConfig:
@@ -97,7 +115,7 @@ def _as_typed(table: dict[str, Any], kind: type[Config], path: Path, above: str 
             if not (isinstance(value, dict) and all(isinstance(x, dict) for x in value.values())):
                 raise UserError(f"{where} takes a table for each, with its name: [{above}{key}.NAME].")
             values[name] = {own: _as_typed(x, _TABLES[name], path, f"{above}{key}.{own}.") for own, x in value.items()}
-        elif name == "crop" and isinstance(value, list):
+        elif name in ("crop", "levels") and isinstance(value, list):
             values[name] = ",".join(map(str, value))
         elif name == "classes" and isinstance(value, list):
             values[name] = value

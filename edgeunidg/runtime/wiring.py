@@ -1,13 +1,14 @@
 """Putting a feed together from its settings."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import Any
 
 from edgeunidg.config import PredictorConfig, RegionConfig, SourceConfig, ValueConfig
-from edgeunidg.errors import UserError
+from edgeunidg.errors import UserError, some
+from edgeunidg.pictures.levels import Levels
 from edgeunidg.runtime.feed import Feed, Region, Wiring
 from edgeunidg.runtime.loaders.base import Loader
 from edgeunidg.runtime.runner import ModelRunner
@@ -98,4 +99,16 @@ def wire(
     if earlier and seen not in kept:
         earlier.view.close()  # which saves it for the next
     parts[seen] = view = kept.get(seen) or View(crops, view_file, align=config.align, frozen=frozen)
-    return Wiring(regions, view, joined, parts)
+    return Wiring(regions, view, joined, parts, _levels(groups) or config.levels)
+
+
+def _levels(runners: Iterable[ModelRunner]) -> Levels | None:
+    """A frame is brought to 8 bits once, for all the models of its camera."""
+    found = list(dict.fromkeys(runner.backend.resize.levels for runner in runners))
+    if len(found) > 1:
+        named = some("{:g},{:g}".format(*levels) if levels else "none" for levels in found)
+        raise UserError(
+            f"The models of one camera have different levels for pictures of more than 8 bits: {named}. Train them "
+            "with the same --levels, or set `levels` for the camera."
+        )
+    return next(iter(found), None)

@@ -9,15 +9,14 @@ from typing import Any
 import numpy as np
 
 from edgeunidg.errors import UserError
-from edgeunidg.pictures.decoding import read_image
 from edgeunidg.teaching.classes import as_label
 from edgeunidg.teaching.commands import Command, Confirm, Restore, Teach, Withdraw
 from edgeunidg.teaching.grouping import groups
 from edgeunidg.teaching.learner import Learner
-from edgeunidg.teaching.pictures import Picture, kept
+from edgeunidg.teaching.pictures import Picture
 from edgeunidg.teaching.pool import Sighting
 from edgeunidg.teaching.questions import askable
-from edgeunidg.types import Example, Origin
+from edgeunidg.types import Example
 
 _WHO = "page"
 Undo = dict[str, str | None]
@@ -82,7 +81,7 @@ def label(learner: Learner, labels: Mapping[str, str | None]) -> Undo:
 
 
 def upload(learner: Learner, name: str, content: bytes, label: str) -> Undo:
-    picture = Picture(kept(read_image(name, content)), Origin(time.time(), source=name))
+    picture = Picture.uploaded(name, content, learner.scale, time.time())
     before = learner.snapshot.examples.get(picture.id)
     learner.do(Teach(picture, label, _WHO))
     return {picture.id: before.label if before else None}

@@ -94,12 +94,15 @@ class Encodings:
 
     def _views(self, example: Example, numbers: range) -> list[Floats]:
         try:
-            image = self.backend.resize(read_image(example.path))
+            image = self.backend.resize(self._read(example))
         except UnreadableImage:  # it has been deleted by hand this moment
             return [self._known(example).encoded.features[0]] * len(numbers)
         changed = [self.backend.resize(FIXED_CAMERA(image, random.Random(f"{example.id}/{n}"))) for n in numbers]
         with self.lock:  # once, because beside a busy camera each turn waits for a whole frame
             return [_finite(self.backend.examine([view])[0][0]) for view in changed]
+
+    def _read(self, example: Example) -> Pixels:
+        return read_image(example.path, scale=self.backend.resize.scale, may_halve=True)
 
     def _known(self, example: Example) -> _Entry:
         entry = self._entries[example.id]
@@ -108,7 +111,7 @@ class Encodings:
 
     def _entry(self, example: Example) -> _Entry | None:
         try:
-            found = self.encode(read_image(example.path))
+            found = self.encode(self._read(example))
         except UnreadableImage as error:
             log.warning("%s This example is passed over.", error)
             return None

@@ -14,6 +14,7 @@ import numpy as np
 
 from edgeunidg.config import PredictorConfig
 from edgeunidg.errors import UserError
+from edgeunidg.pictures.levels import Scale
 from edgeunidg.teaching import inbox
 from edgeunidg.teaching.classes import GivenClasses, likely_meant, name_after, read_given, write_given
 from edgeunidg.teaching.commands import Command, Done, apply
@@ -115,6 +116,10 @@ class Learner:
         return self._encodings.backend.blocks
 
     @property
+    def scale(self) -> Scale:
+        return self._encodings.backend.resize.scale
+
+    @property
     def confirmed(self) -> frozenset[str]:
         return self._examples.confirmed
 
@@ -141,7 +146,7 @@ class Learner:
 
     def picture(self, id: str) -> Picture:
         found = self.find(id)
-        return found if isinstance(found, Picture) else Picture.read(self._examples.find(id).path)
+        return found if isinstance(found, Picture) else Picture.read(self._examples.find(id).path, self.scale)
 
     def was_taught(self, image: Pixels) -> bool:
         examples = self.snapshot.examples

@@ -8,6 +8,7 @@ import hashlib
 import io
 import json
 import re
+import threading
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -20,12 +21,14 @@ from pydantic import TypeAdapter
 
 from edgeunidg.errors import check_format
 from edgeunidg.pictures.decoding import read_image
+from edgeunidg.pictures.levels import Scale
 from edgeunidg.types import Origin, Pixels, Prediction
 
 FORMAT_VERSION = 1
 ID = re.compile(r"[0-9a-f]{16}")
 _KEY = "edgeunidg"
-_SIDE = 448
+_SIDE, _LONGER_SIDE = 448, 8192
+_DECODING = threading.Lock()  # one upload at a time, so that their memory does not add up
 _ORIGIN = TypeAdapter(Origin)
 
 
@@ -43,8 +46,14 @@ class Picture:
         )
 
     @classmethod
-    def read(cls, path: Path) -> "Picture":
-        return cls(kept(read_image(path)), read_origin(path))
+    def read(cls, path: Path, scale: Scale | None = None) -> "Picture":
+        return cls(kept(read_image(path, scale=scale, may_halve=True)), read_origin(path))
+
+    @classmethod
+    def uploaded(cls, name: str, content: bytes, scale: Scale, now: float) -> "Picture":
+        """It has the pixels that `read` gives for a file of these bytes."""
+        with _DECODING:
+            return cls(kept(read_image(name, content, scale, may_halve=True)), Origin(now, source=name))
 
     @classmethod
     def from_png(cls, content: bytes) -> "Picture":
@@ -68,11 +77,11 @@ def make_id(content: bytes) -> str:
 
 
 def kept(image: Pixels) -> Pixels:
-    """A copy that is large enough to train on. Its shorter side is at most 448 pixels."""
+    """A copy that is large enough to train on. Its shorter side is at most 448 pixels, and its longer 8192."""
     height, width = image.shape[:2]
-    if (scale := _SIDE / min(height, width)) >= 1:
+    if (scale := min(_SIDE / min(height, width), _LONGER_SIDE / max(height, width))) >= 1:
         return image.copy()
-    size = round(width * scale), round(height * scale)
+    size = max(1, round(width * scale)), max(1, round(height * scale))
     return np.asarray(Image.fromarray(image).resize(size, Image.Resampling.BILINEAR, reducing_gap=2))
 
 

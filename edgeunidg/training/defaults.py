@@ -86,7 +86,7 @@ def fitted_augmentation(recipe: Recipe, model: Classifier, training: Sequence[La
         shuffled = random.Random(recipe.seed).sample(training, len(training))
         labels = class_indices(shuffled, model.classes).tolist()
         rows = witnesses(labels)
-        pictures = [model.resize(read_image(shuffled[row].path)) for row in rows]
+        pictures = [model.resize(read_image(shuffled[row].path, scale=model.resize.scale)) for row in rows]
         wanted = DOMAINBED if recipe.flip is None else DOMAINBED.without("flip")
         chosen = harmless(wanted, model, pictures, [labels[row] for row in rows], model.classes)
     return chosen if recipe.flip is None else replace(chosen, flip=DOMAINBED.flip if recipe.flip else 0.0)

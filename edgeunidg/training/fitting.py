@@ -25,7 +25,7 @@ from edgeunidg.training.descent import Descent, in_training
 from edgeunidg.training.distillation import Distillation, consult
 from edgeunidg.training.features import FrozenFeatures
 from edgeunidg.training.heads import fit_head
-from edgeunidg.training.importing import add_statistics
+from edgeunidg.training.importing import add_statistics, set_levels
 from edgeunidg.training.loader import Draws, class_indices, evened
 from edgeunidg.training.objectives import SourceLoss
 from edgeunidg.training.penalties import TRAINERS, make_penalty
@@ -78,6 +78,9 @@ def train(
         if size := fitted_size(recipe, model, splits.training):
             model = from_backbone(recipe.backbone, classes, size, pretrained=recipe.pretrained)
         model = model.placed(chosen)
+        set_levels(model, recipe.levels, splits.training)
+        if teacher and not teacher.resize.levels:
+            set_levels(teacher, model.resize.levels, [])
         pace = fitted_pace(recipe, model, splits)
         used = asdict(recipe) | {"size": model.resize.height}
         on_images = _counting(on_progress, len(splits.training) + len(splits.validation) + len(splits.unlabelled))

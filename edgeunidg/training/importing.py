@@ -2,20 +2,25 @@
 
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from torch import Tensor
 
 from edgeunidg.backends.devices import choose_device
+from edgeunidg.config import PredictorConfig
 from edgeunidg.data.classes import ClassNames
 from edgeunidg.data.labelled import TEST, LabelledImage, match_classes, sample
 from edgeunidg.data.layout import survey
 from edgeunidg.data.split import hold_out
-from edgeunidg.errors import UserError, some
+from edgeunidg.errors import UnreadableImage, UserError, some
 from edgeunidg.models.classifier import Classifier
 from edgeunidg.models.pretrained import from_classifier
 from edgeunidg.models.statistics import measure
+from edgeunidg.pictures.decoding import read_greys
+from edgeunidg.pictures.levels import Greys, Levels, fitting_levels
 from edgeunidg.training.loader import batches
 
 log = logging.getLogger(__name__)
@@ -33,6 +38,7 @@ def import_model(
     classes: Sequence[str] | None = None,
     size: int | None = None,
     layout: str = "auto",
+    levels: Levels | None = None,
 ) -> Classifier:
     """With source statistics if `data` has images like those it was trained on. `classes` names its outputs."""
     if data is None and holdout is not None:
@@ -48,6 +54,7 @@ def import_model(
     elif aliases is None:
         model.classes = _names_of_folders(model.classes, examples)
     log.info("%s has %d classes: %s.", name, len(model.classes), some(model.classes))
+    set_levels(model, PredictorConfig.of({"levels": levels}).levels, examples)
     if examples:
         add_statistics(model.to(chosen), match_classes(examples, model.classes, aliases), seed)
     return model.cpu()
@@ -61,6 +68,21 @@ def _names_of_folders(numbers: tuple[str, ...], examples: Sequence[LabelledImage
         return folders
     log.warning("The model has no class names, so they are numbers. Give --classes to name them.")
     return numbers
+
+
+def set_levels(model: Classifier, given: Levels | None, examples: Sequence[LabelledImage]) -> None:
+    """Those that are given, or else the model's own, or else those that fit the pictures of more than 8 bits."""
+    levels = given or model.resize.levels
+    if levels is None and (levels := fitting_levels(_greys(examples))):
+        log.info("The pictures have more than 8 bits. This model takes %g for black and %g for white.", *levels)
+    model.blueprint = replace(model.blueprint, resize=replace(model.resize, levels=levels))
+
+
+def _greys(examples: Sequence[LabelledImage]) -> Iterator[Greys]:
+    for example in examples:
+        with suppress(UnreadableImage):  # whatever goes on to use it says so
+            if (values := read_greys(example.path)) is not None:
+                yield values
 
 
 def add_statistics(

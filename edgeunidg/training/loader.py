@@ -32,7 +32,7 @@ def batches(
     """(pictures, class indices), prepared exactly as a stream would prepare them. An unreadable one is skipped."""
 
     def prepare(image: LabelledImage) -> tuple[Pixels, LabelledImage] | None:
-        picture = image.read()
+        picture = image.read(resize.scale)
         return None if picture is None else (resize(picture), image)
 
     with ThreadPoolExecutor(8) as pool:
@@ -66,9 +66,11 @@ class Draws(Dataset[tuple[Tensor, Tensor]]):
                 epoch, place = divmod(drawn, len(domain))
                 rows.append(domain[_order(f"{self.seed}/{number}/{epoch}", len(domain))[place]])
         rng = random.Random(f"{self.seed}/{step}")
-        chosen = (self.pictures[row] for row in rows)
-        views = [self.augmentation(read_image(x) if isinstance(x, Path) else x, rng, self.resize) for x in chosen]
+        views = [self.augmentation(self._read(self.pictures[row]), rng, self.resize) for row in rows]
         return torch.from_numpy(np.stack(views)), torch.tensor(rows)
+
+    def _read(self, picture: Path | Pixels) -> Pixels:
+        return read_image(picture, scale=self.resize.scale) if isinstance(picture, Path) else picture
 
     def sample(self, count: int) -> list[tuple[Tensor, Tensor]]:
         """The first batches, which hold about so many pictures."""

@@ -4,9 +4,11 @@ import math
 import os
 from dataclasses import dataclass, field
 
+from edgeunidg.config import PredictorConfig
 from edgeunidg.errors import UserError, suggest
 from edgeunidg.models.backbones import DEFAULT_MODEL
 from edgeunidg.pictures.augment import Augmentation
+from edgeunidg.pictures.levels import Levels
 from edgeunidg.training.penalties import TRAINERS
 
 BATCH_NORM = ("training", "frozen")
@@ -60,10 +62,13 @@ class Recipe:
     """fp16 on CUDA, and bf16 on a CPU that has it."""
     augmentation: Augmentation | None = field(default=None, repr=False)
     """Used as it is, but for `flip`. By default DomainBed's, less whatever confuses two classes."""
+    levels: Levels | None = field(default=None, repr=False)
+    """For pictures of more than 8 bits. By default the backbone's own, or else those that the pictures use."""
 
     def __post_init__(self) -> None:
         for name in ("teacher", "unlabelled"):  # as text, for the model file's provenance
             object.__setattr__(self, name, (path := getattr(self, name)) and os.fspath(path))
+        object.__setattr__(self, "levels", PredictorConfig.of({"levels": self.levels}).levels)
         if self.unlabelled and not self.teacher:
             raise UserError("--unlabelled images need a model to label them. Give --teacher too.")
         if self.probe and (self.teacher or self.steps or self.lr or self.batch_size or self.trainer != "erm"):

@@ -133,7 +133,8 @@ def _backbone(name: str, classes: Sequence[str], examples: Sequence[Example], se
 
 
 def _load(images: Sequence[LabelledImage], classes: Sequence[str], model: Classifier) -> Pictures:
-    return Pictures([model.resize(read_image(x.path)) for x in images], [classes.index(x.label) for x in images])
+    pictures = [model.resize(read_image(x.path, scale=model.resize.scale)) for x in images]
+    return Pictures(pictures, [classes.index(x.label) for x in images])
 
 
 def _source(

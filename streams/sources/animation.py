@@ -4,10 +4,10 @@ import logging
 from collections.abc import Generator
 from pathlib import Path
 
-from PIL import ImageOps, ImageSequence
+from PIL import Image, ImageOps, ImageSequence
 
-from edgeunidg.errors import first_line
-from edgeunidg.pictures.decoding import open_image, read_image, to_rgb
+from edgeunidg.errors import TooLarge, first_line
+from edgeunidg.pictures.decoding import check_size, open_image, read_image, to_rgb
 from edgeunidg.streams.sources.source import Prepare, Sample, Source
 from edgeunidg.types import Frame
 
@@ -31,8 +31,9 @@ class Animation(Source):
         with open_image(self.files[0]) as image:
             try:
                 for index, page in enumerate(ImageSequence.Iterator(image)):
-                    pixels = to_rgb(ImageOps.exif_transpose(page))
+                    check_size(f"its frame {index}", page)  # a TIFF's pages differ in size
+                    pixels = to_rgb(ImageOps.exif_transpose(page), self.scale, self.name)
                     yield Sample(Frame(pixels, index, milliseconds / 1000, self.name), resize(pixels))
                     milliseconds += page.info.get("duration") or 1000 / self.fps
-            except (OSError, ValueError) as error:
+            except (OSError, ValueError, TooLarge, Image.DecompressionBombError) as error:
                 log.warning("%s ended at frame %d of %d: %s.", self.name, index, self.length, first_line(error))

@@ -28,7 +28,7 @@ class Arrays(Source):
     def read(self, resize: Prepare) -> Generator[Sample, None, None]:
         for index, given in enumerate(self._images):
             try:
-                image = as_pixels(given).copy()  # the caller may fill the same array again
+                image = as_pixels(given, self.scale).copy()  # the caller may fill the same array again
             except UserError as error:
                 raise UserError(f"Frame {index}: {error}") from error
             yield Sample(Frame(image, index, float(index), self.name), resize(image))

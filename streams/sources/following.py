@@ -63,7 +63,7 @@ class Following(LiveSource):
     def _load(self, path: Path, resize: Prepare) -> Sample | None:
         stamp, since = self._seen[path]
         try:
-            image = read_image(path)
+            image = read_image(path, scale=self.scale)
         except UnreadableImage as error:
             if time.monotonic() - since > self._patience or not path.exists():
                 log.warning("%s Skipped.", error)

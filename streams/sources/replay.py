@@ -18,7 +18,7 @@ class Replay(LiveSource):
 
     def __init__(self, video: Video) -> None:
         self._video, self.name, self.fps, self.files = video, video.name, video.fps, video.files
-        self._losses = Losses(self.name)
+        self._losses, self.scale = Losses(self.name), video.scale
 
     def items(self, resize: Prepare) -> Generator[Item, None, None]:
         numbers = count()
@@ -41,6 +41,7 @@ class Replay(LiveSource):
             self._losses.warn_if_due()
             time.sleep(min(1 / video.fps, TICK_S))
             self._video = Video(self.files[0], self._losses)
+            self._video.scale = self.scale
 
     def close(self) -> None:
         self._losses.warn()

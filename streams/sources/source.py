@@ -6,8 +6,10 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+from edgeunidg.pictures.levels import Scale
 from edgeunidg.streams.sources.fingerprints import Fingerprint
 from edgeunidg.types import Event, Frame, Pixels
 
@@ -49,6 +51,11 @@ class Source(ABC):
     """Every file that the source reads."""
     dropped = 0
     skipped = 0
+
+    @cached_property
+    def scale(self) -> Scale:
+        """For pictures of more than 8 bits. Whoever reads the source sets its levels."""
+        return Scale(warns=True)
 
     @property
     def immediate(self) -> bool:

@@ -44,7 +44,7 @@ class Stills(Source):
 
     def _load(self, index: int, resize: Prepare) -> Sample | None:
         try:
-            image = read_image(self.paths[index])
+            image = read_image(self.paths[index], scale=self.scale)
         except UnreadableImage as error:
             log.warning("%s Skipped.", error)
             return None

@@ -26,7 +26,7 @@ class Timed(Source):
     def __init__(self, source: Source, start: str, interval: float | None) -> None:
         self._source, self._interval, self._times = source, interval, list[float]()
         self.name, self.length, self.fps = source.name, source.length, source.fps
-        self.paths, self.files = source.paths, source.files
+        self.paths, self.files, self.scale = source.paths, source.files, source.scale
         if start != "pictures":
             self.start = parse_time(start, "--start-time", "`pictures`")
             if len(source.paths) > 1 and not interval:

@@ -30,7 +30,7 @@ CASES = {
     f"{STREAM} data --crop 0.5,0,0.6,1": "outside the frame",
     f"{STREAM} data --max-fps 0": "above 0",
     f"{STREAM} data --min-confidence 80": "from 0 to 1",
-    f"{STREAM} data --rotate -1": "cannot be negative",
+    f"{STREAM} data --max-file-size -1": "cannot be negative",
     f"{STREAM} data --freeze": "Give --state too",
     f"{STREAM} data --freeze --state empty": "no state to freeze",
     f"{STREAM} data --state junk.png": "Cannot write",

@@ -29,12 +29,12 @@ COMMANDS = {
     "stream": f"""{CAMERA} {LEARNING} --model --method=unidg-live --smooth --no-smooth --labels --out --video --show
         --max-frames --batch-size --lr --adapt-budget=0.5 --reference=auto --mixed-precision --no-mixed-precision
         --graphs --no-graphs --compile --device=auto --seed=0 --state --save-every=600.0 --freeze --no-freeze
-        --changes-only --no-changes-only --min-confidence=0.0 --rotate=100.0 --keep=5 --serve --token --max-frame-age
+        --changes-only --no-changes-only --min-confidence=0.0 --keep=5 --serve --token --max-frame-age
         --mqtt --mqtt-topic --mqtt-password --config --skip-still --no-skip-still
         --ask --no-ask --remote-teaching --no-remote-teaching --examples-room=500.0 --retrain-after --retrain-data
         --mqtt-discovery --no-mqtt-discovery --mqtt-discovery-prefix=homeassistant --teacher --teacher-budget=0.1
         --follow --wait-for-camera --align --no-align --classes --backbone --start-time --frame-interval
-        --history-days=400.0""",
+        --history-days=400.0 --max-file-size=100.0 --turn --levels""",
     "history": "DIR --name --camera --from --to --by --format=table",
     "bench history": "--bays=40 --days=365 --changes=12",
     "start": "--config=site.toml --backbone --serve --token --mqtt",

@@ -2,6 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -52,7 +53,9 @@ class Loader(ABC):
         """
         images = self._config.batch_size or (1 if immediate else BATCH_SIZE)
         batch_size = min(MAX_BATCH_SIZE, max(1, images // regions) * regions)
-        return self._backend(batch_size, self._config.adapt_budget if background else None, compare)
+        backend = self._backend(batch_size, self._config.adapt_budget if background else None, compare)
+        backend.resize = replace(backend.resize, levels=self._config.levels or backend.resize.levels)
+        return backend
 
     @abstractmethod
     def _backend(self, batch_size: int, budget: float | None, compare: bool) -> Backend: ...

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from edgeunidg.addresses import PIPELINE
-from edgeunidg.errors import UserError, first_line
+from edgeunidg.errors import TooLarge, UserError, first_line
 from edgeunidg.files import lock_folder
+from edgeunidg.pictures.decoding import SUFFIXES, check_received_file
 from edgeunidg.runtime.site_file import secrets_of
 from edgeunidg.state.site import folders_in
 from edgeunidg.studio.backup.archive import MODELS, SECRETS, SITE, STATE, refusal, unpack, work_folder
@@ -42,6 +43,7 @@ def restore(
             settings, box = _unpacked_settings(folder), _present_settings(file)
             if stopped:
                 _check_harmless(settings)
+                _check_pictures(folder, manifest.files)
             models = _models(settings, manifest.files)
             _move_state(settings, state)
             missing = settings.take_secrets(box, manifest.left_out)
@@ -79,6 +81,17 @@ def _check_harmless(settings: Settings) -> None:
                 "This backup has a GStreamer pipeline, or writes outside the site's folder, which the page may not "
                 "set up. If you trust it, use `edgeunidg restore`. Nothing was changed."
             )
+
+
+def _check_pictures(folder: Path, files: Iterable[str]) -> None:
+    """They have come over the network too, and the site would decode them as it starts."""
+    for name in files:
+        try:
+            if Path(name).suffix.lower() in SUFFIXES:
+                check_received_file(folder / name)
+        except TooLarge as error:
+            cause = str(error).replace(f"{folder}/", "its ")
+            raise UserError(f"{cause} Or restore this backup with `edgeunidg restore`. Nothing was changed.") from error
 
 
 def _leaves_the_folder(path: Path) -> bool:

@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import Body, Query
 
 from edgeunidg.errors import Forbidden, UserError
+from edgeunidg.pictures.decoding import MAX_RECEIVED_BYTES
 from edgeunidg.runtime import remote
 from edgeunidg.runtime.remote import Request, control, spare_values
 from edgeunidg.state.site import view_file
@@ -19,7 +20,7 @@ from edgeunidg.teaching.classes import as_label, spelt
 from edgeunidg.teaching.pictures import Picture
 
 router = make_router("/api")
-uploads = make_router("/api", takes=BYTES, most_bytes=25_000_000)
+uploads = make_router("/api", takes=BYTES, most_bytes=MAX_RECEIVED_BYTES)
 
 
 class Labels(OfModel):

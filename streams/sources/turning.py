@@ -1,0 +1,34 @@
+"""The frames of a camera that hangs upside down or sideways."""
+
+from dataclasses import replace
+
+from edgeunidg.streams.opencv import opencv
+from edgeunidg.streams.sources.source import Prepare, Sample
+from edgeunidg.types import Box, Pixels
+
+
+class Turning:
+    """Turns samples that have not been prepared, and prepares them.
+
+    A still camera gives the same array again, which spares work all the way down. So this does too.
+    """
+
+    def __init__(self, degrees: int, prepare: Prepare) -> None:
+        cv2, self._prepare = opencv(), prepare
+        self._code = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}[degrees]
+        self._last: tuple[Pixels, Pixels] | None = None
+
+    def __call__(self, sample: Sample) -> Sample:
+        image = sample.frame.image
+        turned = self._last[1] if self._last and self._last[0] is image else opencv().rotate(image, self._code)
+        self._last = None if image.flags.writeable else (image, turned)  # only one that is read-only comes again
+        turned.flags.writeable = image.flags.writeable
+        return replace(sample, frame=replace(sample.frame, image=turned), pixels=self._prepare(turned))
+
+
+def turned_box(box: Box, degrees: int) -> Box:
+    """Where a box, in shares of the frame, lies once the frame is turned clockwise."""
+    x, y, width, height = box
+    for _ in range(degrees // 90 % 4):
+        x, y, width, height = 1 - y - height, x, height, width
+    return x, y, width, height
