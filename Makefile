@@ -37,7 +37,7 @@ test-lowest: $(LOWEST)/.installed
 test-home-assistant: $(READY) $(HOME_ASSISTANT)/.installed
 	$(BIN)/pytest -m slow tests/streams/test_home_assistant.py
 
-# Under ten minutes, with no data. It writes runs/gpu-check.md. GPU_CHECK takes its options.
+# Under 15 minutes, with no data. It writes runs/gpu-check.md. GPU_CHECK takes its options.
 gpu-check: $(READY)
 	$(BIN)/python tests/gpu_check.py $(GPU_CHECK)
 

@@ -1,14 +1,15 @@
 """ONNX Runtime, set up the same way with torch and without."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext, redirect_stdout
+from contextlib import redirect_stdout
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from edgeunidg.errors import UserError, first_line
+from edgeunidg.gpu import is_this_thread, own
 
 CPU, CUDA, TENSORRT = "CPUExecutionProvider", "CUDAExecutionProvider", "TensorrtExecutionProvider"
 _CHUNK_BYTES = 320_000  # of input: on the CPU, the activations of more would not fit the cache
@@ -56,19 +57,37 @@ def open_graph(
     if weights:
         values = list(map(ort.OrtValue.ortvalue_from_numpy, weights.values()))  # alive until the session has them
         options.add_external_initializers(list(weights), values)
-    providers: list[Any] = [CPU]
-    # It prints its fall-backs from CUDA, and stdout may be carrying records. Redirecting affects every thread,
-    # so it must not be done for the CPU's sessions, which are also made while a stream runs.
-    with nullcontext() if gpu is None else redirect_stdout(sys.stderr):
-        if gpu is not None and CUDA in ort.get_available_providers():
-            if hasattr(ort, "preload_dlls"):
-                ort.preload_dlls()
-            providers.insert(0, (CUDA, {"device_id": gpu, "cudnn_conv_algo_search": "HEURISTIC"}))
-            if tensorrt is not None:
-                providers.insert(0, (TENSORRT, {"device_id": gpu, **tensorrt}))
-        session = ort.InferenceSession(graph, options, providers=providers)
+    if gpu is None or CUDA not in ort.get_available_providers():
+        session = ort.InferenceSession(graph, options, providers=[CPU])
+    else:
+        providers = [(CUDA, {"device_id": gpu, "cudnn_conv_algo_search": "HEURISTIC"}), CPU]
+        if tensorrt is not None:
+            providers.insert(0, (TENSORRT, {"device_id": gpu, **tensorrt}))
+        session = own(lambda: _open_on_gpu(graph, options, providers))
     session.disable_fallback()  # or a failed run would go on with another provider
     return session
+
+
+def _open_on_gpu(graph: bytes | Path, options: Any, providers: Sequence[object]) -> Any:
+    ort = onnxruntime()
+    with redirect_stdout(_diverted(sys.stdout)):
+        if hasattr(ort, "preload_dlls"):
+            ort.preload_dlls()
+        return ort.InferenceSession(graph, options, providers=providers)
+
+
+class _Diverted:
+    """ONNX Runtime prints its trouble with CUDA. That goes to stderr, while other threads' records keep stdout."""
+
+    def __init__(self, stdout: object) -> None:
+        self._stdout = stdout
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(sys.stderr if is_this_thread() else self._stdout, name)
+
+
+# Kept for good, as another thread's `print` may go on using one without holding a reference to it.
+_diverted: Callable[[Any], Any] = cache(_Diverted)
 
 
 def frame_workers(threads: int, batch_size: int) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from edgeunidg import gpu
 from edgeunidg.exporters.runtime import CUDA, TENSORRT, frame_workers, in_chunks, onnxruntime, open_graph
 
 
@@ -24,15 +25,18 @@ class Session:
         self, graph: bytes, device: torch.device, batch_size: int = 1, *, tensorrt: dict[str, Any] | None = None
     ) -> None:
         """It takes any batch, but is fastest at `batch_size`. `tensorrt` has that provider's options."""
-        threads, gpu = torch.get_num_threads(), (device.index or 0) if device.type == "cuda" else None
-        self._workers = frame_workers(threads, batch_size) if gpu is None else 0
-        self._session = open_graph(graph, 1 if self._workers else threads, gpu, tensorrt)
+        threads, index = torch.get_num_threads(), (device.index or 0) if device.type == "cuda" else None
+        self._workers = frame_workers(threads, batch_size) if index is None else 0
+        self._session = open_graph(graph, 1 if self._workers else threads, index, tensorrt)
         self.provider: str = self._session.get_providers()[0]
         self._device = device if self.provider in (CUDA, TENSORRT) else torch.device("cpu")
         self._most = batch_size if self.provider == TENSORRT else sys.maxsize  # an engine has a largest shape
         self._input, self._output = self._session.get_inputs()[0], self._session.get_outputs()[0]
 
     def __call__(self, images: Tensor) -> Tensor:
+        return gpu.run(lambda: self._encode(images)) if self._device.type == "cuda" else self._encode(images)
+
+    def _encode(self, images: Tensor) -> Tensor:
         bound = images.to(self._device).contiguous()
         result = torch.empty(len(images), self._output.shape[1], device=self._device)
         if self._workers and len(bound) > 1:
@@ -49,5 +53,4 @@ class Session:
         binding.bind_output(self._output.name, *where, np.float32, tuple(result.shape), result.data_ptr())
         if self._device.type == "cuda":  # ONNX Runtime has its own stream, and would not wait for the input
             torch.cuda.current_stream(self._device).synchronize()
-        # A run waits for its own stream. `synchronize_outputs` would wait for the whole GPU, and so for learning.
-        self._session.run_with_iobinding(binding)
+        self._session.run_with_iobinding(binding)  # which waits for that stream

@@ -48,8 +48,9 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(autouse=True)
 def gpu(request):
-    with pretend_gpu() if missing_gpu(request.node) else nullcontext():
-        yield
+    """The pretend one, if that is in use."""
+    with pretend_gpu() if missing_gpu(request.node) else nullcontext() as pretend:
+        yield pretend
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -15,6 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from busy_site import COLUMNS, play_everything
 from helpers import ROOT, command, make_scene
 
 import edgeunidg
@@ -23,7 +24,7 @@ from edgeunidg.bench.machine import describe_machine
 from edgeunidg.bench.tables import markdown
 from edgeunidg.files import write_whole
 
-SECONDS = 570
+SECONDS = 870
 METHODS = ("none", "tent", "unidg", "unidg-live")
 SETTINGS = {"default": {}, "plain": {"mixed_precision": False, "graphs": False, "reference": "torch"}}
 LEAST_AGREEMENT = 0.95
@@ -53,6 +54,16 @@ def compare_labels(device):
     return min(agreements) >= LEAST_AGREEMENT
 
 
+def play_site(device):
+    """It raises whatever goes wrong."""
+    with tempfile.TemporaryDirectory() as name:
+        scene, folder = make_scene(Path(name)), Path(name)
+        edgeunidg.export(scene.model, folder / "export")
+        rows, sentences = play_everything(scene, folder, device, folder / "export")
+    sys.stdout.write("\n".join([markdown(COLUMNS, rows), *sentences]))
+    return device == "cpu" or all("CUDA graphs" in row[1] for row in rows if row[0] != "runner")
+
+
 def run(arguments, seconds):
     """Its verdict, and all that it printed."""
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
@@ -70,8 +81,8 @@ def run(arguments, seconds):
 def headlines(path):
     results = {(r["method"], r["engine"], r["case"]): r for r in json.loads(path.read_text())["results"]}
     ratio = results["unidg", "tuned", "batch"]["fps"] / results["tent", "plain", "batch"]["fps"]
-    latency = results["unidg-live", "tuned", "camera"]["latency_p50_ms"]
-    live = "took no step on a camera" if latency is None else f"takes {latency:.2f} ms a frame while it learns"
+    latency = results["unidg-live", "tuned", "camera"]["latency_p99_ms"]
+    live = "took no step on a camera" if latency is None else f"takes up to {latency:.2f} ms a frame while it learns"
     return f"`unidg` runs at {ratio:.2f} times plain TENT's frame rate. `unidg-live` {live}.\n"
 
 
@@ -81,8 +92,9 @@ def check(device, folder):
     rehearsal = ["--pretend-gpu", "--ignore", "tests/test_real_data.py"] * (device == "cpu")
     parts = {
         "Doctor": (command("doctor"), 90),
-        "Labels": ([sys.executable, __file__, "--labels", "--device", device], 210),
-        "Speed": (command("bench", "--device", device, "--rounds", 3, "--out", folder), 390),
+        "Labels": ([sys.executable, __file__, "--only", "labels", "--device", device], 210),
+        "Site": ([sys.executable, __file__, "--only", "site", "--device", device], 450),
+        "Speed": (command("bench", "--device", device, "--rounds", 3, "--out", folder), 660),
         "Tests": (pytest + rehearsal, SECONDS),
     }
     rows, sections, started = [], [], time.monotonic()
@@ -102,10 +114,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda", help="cpu rehearses it, with the tests on a pretend GPU")
     parser.add_argument("--out", type=Path, default=ROOT / "runs/gpu-check.md")
-    parser.add_argument("--labels", action="store_true", help="only compare the labels, and print the table")
+    parser.add_argument("--only", choices=["labels", "site"], help="run this part here, and print its table")
     options = parser.parse_args()
-    if options.labels:
-        sys.exit(not compare_labels(options.device))
+    if options.only:
+        sys.exit(not {"labels": compare_labels, "site": play_site}[options.only](options.device))
     try:
         choose_device(options.device)
     except edgeunidg.UserError as error:

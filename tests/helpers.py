@@ -28,6 +28,10 @@ needs_cuda = pytest.mark.cuda
 on_any_gpu = pytest.mark.cuda(or_pretend=True)
 
 
+def pretend_only(test):
+    return pytest.mark.skipif(torch.cuda.is_available(), reason="the real GPU is in use")(on_any_gpu(test))
+
+
 def make_scene(root):
     """Labelled digits, a 1,210-frame video of others in rising fog, and a small model trained on the first.
 

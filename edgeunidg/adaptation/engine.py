@@ -45,6 +45,9 @@ class Engine(Protocol):
     def capture_pair(self, step: PairedStep, reference: Encoder, example: Tensor) -> Encoder:
         """`pair`, captured."""
 
+    def wait(self) -> None:
+        """Until the device has done all that it was asked to."""
+
 
 def pair(step: PairedStep, reference: Encoder) -> Encoder:
     return lambda images: step(images, lambda: reference(images))

@@ -2,9 +2,11 @@
 
 import logging
 import warnings
+from collections.abc import Callable
 
 import torch
 
+from edgeunidg import gpu
 from edgeunidg.config import gpu_index
 from edgeunidg.errors import UserError, first_line
 
@@ -21,7 +23,7 @@ def choose_device(name: str) -> torch.device:
     if index >= (count := torch.cuda.device_count()):
         raise UserError(f"There is no {name}: this machine has {count} GPU(s). Count from cuda:0.")
     device = torch.device("cuda", index)
-    if _has_kernels(device):
+    if gpu.run(lambda: _has_kernels(device)):
         return device
     trouble = (
         f"torch {torch.__version__} has no kernels for {torch.cuda.get_device_name(device)}. "
@@ -31,6 +33,11 @@ def choose_device(name: str) -> torch.device:
         raise UserError(f"{trouble}, or use --device cpu.")
     log.warning("%s. Running on the CPU.", trouble)
     return torch.device("cpu")
+
+
+def run_on(device: torch.device, work: Callable[[], gpu.Result]) -> gpu.Result:
+    """In the GPU's thread, or for the CPU in this one."""
+    return gpu.run(work) if device.type == "cuda" else work()
 
 
 def _has_kernels(device: torch.device) -> bool:

@@ -62,6 +62,10 @@ class EagerEngine:
         run = self.capture(lambda images, frozen: step(images, lambda: frozen), example, reference(example))
         return lambda images: run(images, reference(images))
 
+    def wait(self) -> None:
+        if self.device.type == "cuda":
+            torch.cuda.current_stream(self.device).synchronize()
+
     def describe(self) -> str:
         precision = ("bf16" if self.half_type == torch.bfloat16 else "fp16") if self.half else "fp32"
         how = precision + ", compiled" * self.compiled

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import torch
 
+from edgeunidg.backends.devices import run_on
 from edgeunidg.backends.eager import EagerEngine
 from edgeunidg.backends.graphs import GraphEngine
 from edgeunidg.errors import UserError, first_line
@@ -14,7 +15,7 @@ def make_engine(
 ) -> EagerEngine:
     if compiled:
         try:
-            torch.compile(lambda x: x.sin() + 1)(torch.ones(4, device=device))
+            run_on(device, lambda: torch.compile(lambda x: x.sin() + 1)(torch.ones(4, device=device)))
         except Exception as error:
             needs = "Triton" if device.type == "cuda" else "a C++ compiler"
             raise UserError(

@@ -2,14 +2,16 @@
 
 import gc
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, cast
 
 import torch
 from torch import Tensor
 
+from edgeunidg import gpu
 from edgeunidg.adaptation.engine import Encoder, PairedStep, Step
 from edgeunidg.backends.eager import EagerEngine
 from edgeunidg.backends.reference import FrozenReference
@@ -25,25 +27,23 @@ class GraphEngine(EagerEngine):
     failed: bool = False
 
     def capture(self, step: Step, *example: Tensor) -> Step:
-        inputs = [tensor.clone() for tensor in example]
         try:
-            graph, output = self._record(step, inputs)
+            graph = gpu.own(lambda: _Graph(self.device, step, example))
         except RuntimeError as error:
+            # Until a capture has ended well, torch 2.4 to 2.6 takes this one to be open, and replays no other graph.
+            with suppress(RuntimeError):
+                gpu.own(lambda: _Graph(self.device, partial(torch.ones, 1, device=self.device), ()))
             if out_of_memory(error):
                 raise
             log.warning("CUDA graph capture failed (%s). Running eagerly, which is slower.", first_line(error))
             self.failed = True
             return step
+        shapes = [tensor.shape for tensor in example]
 
-        def replay(*given: Tensor) -> Any:
-            if any(new.shape != old.shape for new, old in zip(given, inputs, strict=True)):
-                return step(*given)
-            for new, old in zip(given, inputs, strict=True):
-                old.copy_(new)
-            graph.replay()
-            return None if output is None else output.clone()  # the next replay overwrites it
+        def run(*given: Tensor) -> Any:
+            return graph.replay(given) if [tensor.shape for tensor in given] == shapes else step(*given)
 
-        return cast(Step, replay)
+        return cast(Step, run)
 
     def capture_pair(self, step: PairedStep, reference: Encoder, example: Tensor) -> Encoder:
         """A reference in torch becomes a branch of the step's graph, so the two encoders run side by side."""
@@ -76,28 +76,41 @@ class GraphEngine(EagerEngine):
     def _launches(self) -> str:
         return "eager" if self.failed else "CUDA graphs"
 
-    def _record(self, step: Step, inputs: list[Tensor]) -> tuple[Any, Tensor | None]:
-        stream = torch.cuda.Stream(self.device)
-        stream.wait_stream(torch.cuda.current_stream(self.device))
+
+class _Graph:
+    """A captured step, with the memory that it reads and writes."""
+
+    def __init__(self, device: torch.device, step: Step, example: Sequence[Tensor]) -> None:
+        self._inputs = [tensor.clone() for tensor in example]
+        self._graph = torch.cuda.CUDAGraph()
+        stream = torch.cuda.Stream(device)
+        stream.wait_stream(torch.cuda.current_stream(device))
         try:
             # This outer context puts the caller's stream back even if ending the capture raises.
-            with torch.cuda.device(self.device), torch.cuda.stream(stream):
+            with torch.cuda.device(device), torch.cuda.stream(stream):
                 for _ in range(3):  # cuDNN and the allocator settle in the first runs
-                    step(*inputs)
-                graph = torch.cuda.CUDAGraph()
-                # Only this thread's calls can spoil the capture: another predictor may be running in another.
-                with _no_collection(), torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
-                    output = step(*inputs)
+                    step(*self._inputs)
+                # cuBLAS has a workspace for each stream, which the end of any graph from that stream frees, and streams
+                # repeat after 32 (pytorch issue 193402). With none at hand, this graph gets one in its own memory.
+                torch._C._cuda_clearCublasWorkspaces()
+                # The program around us may have threads of its own that allocate on the GPU.
+                with _no_collection(), torch.cuda.graph(self._graph, stream=stream, capture_error_mode="thread_local"):
+                    self._output: Tensor | None = step(*self._inputs)
         finally:
-            torch.cuda.synchronize(self.device)
-        return graph, output
+            torch.cuda.synchronize(device)
+            torch._C._cuda_clearCublasWorkspaces()  # or later work on the stream would hold on to the graph's memory
+
+    def replay(self, given: Sequence[Tensor]) -> Tensor | None:
+        for new, old in zip(given, self._inputs, strict=True):
+            old.copy_(new)
+        self._graph.replay()
+        return None if self._output is None else self._output.clone()  # the next replay overwrites it
 
 
 @contextmanager
 def _no_collection() -> Iterator[None]:
-    """Freeing an old graph spoils a capture, and finished adapters hold theirs in cycles (pytorch issue 161037)."""
+    """A collection may run any object's clean-up in this thread, in the middle of the capture."""
     enabled = gc.isenabled()
-    gc.collect()
     gc.disable()
     try:
         yield

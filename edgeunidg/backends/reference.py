@@ -1,14 +1,12 @@
 """The frozen encoder, in ONNX Runtime, TensorRT or torch."""
 
 import logging
-import time
 from functools import partial
-from statistics import median
 
 import torch
 from torch import Tensor
 
-from edgeunidg.adaptation.engine import Encoder, Frozen
+from edgeunidg.adaptation.engine import Encoder
 from edgeunidg.backends import tensorrt
 from edgeunidg.backends.cache import cached_graph
 from edgeunidg.backends.eager import EagerEngine
@@ -52,53 +50,24 @@ def check_kind(kind: str, device: torch.device) -> None:
 
 
 def open_reference(
-    model: Classifier, kind: str, engine: EagerEngine, batch_size: int, *, paired: bool = False, repeats: bool = False
+    model: Classifier, kind: str, engine: EagerEngine, batch_size: int, *, repeats: bool = False
 ) -> FrozenReference:
-    """On the CPU, `auto` is ONNX Runtime. On CUDA it is the fastest, beside a second encoder if it will be `paired`.
-
-    With `repeats`, ONNX Runtime on the CPU skips them.
-    """
+    """`auto` is ONNX Runtime on the CPU, and torch on CUDA. With `repeats`, ONNX Runtime on the CPU skips them."""
     cuda = engine.device.type == "cuda"
-    found = []
-    for name in ("onnx", "tensorrt")[: 1 + cuda] if kind == "auto" else {kind} - {"torch"}:
+    if kind in ("onnx", "tensorrt") or (kind == "auto" and not cuda):
         try:
-            if kind == "auto" and name == "tensorrt" and not tensorrt.version():
-                continue
-            session = _open_session(model, name, engine, batch_size)
+            session = _open_session(model, kind, engine, batch_size)
             run = skipping_repeats(session) if repeats and not cuda else session
-            found.append(FrozenReference(run, f"ONNX Runtime, {session.provider}"))
+            return FrozenReference(run, f"ONNX Runtime, {session.provider}")
         except Exception as error:
             if not cuda and out_of_memory(error):  # on a GPU, torch alone may still fit
                 raise
             if kind != "auto":
                 raise UserError(f"{first_line(error)}. Use --reference torch.") from error
-            log.warning("%s. Going on without --reference %s.", first_line(error), name)
-    if not found or (cuda and kind == "auto"):
-        frozen = engine.place(model)
-        eager = engine.encoder(frozen, batch_size)
-        found.append(FrozenReference(engine.capture(eager, frozen.blank(batch_size)), "torch", eager))
-    return fastest(found, model, engine, batch_size, paired) if len(found) > 1 else found[0]
-
-
-def fastest(
-    found: list[FrozenReference], model: Classifier, engine: EagerEngine, batch_size: int, paired: bool
-) -> FrozenReference:
-    other = engine.place(model)
-    images = other.blank(batch_size)
-
-    def both(images: Tensor, reference: Frozen) -> Tensor:
-        return engine.encode(other, images) - reference()
-
-    def seconds(reference: FrozenReference) -> float:
-        run = engine.capture_pair(both, reference, images) if paired else reference
-        times = []
-        for _ in range(15):
-            started = time.perf_counter()
-            run(images.clone()).cpu()
-            times.append(time.perf_counter() - started)
-        return median(times)
-
-    return min(found, key=seconds)
+            log.warning("%s. Going on without --reference onnx.", first_line(error))
+    frozen = engine.place(model)
+    eager = engine.encoder(frozen, batch_size)
+    return FrozenReference(engine.capture(eager, frozen.blank(batch_size)), "torch", eager)
 
 
 def _open_session(model: Classifier, kind: str, engine: EagerEngine, batch_size: int) -> Session:
@@ -107,19 +76,16 @@ def _open_session(model: Classifier, kind: str, engine: EagerEngine, batch_size:
     if kind == "tensorrt":
         return open_tensorrt(graph, model, engine.device, batch_size, engine.half)
     session = Session(graph, engine.device, batch_size)
-    session(model.blank(batch_size).to(engine.device))  # a missing CUDA library may show only now
+    session(model.blank(batch_size))  # a missing CUDA library may show only now
     if engine.device.type == "cuda" and session.provider != CUDA:
         raise RuntimeError(why_no_cuda())
     return session
 
 
 def open_tensorrt(graph: bytes, model: Classifier, device: torch.device, batch_size: int, half: bool) -> Session:
-    return tensorrt.EngineCache(graph, model.resize, batch_size, half, _gpu(device)).open(
+    machine = f"{torch.version.cuda} {torch.cuda.get_device_name(device)} {torch.cuda.get_device_capability(device)}"
+    return tensorrt.EngineCache(graph, model.resize, batch_size, half, device.index or 0, machine).open(
         cache_folder(),
         lambda options: Session(graph, device, batch_size, tensorrt=options),
         lambda session: compare(session, model, "features", {1, batch_size}, tensorrt.TOLERANCE),
     )
-
-
-def _gpu(device: torch.device) -> str:
-    return f"{torch.version.cuda} {torch.cuda.get_device_name(device)} {torch.cuda.get_device_capability(device)}"

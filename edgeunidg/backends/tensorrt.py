@@ -10,14 +10,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Protocol, TypeVar
 
-from edgeunidg.exporters.runtime import TENSORRT, ParityError, onnxruntime
+from edgeunidg.errors import UserError
+from edgeunidg.exporters.runtime import TENSORRT, ParityError, onnxruntime, open_graph
+from edgeunidg.jobs import Job, threads_job
 from edgeunidg.pictures.resize import Resize
 
 log = logging.getLogger(__name__)
 
 TOLERANCE = 0.05  # for fp16
+_BUILD = f"{__name__}:build"
 
 
 class _Running(Protocol):
@@ -45,6 +49,7 @@ class EngineCache:
     resize: Resize
     batch_size: int
     half: bool
+    gpu: int
     machine: str
 
     def open(
@@ -61,11 +66,15 @@ class EngineCache:
         options = {"trt_fp16_enable": self.half, "trt_engine_cache_enable": True, "trt_engine_cache_path": str(folder)}
         for bound, count in (("min", 1), ("opt", self.batch_size), ("max", self.batch_size)):
             options[f"trt_profile_{bound}_shapes"] = f"images:{count}x{self.resize.height}x{self.resize.width}x3"
+        job = threads_job.get(Job())
 
         def load() -> Running:
+            # Every time, as only ONNX Runtime knows whether it would build the engine again.
+            with TemporaryDirectory() as scratch:
+                (graph := Path(scratch) / "graph.onnx").write_bytes(self.graph)
+                job.run("Building a TensorRT engine", _BUILD, graph=graph, gpu=self.gpu, options=options)
             running = make(options)
-            if running.provider != TENSORRT:
-                raise RuntimeError(f"ONNX Runtime cannot use TensorRT {installed}{_advice(installed)}")
+            _check_provider(running.provider)
             check(running)
             return running
 
@@ -73,8 +82,11 @@ class EngineCache:
         if refused.exists():
             raise RuntimeError(f"TensorRT's engine was refused, as {refused.read_text()}. Delete {folder} to try again")
         if complete.exists():
-            with suppress(Exception):
+            try:
                 return load()
+            except Exception:
+                if job.closed:  # which is no fault of the engine's
+                    raise
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True, exist_ok=True)
         log.info("Building a TensorRT engine, once for this model and GPU. This can take minutes.")
@@ -87,6 +99,19 @@ class EngineCache:
         return running
 
 
-def _advice(installed: str) -> str:
+def build(graph: str, gpu: int, options: dict[str, Any]) -> None:
+    """A job, which leaves the engine in the cache unless it is there.
+
+    Given the shapes, ONNX Runtime builds an engine as the session opens. That holds the GPU's thread for minutes, and
+    in 1.23 the GIL too. The graph is given as bytes, as it is later, since a file's name would be part of the engine's.
+    """
+    version()  # for its libraries
+    _check_provider(open_graph(Path(graph).read_bytes(), 1, gpu, options).get_providers()[0])
+
+
+def _check_provider(provider: str) -> None:
     """ONNX Runtime 1.32 links to libnvinfer.so.10, and `pip install tensorrt` gives a later one."""
-    return "" if installed.startswith("10") else ". Its wheels need TensorRT 10: pip install 'tensorrt==10.*'"
+    if provider != TENSORRT:
+        installed = str(version())
+        advice = "" if installed.startswith("10") else ". Its wheels need TensorRT 10: pip install 'tensorrt==10.*'"
+        raise UserError(f"ONNX Runtime cannot use TensorRT {installed}{advice}")

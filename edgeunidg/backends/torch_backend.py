@@ -36,7 +36,9 @@ class TorchBackend:
         reference: str = "auto",
         compare: bool = False,
         learning: Learning | None = None,
+        opened: FrozenReference | None = None,
     ) -> None:
+        """`opened` is the reference, if the caller has opened it already."""
         check_kind(reference, engine.device)
         self.classes, self.resize, self.batch_size = model.classes, model.resize, batch_size
         self.engine, self._compare, self.per_frame, self.seconds = engine, compare, method.per_frame, 0.0
@@ -45,10 +47,8 @@ class TorchBackend:
         self._encoded: tuple[Sequence[Pixels], Tensor] | None = None
         known = model.statistics
         self.source = SourceFeatures(known.prototypes.cpu().numpy(), known.centre.cpu().numpy()) if known else None
-        paired = method.uses_reference and not method.per_frame
-        self._open = partial(
-            open_reference, model, reference, engine, batch_size, paired=paired, repeats=method.learns_apart
-        )
+        self._opened = opened
+        self._open = partial(open_reference, model, reference, engine, batch_size, repeats=method.learns_apart)
         self._reference, self._referring, replica = FrozenReference(_unused, "not used"), False, None
         if method.uses_reference or compare:
             self.open_reference()
@@ -91,7 +91,7 @@ class TorchBackend:
 
     def open_reference(self) -> None:
         if not self._referring:
-            self._reference, self._referring = self._open(), True
+            self._reference, self._referring = self._opened or self._open(), True
 
     def progress(self) -> Progress:
         adapter = self.adapter

@@ -169,7 +169,7 @@ def retrain(
     seed: Seed = 0,
 ) -> None:
     """Fine-tune on the state's examples. A running stream takes the new version."""
-    from edgeunidg.runtime.jobs import give_way
+    from edgeunidg.jobs import give_way
 
     if not state.is_dir():
         raise UserError(f"{state} is not a folder. Give the one that `stream --state` uses.")

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from edgeunidg.config import PredictorConfig
 from edgeunidg.data.split import FOLDS
 from edgeunidg.errors import UserError
-from edgeunidg.runtime.jobs import Job
+from edgeunidg.jobs import Job
 from edgeunidg.runtime.loaders.base import Loader
 from edgeunidg.state.versions import Versions
 from edgeunidg.teaching.classes import name_after
@@ -116,6 +116,8 @@ class Retrainer:
             with TemporaryDirectory() as scratch:
                 write_questions(Path(scratch), [sighting.picture for sighting in self._learner.pool.parts()[0]])
                 found = self._job.run(
+                    "Training",
+                    "edgeunidg.runtime.retrain_job:main",
                     lambda share: setattr(attempt, "progress", round(share, 2)),
                     model=self._loader.on_disk(Path(scratch)),
                     state=self._versions.state,

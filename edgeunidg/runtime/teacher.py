@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 import torch
 
-from edgeunidg.backends.devices import choose_device
+from edgeunidg.backends.devices import choose_device, run_on
 from edgeunidg.backends.exported.folder import Export
 from edgeunidg.config import PredictorConfig
 from edgeunidg.data.classes import ClassNames
@@ -53,11 +53,11 @@ class Teacher:
         self._learner, self._config, self._report, self._name = learner, config, report, config.teacher.stem
         device = choose_device(config.device)
         key = config.teacher.resolve(), config.teacher.exists() and config.teacher.stat().st_mtime_ns, device
-        self._model = self._loaded[key] = self._loaded.get(key) or _open(config.teacher).to(device)
+        self._model = self._loaded[key] = self._loaded.get(key) or _open(config.teacher, device)
         with TemporaryDirectory() as scratch:
             file = student.on_disk(Path(scratch))
             assert file
-            self._student = _open(file).to(device)
+            self._student = _open(file, device)
         self._classes = self._student.classes
         rows = dict(zip(self._classes, map(ClassNames(self._model.classes).find, self._classes), strict=True))
         self._rows = [row for row in rows.values() if row is not None]
@@ -169,8 +169,13 @@ class Teacher:
 
     def _logits(self, model: Classifier, image: Pixels) -> Floats:
         started, device = time.perf_counter(), model.scale.device
-        with torch.inference_mode(), autocast(device, self._config.mixed_precision):
-            logits = model(torch.tensor(model.resize(image)[None], device=device))[0].float().cpu().numpy()
+        batch = model.resize(image)[None]
+
+        def predict() -> Floats:
+            with torch.inference_mode(), autocast(device, self._config.mixed_precision):
+                return model(torch.tensor(batch, device=device))[0].float().cpu().numpy()
+
+        logits = run_on(device, predict)
         self.seconds += time.perf_counter() - started
         return logits
 
@@ -183,5 +188,6 @@ class Teacher:
         return [(x.path, x.label) for x in chosen]
 
 
-def _open(path: Path) -> Classifier:
-    return load_model(Export(path).model_file() if path.is_dir() else path)
+def _open(path: Path, device: torch.device) -> Classifier:
+    model = load_model(Export(path).model_file() if path.is_dir() else path)
+    return run_on(device, lambda: model.to(device))

@@ -6,6 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 from edgeunidg.errors import UserError
+from edgeunidg.jobs import Job, threads_job
 from edgeunidg.runtime.loaders.base import Loader
 from edgeunidg.state.format import Owner
 from edgeunidg.state.versions import Versions
@@ -26,7 +27,8 @@ class VersionLoader:
     def __init__(self, base: Loader, versions: Versions, number: int, load: Callable[[Loader, int], Loaded]) -> None:
         """`base` is for version 0, and `number` is the one that runs."""
         self._base, self._versions, self._load, self._wanted = base, versions, load, number
-        self._thread, self._poll_at = ThreadPoolExecutor(1, "edgeunidg-load"), 0.0
+        self._job, self._poll_at = Job(), 0.0
+        self._thread = ThreadPoolExecutor(1, "edgeunidg-load", threads_job.set, (self._job,))
         self.loading: Future[Loaded] | None = None
 
     def loader(self, number: int) -> Loader:
@@ -47,6 +49,7 @@ class VersionLoader:
         return loaded
 
     def close(self) -> None:
+        self._job.close()  # a TensorRT engine would take minutes, and the state is saved only afterwards
         self._thread.shutdown()
         if self.loading and not self.loading.exception():
             self.loading.result().encodings.backend.close()

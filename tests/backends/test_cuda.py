@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 import pytest
 import torch
-from helpers import on_any_gpu, read_video
+from helpers import on_any_gpu, pretend_only, read_video
 from pretend_gpu import Fault, pretend_gpu
 
 import edgeunidg
@@ -72,7 +72,7 @@ def test_training_gives_a_model_on_the_cpu(scene, trainer):
 
 
 @on_any_gpu
-def test_old_graphs_are_collected_before_a_capture_and_not_during_it():
+def test_nothing_is_collected_during_a_capture():
     seen = []
     run = GraphEngine(GPU).capture(lambda x: seen.append(gc.isenabled()) or -x, torch.ones(2, device=GPU))
     assert run(torch.arange(2.0, device=GPU)).tolist() == [0, -1] and seen == [True] * 3 + [False] and gc.isenabled()
@@ -99,20 +99,24 @@ def test_the_pretend_gpu_finds_faults(step, message):
         GraphEngine(GPU).capture(lambda x: step(x, host), torch.ones(2, device=GPU))
 
 
+@pretend_only
 @pytest.mark.parametrize("message", ["operation not permitted when stream is capturing", JETSON_FULL])
-def test_a_failed_capture_runs_eagerly_unless_memory_has_run_out(monkeypatch, caplog, message):
-    def refuse(*given):
-        raise RuntimeError(message)
+def test_a_failed_capture_runs_eagerly_unless_memory_has_run_out_and_spares_other_graphs(caplog, message):
+    def step(x):
+        if not gc.isenabled():
+            raise RuntimeError(message)
+        return -x
 
-    monkeypatch.setattr(GraphEngine, "_record", refuse)
-    engine = GraphEngine()
+    engine, x = GraphEngine(GPU), torch.ones(1, device=GPU)
+    other = GraphEngine(GPU).capture(torch.neg, x)
     if message == JETSON_FULL:
         with pytest.raises(RuntimeError) as error:
-            engine.capture(torch.neg, torch.ones(1))
+            engine.capture(step, x)
         assert out_of_memory(error.value)
     else:
-        assert engine.capture(torch.neg, torch.ones(1))(torch.ones(2)).tolist() == [-1, -1]
+        assert engine.capture(step, x)(x).tolist() == [-1]
         assert engine.failed and "capture failed (operation not permitted" in caplog.text
+    assert other(x).tolist() == [-1]
 
 
 def test_auto_passes_over_a_gpu_that_torch_has_no_kernels_for(monkeypatch, caplog):

@@ -1,10 +1,8 @@
 """What runs the frozen and the adapted encoder."""
 
 import sys
-import time
 from copy import deepcopy
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -15,14 +13,13 @@ from helpers import adapt, make_adapter, on_any_gpu, pictures, tiny_model
 import edgeunidg
 from edgeunidg.adaptation.engine import CPU
 from edgeunidg.adaptation.registry import METHODS
-from edgeunidg.backends import reference, tensorrt
+from edgeunidg.backends import reference
 from edgeunidg.backends.eager import EagerEngine
 from edgeunidg.backends.graphs import GraphEngine
 from edgeunidg.backends.onnx_replica import OnnxReplica, open_replica
-from edgeunidg.backends.reference import FrozenReference, fastest, open_reference
+from edgeunidg.backends.reference import FrozenReference, open_reference
 from edgeunidg.exporters import export as exporter
 from edgeunidg.exporters import template
-from edgeunidg.exporters.runtime import TENSORRT
 from edgeunidg.exporters.session import Session
 
 
@@ -118,60 +115,6 @@ def test_a_reference_runs_once_a_batch_within_the_step_or_before_it(method, outs
         adapt(adapter, images := pictures(4, seed=seed).cuda())
         torch.testing.assert_close(frozen(images), features(images), atol=1e-3, rtol=1e-3)
     assert len(alone) == outside and not engine.failed
-
-
-@pytest.mark.parametrize("paired", [False, True])
-def test_auto_takes_the_fastest(paired, monkeypatch):
-    model, clock = tiny_model(), [0]
-    monkeypatch.setattr(time, "perf_counter", lambda: clock[0])
-
-    def run(seconds, images):
-        clock[0] += seconds
-        return model.features(images)
-
-    found = [FrozenReference(partial(run, seconds), str(seconds)) for seconds in (3, 1, 2)]
-    assert fastest(found, model, EagerEngine(), 2, paired).description == "1"
-
-
-def test_the_tensorrt_cache_is_keyed_checked_and_rebuilt(tmp_path, monkeypatch):
-    """TensorRT needs a GPU. This stands in for its cache, whose engine is used whatever the graph is."""
-    built = []
-
-    class Caching(Session):
-        def __init__(self, graph, device, batch_size, tensorrt):
-            engine = Path(tensorrt["trt_engine_cache_path"]) / "engine"
-            if not engine.exists():
-                built.append(engine)
-                engine.write_bytes(graph)
-            super().__init__(engine.read_bytes(), device, batch_size)
-            self.provider = TENSORRT
-
-    def builds(model, batch_size=2, half=True, gpu="Orin", version="10.3"):
-        monkeypatch.setattr(reference, "_gpu", lambda _: gpu)
-        monkeypatch.setattr(tensorrt, "version", lambda: version)
-        before = len(built)
-        reference.open_tensorrt(graphs[model], model, CPU, batch_size, half)
-        return len(built) > before
-
-    monkeypatch.setattr(reference, "Session", Caching)
-    monkeypatch.setenv("EDGEUNIDG_CACHE", str(tmp_path))
-    model, other = tiny_model(), tiny_model()
-    other.encoder.conv1[0].weight.data *= -1
-    graphs = {each: exporter.convert(each, "features")[0] for each in (model, other)}
-    assert builds(model) and not builds(model) and builds(other)
-    assert all(builds(model, **x) for x in ({"batch_size": 1}, {"half": False}, {"gpu": "H100"}, {"version": "11"}))
-    for content in (b"cut short", graphs[other]):
-        built[0].write_bytes(content)
-        assert builds(model) and not builds(model)
-    (built[0].parent / "complete").unlink()
-    assert builds(model)
-    with pytest.raises(RuntimeError, match="not installed"):
-        builds(model, version=None)
-    graphs[model], before = graphs[other], len(built)  # a new engine that misses parity is not built again
-    for _ in range(2):
-        with pytest.raises(RuntimeError, match=r"refused, as .*differs from torch"):
-            builds(model, gpu="Thor")
-    assert len(built) == before + 1
 
 
 @pytest.mark.parametrize("method", ["unidg", "unidg-live"])

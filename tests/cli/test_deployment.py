@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -72,6 +73,15 @@ def test_the_unit_is_valid(tmp_path):
         [rig.program("systemd-analyze"), "verify", tmp_path / "edgeunidg.service"], capture_output=True
     )
     assert result.returncode == 0 and b"edgeunidg.service" not in result.stderr, result.stderr
+
+
+def test_the_unit_lets_cuda_run_nvidia_modprobe():
+    """It is setuid. systemd.exec(5) lists the settings that imply NoNewPrivileges."""
+    forbidding = (
+        "NoNewPrivileges|DynamicUser|LockPersonality|MemoryDeny|PrivateDevices|Protect(Clock|Hostname|Kernel)|"
+        "Restrict|SystemCall"
+    )
+    assert not re.search(f"^({forbidding})", (ROOT / "docs/deploy/edgeunidg.service").read_text(), re.MULTILINE)
 
 
 @pytest.mark.parametrize("installed", [("torch", "torchvision"), ("torch",)])

@@ -1,10 +1,9 @@
 """`unidg-live`: UniDG for a camera. docs/methods.md gives the reason for each part."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -67,8 +66,6 @@ class UniDGLive(Adapter):
         self._offered = torch.ones(MAX_BATCH_SIZE, dtype=torch.bool, device=device)  # an input of the captured step
         self._driver = Driver(self, learning.budget)
         self._unpublished = 0  # frames, of a step under way
-        beside = self._driver.schedule.in_background and device.type == "cuda"
-        self._stream: Any = torch.cuda.Stream(device) if beside else None
         self._run_step, self._run_learn = pair(self._step, self._reference), self._updater.step
 
     def step(self, images: Tensor, offered: Tensor | None = None) -> Tensor:
@@ -140,36 +137,31 @@ class UniDGLive(Adapter):
     def take_fault(self) -> bool:
         if fault := bool(self._faulty):
             self._faulty.zero_()
-            self._hand_over()
         return fault
 
     def take_batch(self, *, newest: bool) -> Minibatch | None:
-        if batch := self._queue.take(newest=newest):
-            self._hand_over()
-        return batch
+        return self._queue.take(newest=newest)
 
     def update(self, batch: Minibatch) -> Check | None:
         self._unpublished = len(batch.images)
-        with self._learning_stream():
-            if (z := self._run_learn(*batch)) is None:
-                return None
-            return self._check(z, self._model.head(z), batch.frozen[checked_rows(len(batch.images))])
+        if (z := self._run_learn(*batch)) is None:
+            return None
+        return self._check(z, self._model.head(z), batch.frozen[checked_rows(len(batch.images))])
 
     @torch.no_grad()
     def rehearse(self, batch: Minibatch, shift: float) -> Check:
         rows, updater = checked_rows(len(batch.images)), self._updater
-        with self._learning_stream():
-            frozen = batch.frozen[rows]
-            z = frozen if updater.holds_encoder else self._engine.encode(self._model, batch.images[rows])
-            logits = self._alone(frozen, z, updater.prototypes.scores, frozen.new_full((1,), shift))
-            return self._check(frozen, logits, frozen)
+        frozen = batch.frozen[rows]
+        z = frozen if updater.holds_encoder else self._engine.encode(self._model, batch.images[rows])
+        logits = self._alone(frozen, z, updater.prototypes.scores, frozen.new_full((1,), shift))
+        return self._check(frozen, logits, frozen)
 
     def prepare(self, *, undo: bool) -> Swap:
         frames, self._unpublished = self._unpublished, 0
-        with self._learning_stream():
-            if undo:
-                self._updater.roll_back()
-            encoder = self._encoder.prepare(self._model)
+        if undo:
+            self._updater.roll_back()
+        encoder = self._encoder.prepare(self._model)
+        self._engine.wait()  # so that the budget counts the step's whole time
 
         def swap() -> None:
             self._publish(encoder)
@@ -222,20 +214,6 @@ class UniDGLive(Adapter):
 
     def _check(self, z: Tensor, logits: Tensor, frozen: Tensor) -> Check:
         return Check._make(x.detach().cpu().numpy() for x in (z, logits, frozen, self._frozen_head(frozen)))
-
-    def _hand_over(self) -> None:
-        """Have the learning stream wait for what prediction has begun: a minibatch may still be on its way."""
-        if self._stream is not None:
-            self._stream.wait_stream(torch.cuda.current_stream(self._engine.device))
-
-    @contextmanager
-    def _learning_stream(self) -> Iterator[None]:
-        if self._stream is None:
-            yield
-            return
-        with torch.cuda.device(self._engine.device), torch.cuda.stream(self._stream):
-            yield
-        self._stream.synchronize()
 
     def _publish(self, swap: Swap) -> None:
         swap()

@@ -9,6 +9,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Generic, TypeVar
 
+from edgeunidg import gpu
+
 Result = TypeVar("Result")
 
 
@@ -16,7 +18,8 @@ class Schedule(Generic[Result]):
     """Runs one job at a time, and holds its result until that is collected.
 
     Without a budget, a job runs at once, so results do not depend on timing. With one, it runs in
-    another thread, and rests afterwards so as to take only that share of the time.
+    another thread, and rests afterwards so as to take only that share of the time. The GPU has one thread,
+    so there a job runs at once, and rests all the same.
     """
 
     def __init__(self, budget: float | None) -> None:
@@ -37,7 +40,7 @@ class Schedule(Generic[Result]):
 
     def start(self, job: Callable[[], Result]) -> None:
         assert not self.busy
-        if not self.in_background:
+        if not self.in_background or gpu.is_this_thread():
             done: Future[Result] = Future()
             done.set_result(self._run(job))
             self._job = done

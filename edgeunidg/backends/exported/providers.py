@@ -102,7 +102,8 @@ class Placement:
     def _on_tensorrt(self, name: str) -> Graph:
         graph = (self._export.path / f"{name}.onnx").read_bytes()
         # ONNX Runtime puts the GPU's architecture in each engine's name.
-        engine = tensorrt.EngineCache(graph, self._export.resize, self._batch_size, self._config.mixed_precision, "")
+        half = self._config.mixed_precision
+        engine = tensorrt.EngineCache(graph, self._export.resize, self._batch_size, half, self.gpu or 0, "")
         return engine.open(
             cache_folder(),
             lambda options: Graph(open_graph(graph, self.threads, self.gpu, options)),

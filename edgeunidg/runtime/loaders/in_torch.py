@@ -1,17 +1,21 @@
 """A model file, which runs in torch."""
 
+import gc
 import logging
 import os
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from torch import nn
 
+from edgeunidg import gpu
 from edgeunidg.adaptation.adapter import Adapter, Learning
 from edgeunidg.adaptation.registry import find_method
 from edgeunidg.backends.base import Backend
 from edgeunidg.backends.devices import choose_device
 from edgeunidg.backends.engines import make_engine
+from edgeunidg.backends.reference import open_reference
 from edgeunidg.backends.torch_backend import TorchBackend
 from edgeunidg.config import PredictorConfig
 from edgeunidg.errors import UserError
@@ -75,7 +79,8 @@ class TorchLoader(Loader):
         return scratch / MODEL
 
     def _backend(self, batch_size: int, budget: float | None, compare: bool) -> Backend:
-        return TorchBackend(
+        make = partial(
+            TorchBackend,
             self._model,
             self._method,
             self._engine,
@@ -84,3 +89,10 @@ class TorchLoader(Loader):
             compare=compare,
             learning=replace(self._learning, budget=budget),
         )
+        if self._engine.device.type != "cuda":
+            return make()
+        gc.collect()  # earlier versions hold their memory on the GPU in cycles
+        if (kind := self._config.reference) in ("onnx", "tensorrt"):
+            # Exporting and building take up to minutes, so they are not part of the turn that the cameras wait for.
+            make = partial(make, opened=open_reference(self._model, kind, self._engine, batch_size))
+        return gpu.own(make)
