@@ -176,7 +176,6 @@ def test_a_provider_that_does_not_load_is_named_and_passed_over(cli, scene, expo
 
 
 @needs_cuda
-@pytest.mark.skipif(not providers.count_gpus(), reason="ONNX Runtime cannot use a pretend GPU")
 def test_the_cuda_provider_gives_the_labels_of_the_cpu(scene, exported):
     stream = edgeunidg.stream(scene.video, exported, device="cuda", reference="onnx", compare=True)
     check_same(list(stream), play(scene.video, exported), within=0.05)
