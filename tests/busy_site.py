@@ -108,6 +108,7 @@ class BusySite:
 
         def outcome():
             self._wait(lambda: retrainer.latest.state != "running")
+            assert retrainer.latest.state in ("done", "refused"), retrainer.latest.detail
             return retrainer.latest.detail
 
         return outcome

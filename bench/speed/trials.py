@@ -108,7 +108,7 @@ class Trial(ABC):
             took, after = time.perf_counter() - began, backend.progress()
             result.frames, result.batches = result.frames + self._size, result.batches + 1
             result.seconds += took
-            if before.busy or not (camera and apart):
+            if before.busy or after.busy or not (camera and apart):  # on a GPU, the step is within this call
                 result.latencies_ms += latencies
             # unidg-live's rounds end on a step, so that they hold whole cycles. Some models never take one.
             stepped = after.steps > before.steps or (not after.steps and result.frames > 16 * self._setup.learn_batch)
