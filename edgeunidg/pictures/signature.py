@@ -1,6 +1,7 @@
 """The one signature of a picture, which says whether two pictures of a fixed camera are the same."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,16 @@ def same_as(one: Signature, others: Signature) -> NDArray[np.int64]:
 def same_scene(one: Signature, others: Signature) -> NDArray[np.int64]:
     """The indices of those that probably show the same. It allows for compression, which `same_as` does not."""
     return np.flatnonzero(abs(coarse(others) - coarse(one)).max((1, 2)) < _NEAR_COPY)
+
+
+def unchanged(before: Signature, after: Signature, lately: Sequence[Signature]) -> bool:
+    """Whether the two differ no more than this camera's pictures have `lately` done from one to the next.
+
+    It allows for compression as `same_scene` does, but a clean camera's faint change still counts.
+    """
+    steps = [abs(coarse(second) - coarse(first)).max() for first, second in pairwise(lately)]
+    usual = float(np.median(steps)) if steps else 0.0
+    return bool(abs(coarse(after) - coarse(before)).max() <= np.clip(2 * usual, _NOISE, _NEAR_COPY))
 
 
 def has_changed(before: Any, after: Any) -> Any:

@@ -13,6 +13,7 @@ from edgeunidg.runtime.feed import Feed
 from edgeunidg.runtime.runner import ModelRunner
 from edgeunidg.teaching.classes import called, spelt
 from edgeunidg.teaching.commands import AddClass, DeleteClass, RenameClass, RestoreClass, Teach, Withdraw
+from edgeunidg.teaching.corrections import contradicted
 from edgeunidg.teaching.pictures import Picture
 from edgeunidg.teaching.snapshot import Snapshot
 from edgeunidg.types import Example, Place
@@ -188,7 +189,11 @@ class SiteRemote:
             learner = runner.learner
             picture = learner.pool.frame(region, request.frame)
         done = learner.do(Teach(picture, label, request.who))
-        return _described(done.examples[0]) | {"new_class": bool(done.added)}
+        taught = done.examples[0]
+        corrected = contradicted(learner, taught, picture) if isinstance(picture, Picture) and not request.id else []
+        if corrected:
+            learner.do(*(Teach(example.id, taught.label, request.who) for example in corrected))
+        return _described(taught) | {"new_class": bool(done.added), "corrected": [x.id for x in corrected]}
 
 
 def _holder(id: str, runners: Sequence[ModelRunner]) -> ModelRunner:

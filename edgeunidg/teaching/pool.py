@@ -109,10 +109,14 @@ class Pool:
             while len(frames) > max(1, _RECENT_BYTES // len(self._recent) // picture.image.nbytes):
                 frames.popleft()
 
+    def recent(self, region: str | None) -> list[Picture]:
+        """Its frames that are still kept, the oldest first."""
+        with self._lock:
+            return list(self._recent.get(region, ()))
+
     def frame(self, region: str | None, number: int | None) -> Picture:
         """By default, the latest."""
-        with self._lock:
-            frames = list(self._recent.get(region, ()))
+        frames = self.recent(region)
         if not frames:
             raise UserError("No frame has been labelled yet. Try again in a moment.")
         for picture in reversed(frames):
