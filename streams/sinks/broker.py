@@ -2,6 +2,7 @@
 
 import logging
 import re
+import secrets
 import ssl
 import sys
 import threading
@@ -21,6 +22,7 @@ from edgeunidg.secret import Secret, revealed
 log = logging.getLogger(__name__)
 
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
+_PAUSES_S = 1, 4  # before the next attempt to connect, at first and at most
 
 
 def locate(broker: Secret, password: Secret | None) -> tuple[Address, str, int]:
@@ -46,12 +48,15 @@ class Broker:
         self._subscribed: frozenset[str] = frozenset()
         self._lock, self._answered, self._closing = threading.Lock(), False, False
         self.connected, self.trouble = False, ""
-        client = self._client = Client(CallbackAPIVersion.VERSION2)
+        # A broker ends a connection at once when another comes with its id, so its will cannot come late. No other
+        # process may have that id, or the two would throw each other out for ever.
+        client = self._client = Client(CallbackAPIVersion.VERSION2, f"edgeunidg{secrets.token_hex(7)}")
         self._use_next_password()
         if self._address.scheme == "mqtts":
             client.tls_set()
         client.will_set(f"{topic}/availability", "offline", retain=True)
-        client.reconnect_delay_set(1, 4)
+        self.subscribe(f"{topic}/availability", self._contradict)
+        client.reconnect_delay_set(*_PAUSES_S)
         client.on_connect, client.on_disconnect = self._connected, self._disconnected
         client.on_connect_fail = lambda *_: self._complain(_cause(sys.exc_info()[1], self._address.scheme))
         client.connect_async(host, port, keepalive=15)
@@ -97,6 +102,11 @@ class Broker:
         stopping = threading.Thread(target=self._client.loop_stop, daemon=True)
         stopping.start()
         stopping.join(1)  # it may be stuck in a connection attempt
+
+    def _contradict(self, message: MQTTMessage) -> None:
+        """An earlier run's will has come late, or another process that shares the topic has ended."""
+        if message.payload == b"offline" and not message.retain and self._retained.get(message.topic) == "online":
+            self.repeat(message.topic)
 
     def _use_next_password(self) -> None:
         if self._address.user:

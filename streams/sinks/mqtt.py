@@ -52,7 +52,6 @@ class Publisher(Sink):
         self._remote, self._commands = remote, CommandTopics(remote, (), ())
         self.broker = Broker(broker, password, self._topic)
         self._open.callback(self.broker.close)
-        self.broker.subscribe(f"{self._topic}/availability", self._contradict)
         self._tell_availability()
 
     def arrange(self, camera: str | None, layout: Layout | None) -> None:
@@ -158,11 +157,6 @@ class Publisher(Sink):
         online = {f"{camera}/availability": up for camera, up in self._online.items() if camera}
         online["availability"] = any(self._online.values())
         self._retain({name: "online" if up else "offline" for name, up in online.items()})
-
-    def _contradict(self, message: MQTTMessage) -> None:
-        """Another process that shares the prefix has ended, or a will has come late."""
-        if message.payload == b"offline" and not message.retain and any(self._online.values()):
-            self.broker.repeat(message.topic)
 
     def _retain(self, values: Mapping[str, str]) -> None:
         self.broker.retain({f"{self._topic}/{name}": value for name, value in values.items()})
