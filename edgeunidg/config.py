@@ -14,7 +14,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from edgeunidg.addresses import SecretAddress
 from edgeunidg.errors import UserError, suggest
-from edgeunidg.fields import as_box, as_classes, as_levels, as_megabytes, as_name, check_ids
+from edgeunidg.fields import as_box, as_classes, as_levels, as_megabytes, as_name, as_path, check_ids, no_switch
 from edgeunidg.files import short_hash
 from edgeunidg.options import Config, above_zero, needs, one_of, option
 from edgeunidg.secret import Secret, revealed
@@ -36,6 +36,7 @@ def gpu_index(device: str) -> int | None:
 
 Name = Annotated[str, AfterValidator(as_name)]
 CropBox = Annotated[Box | None, BeforeValidator(as_box)]
+_Path = Annotated[Path | None, BeforeValidator(as_path)]
 _Levels = Annotated[tuple[float, float] | None, BeforeValidator(as_levels)]
 Turn = Annotated[
     int, needs((0, 90, 180, 270).__contains__, "The turn is {}. Give 0, 90, 180 or 270 degrees clockwise.")
@@ -56,7 +57,7 @@ class PredictorConfig(Config):
     method: str = option("unidg-live", "unidg-live, unidg, tent, none, or another of docs/methods.md.", "NAME")
     smooth: bool = option(True, "Let consecutive frames support each other.")
     max_error: Annotated[
-        float, needs(lambda x: 0 < x <= 1, "The share of wrong labels is {}. Give one above 0 and up to 1, as 0.01.")
+        float, needs(lambda x: 0 < x <= 0.1, "The share of wrong labels is {}. Give one up to 0.1, as 0.01 for 1%.")
     ] = option(0.01, "The share of `ok` labels that may be wrong.", "SHARE")
     hold: Annotated[float, needs(lambda x: x >= 0, "The time to hold a state is {}. Give 0 seconds or more.")] = option(
         10.0, "How long the last trusted state outlasts doubt.", "SECONDS"
@@ -87,7 +88,9 @@ class PredictorConfig(Config):
     mixed_precision: bool = option(True, "On CUDA, run encoders in fp16.")
     graphs: bool = option(True, "On CUDA, capture the steps as graphs.")
     compile: bool = option(False, "Use torch.compile. Starting then takes minutes.")
-    state: Path | None = option(None, "Save what is learnt here, and resume from it.", "DIR")
+    state: Annotated[_Path, BeforeValidator(no_switch)] = option(
+        None, "Save what is learnt here, and resume from it.", "DIR"
+    )
     save_every: Annotated[float, above_zero("The time between saves", "600")] = option(
         600.0, "Between saves. It also saves as it ends.", "SECONDS"
     )
@@ -100,8 +103,8 @@ class PredictorConfig(Config):
     retrain_after: Annotated[int | None, needs(lambda n: n >= 3, "--retrain-after is {}. Give 3 or more.")] = option(
         None, "Retrain by itself after this many new labels. [default: never, or 200 with --teacher]", "N"
     )
-    retrain_data: Path | None = option(None, "The model's training images, for retraining to mix in.", "DIR")
-    teacher: Path | None = option(None, "A larger model, which answers the questions. Retraining follows.", "MODEL")
+    retrain_data: _Path = option(None, "The model's training images, for retraining to mix in.", "DIR")
+    teacher: _Path = option(None, "A larger model, which answers the questions. Retraining follows.", "MODEL")
     teacher_budget: Annotated[
         float, needs(lambda x: 0 < x <= 1, "The teacher's budget is {}. Give a share above 0 and up to 1.")
     ] = option(0.1, "The share of the time that --teacher may take.", "SHARE")
@@ -145,7 +148,7 @@ class StreamConfig(SourceConfig, PredictorConfig):
 class RegionConfig(PredictorConfig):
     name: Name | None = None
     """It is shown in the place of the table's key, and is not inherited."""
-    model: Path | None = option(
+    model: _Path = option(
         None, "A model file, or a folder from `export`, which needs no torch. [default: ImageNet MobileNetV3]", "PATH"
     )
     crop: CropBox = SourceConfig.model_fields["crop"]  # type: ignore[assignment]
@@ -198,8 +201,8 @@ class CameraConfig(SourceConfig, RegionConfig):
         "a glob or a .txt.",
         "SRC",
     )
-    labels: Path | None = option(None, "True labels, for scoring only: a CSV, or the class folders' parent.", "CSV|DIR")
-    video: Path | None = option(None, "An annotated video: .mp4, .mov, .mkv or .avi.", "FILE")
+    labels: _Path = option(None, "True labels, for scoring only: a CSV, or the class folders' parent.", "CSV|DIR")
+    video: _Path = option(None, "An annotated video: .mp4, .mov, .mkv or .avi.", "FILE")
     max_frame_age: Annotated[float | None, needs(lambda x: x > 0, "The frame age is {}. Give seconds above 0.")] = (
         option(None, "/healthz fails beyond this. [default: 10, or three frames]", "SECONDS")
     )
@@ -211,7 +214,7 @@ class CameraConfig(SourceConfig, RegionConfig):
     values: Annotated[dict[str, ValueConfig], AfterValidator(check_ids)] = Field({})
 
     def revision(self) -> str:
-        return short_hash((_SALT, self.name, revealed(self.source), revealed(self.camera_password)))
+        return short_hash((_SALT, self.name, self.turn, revealed(self.source), revealed(self.camera_password)))
 
     def check_values(self, where: str) -> None:
         """Of a camera with all that it inherits. `where` starts the keys in a message."""
@@ -233,15 +236,17 @@ class CameraConfig(SourceConfig, RegionConfig):
 
 
 class SiteConfig(CameraConfig):
-    out: Path | None = option(None, "Records: .jsonl, .csv, or - for JSONL on stdout.", "FILE")
+    out: _Path = option(None, "Records: .jsonl, .csv, or - for JSONL on stdout.", "FILE")
     show: bool = option(False, "Show the frames in a window; Q stops.")
     max_file_size: Annotated[float, BeforeValidator(as_megabytes), _NOT_NEGATIVE] = option(
-        100.0, "Start a camera's files anew at this size; 0 never.", "MB"
+        100.0, "Start a camera's files anew at this size. With 0, each start overwrites the one file.", "MB"
     )
-    keep: Annotated[int, _NOT_NEGATIVE] = option(5, "Earlier files of that size to keep.", "N")
+    keep: Annotated[int, _NOT_NEGATIVE] = option(5, "Earlier files of that size to keep; 0 keeps none.", "N")
     serve: str | None = option(None, "A live page, /metrics and /healthz; alone, on 8080.", "[[HOST:]PORT]")
     token: Secret | None = option(None, "What --serve asks of its viewers. Needed beyond loopback.", "TEXT")
-    mqtt: SecretAddress | None = option(None, "Publish label changes to mqtt://user@host:port.", "URL")
+    mqtt: Annotated[SecretAddress | None, BeforeValidator(no_switch)] = option(
+        None, "Publish label changes to mqtt://user@host:port.", "URL"
+    )
     mqtt_topic: str | None = option(None, "The topics' prefix. [default: edgeunidg/HOSTNAME]", "TEXT")
     mqtt_password: Secret | None = option(None, "For the broker's user.", "TEXT")
     mqtt_discovery: bool = option(False, "Show each camera as a device in Home Assistant.")

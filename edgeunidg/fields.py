@@ -1,10 +1,12 @@
 """Reading the settings that are more than a number or a word. Each function raises ValueError for a bad one."""
 
 import math
+import os
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from pydantic import ByteSize, TypeAdapter
@@ -12,6 +14,7 @@ from pydantic import ByteSize, TypeAdapter
 from edgeunidg.types import Box
 
 _LONGEST_NAME = 80
+_SWITCHES = {"true", "false", "yes", "no", "on", "off", "none", "null"}
 _BYTES = TypeAdapter(ByteSize)
 
 
@@ -26,6 +29,8 @@ def as_box(given: Any) -> Box | None:
         raise ValueError(f"The crop is {given!r}. Give left,top,width,height in pixels or as shares: 0.25,0,0.5,1.")
     if max(x, y, width, height) <= 1 and max(x + width, y + height) > 1 + 1e-9:
         raise ValueError("The crop reaches outside the frame. Its numbers are left,top,width,height.")
+    if max(x, y, width, height) > 1 and (min(width, height) <= 1 or 0 < x < 1 or 0 < y < 1):
+        raise ValueError(f"The crop {given!r} mixes shares with pixels. Give four of either: left,top,width,height.")
     return x, y, width, height
 
 
@@ -46,6 +51,24 @@ def as_megabytes(given: Any) -> Any:
     if isinstance(given, str) and given.strip().upper().endswith("B"):
         with suppress(ValueError):
             return _BYTES.validate_python(given.strip()) / 1e6
+    return given
+
+
+def as_path(given: Any) -> Any:
+    """With `~` for the home folder, which a shell leaves as it is in a variable and in `--state=~/state`."""
+    if not isinstance(given, str):
+        return given
+    if not given.strip():
+        raise ValueError("It is empty. Give a path, or leave it out.")
+    if any(unicodedata.category(character) == "Cc" for character in given):
+        raise ValueError(f"{given!r} has a control character. Put a path with backslashes in 'single quotes'.")
+    return Path(given if os.path.lexists(given) else os.path.expanduser(given))  # noqa: PTH111 (Path's can raise)
+
+
+def no_switch(given: Any) -> Any:
+    """For a folder or a host, which would otherwise be called `false`."""
+    if isinstance(given, str) and given.strip().lower() in _SWITCHES:
+        raise ValueError("This takes a place, and is not turned on or off. To have none, leave it out.")
     return given
 
 
@@ -71,7 +94,10 @@ def check_ids(tables: dict[str, Any]) -> dict[str, Any]:
 def as_classes(given: Any) -> tuple[str, ...]:
     if not isinstance(given, Iterable) or isinstance(given, Mapping):
         raise ValueError(f"The classes are {given!r}. Give a list of names")
-    names = [str(name).strip() for name in (given.split(",") if isinstance(given, str) else given)]
+    listed = given.split(",") if isinstance(given, str) else list(given)
+    if any(isinstance(name, list | tuple | Mapping) for name in listed):
+        raise ValueError(f"The classes are {given!r}. Give one plain list of names")
+    names = [str(name).strip() for name in listed]
     if not all(name and name.isprintable() for name in names):
         raise ValueError(f"The classes are {given!r}. Give each a name on one line.")
     return tuple(dict.fromkeys(names))

@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
@@ -38,12 +38,19 @@ def one_of(what: str, *choices: str) -> AfterValidator:
     return needs(choices.__contains__, f"Unknown {what} {{!r}}. Choose from {', '.join(choices)}.")
 
 
+def takes_a_number(annotation: Any) -> bool:
+    return any(kind in (int, float) for kind in (annotation, *get_args(annotation)))
+
+
 class Config(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, protected_namespaces=(), hide_input_in_errors=True)
 
     @classmethod
     def of(cls: type[Self], values: Mapping[str, Any], origin: Callable[[str], str] = "{!r}".format) -> Self:
         """`origin` says where a key came from, for the `UserError` that a bad value raises."""
+        for key, field in cls.model_fields.items():
+            if values.get(key) is True and takes_a_number(field.annotation):  # Python would take it for 1
+                raise UserError(f"{origin(key)} is True. Give a number.")
         try:
             return cls.model_validate(values)
         except ValidationError as error:

@@ -1,6 +1,5 @@
 """Reading text files as editors and spreadsheets save them."""
 
-import codecs
 import os
 from pathlib import Path
 
@@ -8,19 +7,17 @@ from edgeunidg.errors import UserError, first_line
 
 
 def read_text(path: Path) -> str:
+    """UTF-8, UTF-16 or Windows-1252, with any line ends."""
+    # It goes by rule. A detector that goes by likelihood takes some passwords in UTF-8 for Windows-1252.
+    from ftfy import guess_bytes
+
     try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {first_line(error)}. Check the path.") from error
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ("utf-16",) if utf16 else ("utf-8-sig", "cp1252"):
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
-    raise UserError(f"{path} is not a text file. Save it as UTF-8 text or CSV.")
+        text, _ = guess_bytes(path.read_bytes())
+    except (OSError, UnicodeDecodeError) as error:
+        raise UserError(f"Cannot read {path}: {first_line(error)}. Check the path, and that it is text.") from error
+    if "\0" in text:
+        raise UserError(f"{path} is not a text file. Save it as UTF-8 text or CSV.")
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 
 
 def listed_path(text: str, listing: Path) -> Path:

@@ -1,12 +1,14 @@
 """Reading a site file, and the file of passwords beside it."""
 
+import logging
 import sys
+from collections.abc import Callable, Set
 from pathlib import Path
 from typing import Any
 
 from edgeunidg.config import CameraConfig, Config, RegionConfig, SiteConfig, ValueConfig
 from edgeunidg.errors import UserError, suggest
-from edgeunidg.options import NO_ROTATE
+from edgeunidg.options import NO_ROTATE, takes_a_number
 from edgeunidg.secret import HIDDEN, Secret, revealed
 from edgeunidg.streams.sinks.device_classes import check_device_class
 from edgeunidg.streams.text import read_text
@@ -16,8 +18,17 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
+log = logging.getLogger(__name__)
+
 _TABLES: dict[str, type[Config]] = {"cameras": CameraConfig, "regions": RegionConfig, "values": ValueConfig}
 _SEE_HELP = " See `edgeunidg stream --help`."
+
+
+class _Float(float):
+    """It remembers how it was written, as a password or a name such as 1.50 is no number."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
 
 
 def secrets_of(path: Path) -> Path:
@@ -35,6 +46,8 @@ def parse_site(text: str, path: Path, hidden: str = "") -> SiteConfig:
     if not hidden:
         return site
     secrets = _parse(hidden, secrets_of(path))
+    for name in secrets.cameras.keys() - site.cameras.keys():
+        log.warning("%s has a camera %r, which %s lacks.%s", secrets_of(path), name, path, suggest(name, site.cameras))
     cameras = {name: _filled(camera, secrets.cameras.get(name)) for name, camera in site.cameras.items()}
     return _filled(site, secrets).model_copy(update={"cameras": cameras})
 
@@ -53,9 +66,9 @@ def _filled(own: Any, secrets: Config | None) -> Any:
     return own.model_copy(update=filled)
 
 
-def parse_toml(text: str, path: Path) -> dict[str, Any]:
+def parse_toml(text: str, path: Path, parse_float: Callable[[str], Any] = float) -> dict[str, Any]:
     try:
-        return tomllib.loads(text)
+        return tomllib.loads(text, parse_float=parse_float)
     except tomllib.TOMLDecodeError as error:
         raise UserError(
             f"{path} is not TOML: {error}. Put text in 'single quotes', and write true or false."
@@ -63,7 +76,7 @@ def parse_toml(text: str, path: Path) -> dict[str, Any]:
 
 
 def _parse(text: str, path: Path) -> SiteConfig:
-    table = _as_typed(_migrated(parse_toml(text, path)), SiteConfig, path)
+    table = _as_typed(_migrated(parse_toml(text, path, _Float)), SiteConfig, path)
     site = SiteConfig.of(table, lambda key: f"{path}: {_as_written(key)!r}")
     for name, camera in site.all_cameras().items():
         camera.check_values(where := f"cameras.{name}." if site.cameras else "")
@@ -92,9 +105,12 @@ def _as_written(key: str) -> str:
     return tables + dot + name.replace("_", "-")
 
 
-def _as_typed(table: dict[str, Any], kind: type[Config], path: Path, above: str = "") -> dict[str, Any]:
-    """The values as text, so that they are judged as the command line's would be."""
+def _as_typed(
+    table: dict[str, Any], kind: type[Config], path: Path, above: str = "", inherited: Set[str] = frozenset()
+) -> dict[str, Any]:
+    """The values as text, so that they are judged as the command line's would be. `inherited` are set above."""
     values: dict[str, Any] = {}
+    passed_down = {*inherited, *(key.lower().replace("-", "_") for key, x in table.items() if x != "")} - {"name"}
     for key, value in table.items():
         name, where = key.lower().replace("-", "_"), f"{path}: {above + key!r}"
         if name == "rotate":
@@ -114,7 +130,9 @@ def _as_typed(table: dict[str, Any], kind: type[Config], path: Path, above: str 
         elif name in _TABLES:
             if not (isinstance(value, dict) and all(isinstance(x, dict) for x in value.values())):
                 raise UserError(f"{where} takes a table for each, with its name: [{above}{key}.NAME].")
-            values[name] = {own: _as_typed(x, _TABLES[name], path, f"{above}{key}.{own}.") for own, x in value.items()}
+            values[name] = {
+                own: _as_typed(x, _TABLES[name], path, f"{above}{key}.{own}.", passed_down) for own, x in value.items()
+            }
         elif name in ("crop", "levels") and isinstance(value, list):
             values[name] = ",".join(map(str, value))
         elif name == "classes" and isinstance(value, list):
@@ -122,5 +140,10 @@ def _as_typed(table: dict[str, Any], kind: type[Config], path: Path, above: str 
         elif isinstance(value, dict | list) or (isinstance(value, bool) and annotation is not bool):
             raise UserError(f"{where} takes one value, as on the command line.{_SEE_HELP}")
         elif text := str(value):
-            values[name] = Path(text).expanduser() if annotation == Path | None and text.startswith("~/") else text
+            values[name] = value.text if isinstance(value, _Float) and not takes_a_number(annotation) else text
+        elif name in inherited:
+            raise UserError(
+                f"{where} is empty, which does not undo the one above. Delete it to use that one, or move that one "
+                "into the tables that need it."
+            )
     return values

@@ -268,7 +268,7 @@ def test_the_benchmark(cli):
 @pytest.fixture
 def stream(cli, exported, tmp_path):
     def run(source, *options, status=0):
-        own = ("--model", exported, "--state", tmp_path / "state", "--out", "-", "--max-error", 1)
+        own = ("--model", exported, "--state", tmp_path / "state", "--out", "-", "--max-error", 0.1)
         return cli("stream", "--source", source, *own, *options, status=status)
 
     return run

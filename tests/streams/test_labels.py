@@ -59,6 +59,7 @@ def test_labels_by_path_and_by_folder(tmp_path, source):
         ("path,label\na.png,007\n", "several images"),
         ("frame,label\n", "labels no frame"),
         ("what,ever\n0,007\n", "no header"),
+        ("", "no header"),
         (b"PK\x03\x04\0\0", "not a text file"),
     ],
 )

@@ -1,5 +1,6 @@
 """Choosing the loader for a model."""
 
+import logging
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +14,8 @@ from edgeunidg.runtime.loaders.base import Loader, ModelLike
 from edgeunidg.runtime.loaders.exported import ExportLoader
 from edgeunidg.runtime.loaders.general import GeneralLoader
 
+log = logging.getLogger(__name__)
+
 
 def make_loader(model: ModelLike, config: PredictorConfig, opened: dict[Any, Any] | None = None) -> Loader:
     """A folder is an export. Loaders that are given the same `opened` read each model once."""
@@ -25,6 +28,8 @@ def make_loader(model: ModelLike, config: PredictorConfig, opened: dict[Any, Any
 
     if model is None and config.names_classes:
         return GeneralLoader(once(GeneralEncoder, config.backbone), config)
+    if model is None and config.backbone:
+        log.warning("--backbone is only for --classes, so the ImageNet model runs. `edgeunidg import` makes another.")
     if isinstance(model, str | os.PathLike):
         if os.path.isdir(model):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
             return ExportLoader(once(Export, Path(model)), config)
