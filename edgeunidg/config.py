@@ -14,7 +14,17 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from edgeunidg.addresses import SecretAddress
 from edgeunidg.errors import UserError, suggest
-from edgeunidg.fields import as_box, as_classes, as_levels, as_megabytes, as_name, as_path, check_ids, no_switch
+from edgeunidg.fields import (
+    as_box,
+    as_classes,
+    as_fingerprint,
+    as_levels,
+    as_megabytes,
+    as_name,
+    as_path,
+    check_ids,
+    no_switch,
+)
 from edgeunidg.files import short_hash
 from edgeunidg.options import Config, above_zero, needs, one_of, option
 from edgeunidg.secret import Secret, revealed
@@ -35,6 +45,7 @@ def gpu_index(device: str) -> int | None:
 
 
 Name = Annotated[str, AfterValidator(as_name)]
+CertificateFingerprint = Annotated[str | None, AfterValidator(as_fingerprint)]
 CropBox = Annotated[Box | None, BeforeValidator(as_box)]
 _Path = Annotated[Path | None, BeforeValidator(as_path)]
 _Levels = Annotated[tuple[float, float] | None, BeforeValidator(as_levels)]
@@ -131,6 +142,9 @@ class SourceConfig(Config):
         None, "Use at most this many frames a second.", "N"
     )
     camera_password: Secret | None = option(None, "For the URL's user. Other users can read a command line.", "TEXT")
+    camera_fingerprint: CertificateFingerprint = option(
+        None, "Trust only this certificate, such as the camera's self-signed one.", "SHA256"
+    )
     camera_timeout: Annotated[float, above_zero("The camera's timeout", "5")] = option(
         5.0, "Reconnect after this long without a frame.", "SECONDS"
     )

@@ -103,6 +103,16 @@ def as_classes(given: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
+def as_fingerprint(given: str | None) -> str | None:
+    """A certificate's SHA-256, as a browser or openssl shows it."""
+    if given is None:
+        return None
+    digits = re.sub(r"(?i)^\s*sha-?256( fingerprint)?\s*[=:]|[\s:-]", "", given)
+    if not re.fullmatch(r"[0-9a-fA-F]{64}", digits):
+        raise ValueError("Give the certificate's SHA-256 fingerprint, which has 64 hexadecimal digits, as in 3F:A9:...")
+    return bytes.fromhex(digits).hex(":").upper()
+
+
 def as_name(given: str) -> str:
     """What a camera, a region or a value is shown as."""
     name = given.strip()

@@ -82,7 +82,7 @@ class RtspCamera(Daemon):
     def __init__(self, video, folder, password=PASSWORD, keyframes=10, port=None):
         super().__init__(port)
         self._programs, self._video, self._folder = (program("mediamtx"), program("ffmpeg")), video, folder
-        self._keyframes, self.password = keyframes, password
+        self._keyframes, self.password, self.settings = keyframes, password, {}
         self.url = f"rtsp://admin:{password}@127.0.0.1:{self.port}/live"
         folder.mkdir(exist_ok=True)
 
@@ -109,7 +109,7 @@ class RtspCamera(Daemon):
                 {"user": "admin", "pass": f"sha256:{hashed}", "permissions": [{"action": "read"}]},
             ],
         }
-        (self._folder / "mediamtx.yml").write_text(json.dumps(settings))
+        (self._folder / "mediamtx.yml").write_text(json.dumps(settings | self.settings))
         self._spawn(self._programs[0], self._folder / "mediamtx.yml")
         wait_for(self._listening)
         target = f"rtsp://feeder:feeder@127.0.0.1:{self.port}/live"

@@ -14,7 +14,7 @@ from edgeunidg.runtime.pipeline import Pipeline
 from edgeunidg.runtime.recording import resume_meters
 from edgeunidg.runtime.runner import ModelRunner
 from edgeunidg.runtime.wiring import crops_of, open_runner, wire
-from edgeunidg.state.site import state_root, view_file
+from edgeunidg.state.site import camera_folder, state_root, view_file
 from edgeunidg.streams.sinks.layout import Layout, Model, Renames
 from edgeunidg.streams.sources.opening import open_source
 from edgeunidg.streams.sources.replay import Replay
@@ -97,7 +97,9 @@ class Camera:
 
     def _open_source(self, *, patient: bool) -> Source:
         with about_field("source"), ExitStack() as stack:
-            source = stack.enter_context(closing(open_source(self.config.source, self.config, patient=patient)))
+            state = camera_folder(self.name, self.config)
+            source = open_source(self.config.source, self.config, patient=patient, state=state)
+            stack.callback(source.close)
             source = timed(source, self.config)
             stack.pop_all()
         return Replay(source) if self._watched and isinstance(source, Video) else source

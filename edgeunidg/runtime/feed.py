@@ -114,6 +114,8 @@ class Feed:
         with self._turn, closing(self):
             for item in self._run():
                 self.tally.count(item)
+                if isinstance(item, Scene):
+                    self.source.labelled(item.frame)
                 yield logged(item) if isinstance(item, Event) else item
                 del item  # with its picture, before the next is decoded
                 if self._stopping:

@@ -34,7 +34,7 @@ class Stream:
         **options: Any,
     ) -> None:
         config = StreamConfig.of(options)
-        frames = open_source(source, config)
+        frames = open_source(source, config, state=config.state)
         try:
             group = Group(make_loader(model, config), config, {None: RegionConfig().under(config)})
             view_file = ViewFile(config.state) if config.state else None

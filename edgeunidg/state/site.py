@@ -16,10 +16,15 @@ def state_root(camera: CameraConfig) -> Path | None:
     return camera.state or next((region.state for region in camera.regions.values() if region.state), None)
 
 
-def view_file(name: str | None, camera: CameraConfig) -> ViewFile | None:
-    """Beside the folders of the camera's predictors. None if it has no state."""
+def camera_folder(name: str | None, camera: CameraConfig) -> Path | None:
+    """It holds the folders of the camera's predictors. None if it has no state."""
     root = state_root(camera)
-    return ViewFile(root / "cameras" / name if name else root) if root else None
+    return root / "cameras" / name if root and name else root
+
+
+def view_file(name: str | None, camera: CameraConfig) -> ViewFile | None:
+    folder = camera_folder(name, camera)
+    return ViewFile(folder) if folder else None
 
 
 def folders_in(root: Path, version: int | None = None) -> list[StateFolder]:

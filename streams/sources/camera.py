@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from edgeunidg.errors import UserError
+from edgeunidg.errors import UnreadableImage, UserError
+from edgeunidg.pictures.decoding import read_image
 from edgeunidg.streams.sources.fingerprints import Fingerprint
 from edgeunidg.streams.sources.link import Link, Plan
 from edgeunidg.streams.sources.losses import Losses
@@ -37,6 +38,7 @@ class Camera(LiveSource):
         self._causes: set[str] = set()
         self._refusals, self._slack = 0, 0.0
         self._losses = Losses(self.name)
+        self._undecoded: str | None = None  # why, if any picture has failed since the last that did not
         if plan.local and not patient:
             self._check_present()
 
@@ -44,8 +46,12 @@ class Camera(LiveSource):
         """A local device that is absent at the start is more likely a mistake than an outage."""
         self._link = Link(self._plan, self._open_seconds)
         self._link.ask()
-        if "image" not in (self._link.answer(self._open_seconds) or {}):
+        answer = self._link.answer(self._open_seconds) or {}
+        if "image" not in answer:
             self._disconnect(gently=False)
+            if self._plan.backend == "FFMPEG":
+                cause = answer.get("trouble", "it gives no picture")
+                raise UserError(f"The camera module does not open: {cause}. Try it with `rpicam-hello`.")
             found = ", ".join(sorted(map(str, Path("/dev").glob("video*"))))
             cure = (
                 f"This machine has {found}: check that yours is free and that you may use it"
@@ -68,42 +74,56 @@ class Camera(LiveSource):
         """The watchdog is here: it ends when the grabber does, or has been silent for too long."""
         link = self._link = self._link or Link(self._plan, self._open_seconds)
         link.ask()
-        self._number, heard, undecoded = 0, time.monotonic(), False
+        self._number, heard, self._undecoded = 0, time.monotonic(), None
         while True:
-            answer = link.answer(TICK_S)
-            if answer and "undecoded" in answer:
-                self.skipped += answer["undecoded"]
-                self._losses.add(undecoded=answer["undecoded"])
-                answer, undecoded = None, True
+            answer = link.answer(TICK_S) or {}
+            if "undecoded" in answer:
+                self._lose(answer["undecoded"], "they are too damaged to decode")
+            elif answer.get("encoded"):
+                try:
+                    answer["image"] = read_image("it", answer["image"].tobytes(), self.scale)
+                except UnreadableImage as error:
+                    self._lose(1, str(error).partition(": ")[2].rstrip("."))
+                    answer = {}
+                    link.ask()
             self._losses.warn_if_due()
-            if answer is None:
-                patience = (
-                    self._timeout + self._slack
-                    if self._number
-                    else self._open_seconds * len(self._plan.targets) + self._timeout
-                )
-                if time.monotonic() - heard > patience:
-                    what = "its pictures were too damaged to decode" if undecoded else "there was no frame"
-                    yield from self._down(f"{what} for {patience:g} s")
-                    return
-                yield None
-                continue
             if "image" in answer:
                 yield from self._deliver(answer, resize)
                 link.ask()
-            elif answer.get("renew"):
-                return
-            elif answer.get("refused"):
-                self._pause = _REFUSED_PAUSES_S[min(self._refusals, len(_REFUSED_PAUSES_S) - 1)]
-                self._refusals += 1
-                yield from self._down(answer["trouble"])
-                log.info("%s is tried again in %g min, so as not to lock the account.", self.name, self._pause / 60)
+                heard, self._undecoded = time.monotonic(), None
+            elif "trouble" in answer:
+                yield from self._troubled(answer)
+                if answer.get("ended") or answer.get("refused"):
+                    return
+                heard, self._undecoded = time.monotonic(), None
+            elif "busy" in answer:
+                heard = time.monotonic()
+                yield None
+            elif time.monotonic() - heard > (patience := self._patience()):
+                if self._undecoded:
+                    yield from self._down(f"no picture could be decoded for {patience:g} s: {self._undecoded}")
+                else:
+                    yield from self._down(f"there was no frame for {patience:g} s")
                 return
             else:
-                yield from self._down(answer["trouble"])
-                if answer.get("ended"):
-                    return
-            heard, undecoded = time.monotonic(), False
+                yield None
+
+    def _patience(self) -> float:
+        if self._number:
+            return self._timeout + self._slack
+        return self._open_seconds * len(self._plan.targets) + self._timeout
+
+    def _lose(self, frames: int, reason: str) -> None:
+        self._undecoded = reason
+        self.skipped += frames
+        self._losses.add(undecoded=frames)
+
+    def _troubled(self, answer: dict[str, Any]) -> Generator[Item, None, None]:
+        yield from self._down(answer["trouble"], answer.get("fingerprint"))
+        if answer.get("refused"):
+            self._pause = _REFUSED_PAUSES_S[min(self._refusals, len(_REFUSED_PAUSES_S) - 1)]
+            self._refusals += 1
+            log.info("%s is tried again in %g min, so as not to lock the account.", self.name, self._pause / 60)
 
     def _deliver(self, answer: dict[str, Any], resize: Prepare) -> Generator[Item, None, None]:
         image, now, arrived = answer["image"], time.time(), time.perf_counter()
@@ -114,6 +134,7 @@ class Camera(LiveSource):
             self._plan = replace(self._plan, targets=(self._plan.targets[answer["choice"]],))
         self._number, self.fps = answer["number"], plausible_rate(answer["fps"])
         self._refusals, self._slack = 0, _SEGMENT_S * answer["segmented"]
+        self.trouble, self.untrusted = "", None
         if self._outage:
             seconds, self._outage = time.monotonic() - self._outage, None
             yield self._event("reconnected", f"{image.shape[1]} x {image.shape[0]} after {seconds:.1f} s")
@@ -123,8 +144,9 @@ class Camera(LiveSource):
         keyframe = Fingerprint(*answer["keyframe"]) if answer.get("keyframe") else None
         yield Sample(frame, resize(image), arrived - answer["age"], answer["damaged"], keyframe)
 
-    def _down(self, cause: str) -> Generator[Item, None, None]:
+    def _down(self, cause: str, fingerprint: str | None = None) -> Generator[Item, None, None]:
         """One event for an outage, however many attempts it takes."""
+        self.trouble, self.untrusted = cause, fingerprint
         if self._outage is None:
             self._outage = time.monotonic()
             self._causes.clear()

@@ -1,32 +1,57 @@
-"""Opening a network camera's stream with FFmpeg, in the process of `grabber.py`."""
+"""One visit to a camera that FFmpeg reads, in the process of `grabber.py`."""
 
-import os
-import ssl
+import logging
+from collections.abc import Callable, Generator
 from typing import Any
 
 import av
-from av.container import InputContainer
+import av.logging
+import httpx2
 
-from edgeunidg.streams.sources.decoder import ANY_METADATA
+from edgeunidg.streams.sources import http_camera, network, pi_camera
+from edgeunidg.streams.sources.containers import open_container, video_of
+from edgeunidg.streams.sources.rtsp_relay import offers_sha, relayed
+from edgeunidg.streams.sources.trouble import Trouble
+
+Visit = Generator[dict[str, Any], None, None]
 
 
-def connect(url: str, plan: dict[str, Any]) -> InputContainer:
-    return av.open(url, options=_options(), timeout=plan["open_seconds"], **ANY_METADATA)
+def visit(url: str, plan: dict[str, Any], wait_until_wanted: Callable[[], bool]) -> Visit:
+    """As `grabber.py` describes it. It searches what is logged here for the cause of a library's failure."""
+    logging.basicConfig()
+    av.logging.set_level(av.logging.WARNING)  # RTP's losses are only warnings
+    av.logging.set_skip_repeated(False)
+    try:
+        if url.startswith("http"):
+            yield from http_camera.read(url, plan, wait_until_wanted)
+        elif url.startswith("rtsp"):
+            yield from _rtsp(url, plan)
+        else:
+            number = int(url.removeprefix("csi://"))
+            with pi_camera.filming(number) as film, open_container(film, format="mjpeg") as container:
+                yield from http_camera.pictures(container)
+    except Trouble as trouble:
+        yield {"trouble": str(trouble), "refused": trouble.refused, "fingerprint": trouble.fingerprint}
+    except httpx2.RemoteProtocolError:
+        yield {"trouble": "it does not speak HTTP at that port, or hangs up"}
+    except (av.FFmpegError, OSError, httpx2.HTTPError, httpx2.InvalidURL) as error:
+        logging.error(getattr(error, "strerror", None) or error)
 
 
-def _options() -> dict[str, str]:
-    options = {
-        "rtsp_transport": "tcp",
-        "allowed_media_types": "video",
-        "fpsprobesize": "0",
-        "analyzeduration": "1000000",
-        "tls_verify": "1",
-    }
-    if authorities := ssl.get_default_verify_paths().cafile:
-        options["ca_file"] = authorities
-    for option in filter(None, os.environ.get("OPENCV_FFMPEG_CAPTURE_OPTIONS", "").split("|")):
-        name, _, value = option.partition(";")
-        options[name] = value
-    if options["rtsp_transport"] == "tcp":  # without a queue, FFmpeg does not look for gaps in the packets' numbers
-        options.setdefault("reorder_queue_size", "2")
-    return options
+def _rtsp(url: str, plan: dict[str, Any]) -> Visit:
+    """FFmpeg talks to the camera itself where it can, as it knows the most of their quirks, and UDP too."""
+    seconds = plan["open_seconds"]
+    if url.startswith("rtsp:"):
+        try:
+            return (yield from _frames(url, plan, relayed=False))
+        except av.HTTPUnauthorizedError:
+            if not offers_sha(url, seconds):
+                raise
+    with relayed(url, plan["fingerprint"], seconds) as address:
+        yield from _frames(address, plan, relayed=True)
+
+
+def _frames(url: str, plan: dict[str, Any], *, relayed: bool) -> Visit:
+    with open_container(url, relayed=relayed, timeout=plan["open_seconds"]) as container:
+        video_of(container, plan)
+        yield from network.frames(container, plan["max_pixels"], over_http=False)

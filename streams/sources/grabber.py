@@ -4,7 +4,8 @@ It reads one line of JSON: what to open. Each byte after that asks for the newes
 releases the camera. Each answer is a line of JSON, which a frame's RGB bytes follow.
 
 A reader makes one visit to the camera, and yields dictionaries: a frame's facts, with `rgb` to call if it is wanted; a
-count of frames `undecoded`; or `too_large`.
+count of frames `undecoded`; word that it is `busy`; or the `trouble` that ends the visit. If the facts say `encoded`,
+`rgb` gives the bytes of an image file.
 """
 
 import json
@@ -20,8 +21,8 @@ from typing import Any, BinaryIO
 _ATTEMPTS = 100  # then a new process takes over, in case failing leaks
 _KEYFRAME_S = 4.0
 _PAUSES = (0.1, 0.2, 0.4, 0.8, 1.0)
-_SNAPSHOTS, _SNAPSHOT_S = 10_000, 0.2  # the same; and the least time between two
 _REFUSED = "the camera refuses the user or the password"
+_UNKNOWN_HOST = "the host's name is unknown"
 _CAUSES = {
     "unauthorized": _REFUSED,
     "forbidden": _REFUSED,
@@ -29,7 +30,14 @@ _CAUSES = {
     "connection refused": "the connection is refused",
     "no route to host": "there is no route to the host",
     "network is unreachable": "the network is unreachable",
-    "failed to resolve": "the host's name is unknown",
+    "failed to resolve": _UNKNOWN_HOST,
+    "not known": _UNKNOWN_HOST,
+    "name resolution": _UNKNOWN_HOST,
+    "no address associated": _UNKNOWN_HOST,
+    "timed out": "nothing answers at that address",
+    "unacceptable tls certificate": "its certificate is not trusted",
+    "failed to acquire camera": "another program is using the camera",
+    "no cameras available": "libcamera finds no camera module",
     "no element": "GStreamer lacks an element of the pipeline",
     "syntax error": "GStreamer cannot parse the pipeline",
     "could not link": "GStreamer cannot link the pipeline's elements",
@@ -43,50 +51,45 @@ class _Grabber:
         self._changed = threading.Condition()
         self._asked = self._ending = False
         self._cause, self._number, self._undecoded = "", 0, 0
+        self._trouble: dict[str, Any] = {}
 
     def run(self) -> None:
         threading.Thread(target=self._answer, daemon=True).start()
         choices = list(range(len(self._plan["targets"])))
         for attempt in range(_ATTEMPTS):
-            causes = {}
+            troubles = {}
             for choice in choices:
-                self._cause = ""
-                frames = self._visit(choice)
-                if self._poll(choice) if frames == 1 and self._is_http(choice) else frames:
+                self._cause, self._trouble = "", {}
+                if self._visit(choice):
+                    if self._trouble:
+                        self._send({**self._trouble, "ended": True})
                     return
                 time.sleep(0.05)  # for the log to be read
-                causes[choice] = self._cause
-            choices = [choice for choice in choices if causes[choice] != _REFUSED]  # each is refused only once
-            cause = causes[choices[-1]] if choices else _REFUSED
-            self._send({"trouble": cause or "it does not answer with a picture", "refused": not choices})
+                cause = self._cause or "it does not answer with a picture"
+                troubles[choice] = self._trouble or {"trouble": cause, "refused": cause == _REFUSED}
+            last = choices[-1]
+            choices = [choice for choice in choices if not troubles[choice].get("refused")]  # each only once
+            self._send(troubles[choices[-1] if choices else last])
             if not choices:
                 return
             time.sleep(_PAUSES[min(attempt, len(_PAUSES) - 1)])
             if self._ending:
                 return
 
-    def _is_http(self, choice: int) -> bool:
-        return self._plan["backend"] == "FFMPEG" and self._plan["targets"][choice].startswith("http")
-
-    def _poll(self, choice: int) -> int:
-        """An address that gives one picture is asked for another whenever one is wanted. Returns 0 if that fails."""
-        for _ in range(_SNAPSHOTS):
-            time.sleep(_SNAPSHOT_S)
-            with self._changed:
-                self._changed.wait_for(lambda: self._ending or (self._asked and not self._newest))
-            if self._ending or not self._visit(choice):
-                return int(self._ending)
-        self._send({"renew": True})
-        return _SNAPSHOTS
+    def _wait_until_wanted(self) -> bool:
+        """False if the camera is to be released."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._ending or (self._asked and not self._newest))
+        return not self._ending
 
     def _visit(self, choice: int) -> int:
         """Open the camera, and read until it stops. Returns the number of frames, with those that did not decode."""
         target, count = self._plan["targets"][choice], 0
         if self._plan["backend"] == "FFMPEG":
             sys.modules["cv2"] = None  # type: ignore[assignment]  # or the package loads it, for a window's sake
-            from edgeunidg.streams.sources import network
+            from edgeunidg.streams.sources.connection import visit
 
-            reader = network.read(target, self._plan)
+            reader = visit(target, self._plan, self._wait_until_wanted)
         else:
             reader = _read_with_opencv(target, self._plan)
         with closing(reader):
@@ -97,9 +100,11 @@ class _Grabber:
                         self._newest = {**found, "choice": choice, "number": self._number, "at": time.monotonic()}
                     elif "undecoded" in found:
                         count, self._undecoded = count + found["undecoded"], self._undecoded + found["undecoded"]
-                    else:
-                        self._cause = f"its frames are over {self._plan['max_pixels'] // 10**6} megapixels"
+                    elif "trouble" in found:
+                        self._trouble = found
                     self._changed.notify_all()
+                if "busy" in found:
+                    self._send(found)
                 if self._ending:
                     break
         return count
@@ -151,7 +156,7 @@ def _read_with_opencv(target: str | int, plan: dict[str, Any]) -> Generator[dict
     capture = cv2.VideoCapture(target, getattr(cv2, f"CAP_{plan['backend']}"))
     try:
         if capture.get(cv2.CAP_PROP_FRAME_WIDTH) * capture.get(cv2.CAP_PROP_FRAME_HEIGHT) > plan["max_pixels"]:
-            yield {"too_large": True}
+            yield {"trouble": f"its frames are over {plan['max_pixels'] // 10**6} megapixels"}
             return
         facts = {"fps": capture.get(cv2.CAP_PROP_FPS), "segmented": False, "damaged": False}
         settled = time.monotonic() + _KEYFRAME_S

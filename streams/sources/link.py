@@ -11,13 +11,14 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from edgeunidg.pictures.decoding import MAX_PIXELS
+from edgeunidg.secret import Secret, revealed
 
 _RELEASE_S = 2.0
 
@@ -28,12 +29,14 @@ class Plan:
 
     name: str
     """Safe to show."""
-    targets: tuple[str | int, ...] = field(repr=False)
+    targets: tuple[Secret | str | int, ...]
     """Tried in turn."""
     backend: str
     python: str = sys.executable
     local: bool = False
     """Whether it is a device of this machine."""
+    fingerprint: str | None = None
+    """Of the one certificate to take. Without it, the system's authorities decide."""
 
 
 class Link:
@@ -54,8 +57,9 @@ class Link:
         self._answers: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
         self._reader = threading.Thread(target=self._read, name="edgeunidg-camera", daemon=True)
         self._reader.start()
-        limits = {"open_seconds": open_seconds, "max_pixels": MAX_PIXELS}
-        self._write(json.dumps({"targets": plan.targets, "backend": plan.backend, **limits}).encode() + b"\n")
+        limits = {"open_seconds": open_seconds, "max_pixels": MAX_PIXELS, "fingerprint": plan.fingerprint}
+        targets = [target if isinstance(target, int) else revealed(target) for target in plan.targets]
+        self._write(json.dumps({"targets": targets, "backend": plan.backend, **limits}).encode() + b"\n")
 
     def ask(self) -> None:
         """For the newest frame, or else the next."""

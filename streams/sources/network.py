@@ -1,6 +1,5 @@
 """Reading a network camera with FFmpeg, in the process of `grabber.py`."""
 
-import logging
 import time
 from collections.abc import Generator, Iterator
 from contextlib import closing
@@ -12,7 +11,6 @@ import av
 import av.logging
 from av.container import InputContainer
 
-from edgeunidg.streams.sources.connection import connect
 from edgeunidg.streams.sources.decoder import Decoder
 
 _HURRY = 1.001  # so that a camera's fast clock cannot build up a lag
@@ -30,24 +28,8 @@ class _Pace:
         time.sleep(max(0.0, self._due - time.monotonic()))
 
 
-def read(url: str, plan: dict[str, Any]) -> Generator[dict[str, Any], None, None]:
-    """One visit, as `grabber.py` describes it. It searches what is logged here for the cause of a failure."""
-    logging.basicConfig()
-    av.logging.set_level(av.logging.WARNING)  # HTTP's refusals and RTP's losses are only warnings
-    av.logging.set_skip_repeated(False)
-    try:
-        with connect(url, plan) as container:
-            if container.streams.video and container.streams.video[0].codec_context:
-                yield from _frames(container, plan["max_pixels"], over_http=url.startswith("http"))
-    except (av.FFmpegError, OSError) as error:
-        logging.error(error.strerror)
-
-
-def _frames(container: InputContainer, max_pixels: int, *, over_http: bool) -> Generator[dict[str, Any], None, None]:
+def frames(container: InputContainer, max_pixels: int, *, over_http: bool) -> Generator[dict[str, Any], None, None]:
     stream = container.streams.video[0]
-    if stream.width * stream.height > max_pixels:
-        yield {"too_large": True}
-        return
     predicted = stream.codec_context.name in ("h264", "hevc")
     pace = _Pace() if over_http and predicted else None  # MJPEG has no true times
     facts = {"fps": float(stream.average_rate or stream.guessed_rate or 0), "segmented": bool(pace)}

@@ -49,6 +49,10 @@ class Source(ABC):
     """The file of each frame, for still images."""
     files: Sequence[Path] = ()
     """Every file that the source reads."""
+    trouble = ""
+    """Why a camera's last attempt has failed. An outage's event has only the first cause."""
+    untrusted: str | None = None
+    """The fingerprint of the certificate for which a camera is being refused."""
     dropped = 0
     skipped = 0
 
@@ -69,6 +73,9 @@ class Source(ABC):
     def items(self, resize: Prepare) -> Generator[Item, None, None]:
         """`read`, with what happens between the frames."""
         return self.read(resize)
+
+    def labelled(self, frame: Frame) -> None:  # noqa: B027
+        """Hear that this frame has its labels, so that a restart need not give it again."""
 
     def close(self) -> None:  # noqa: B027
         """Let go of the file or device. Close the generator from `read` first."""

@@ -163,7 +163,7 @@ def test_passwords_in_parameters_and_pipelines_are_not_shown(monkeypatch):
     assert camera_plan.plan_camera("http://cam/v?user=a&password=b&zq9").name == "http://cam/v?user=***"
     assert camera_plan.plan_camera("rtsp://cam/v?channel=2&u=zq9&p=zq9").name == "rtsp://cam/v?channel=2&u=***"
     assert camera_plan.plan_camera("rtspsrc user-pw=zq9 ! decodebin").name == "rtspsrc pipeline"
-    assert camera_plan.plan_camera("rtsp://10.0.0.2:554/live@2").targets == ("rtsp://10.0.0.2:554/live@2",)
+    assert camera_plan.plan_camera("rtsp://10.0.0.2:554/live@2").targets == (Secret("rtsp://10.0.0.2:554/live@2"),)
 
 
 @pytest.mark.parametrize("key", ["5nPr7RCmueGTKMP7", "123e4567-e89b-12d3-a456-426614174000", "live_" + "0f" * 16])
@@ -267,7 +267,7 @@ def test_a_jetson_decodes_in_hardware(monkeypatch):
         camera_plan.plan_camera("csi://1")
     for name, value in {"is_jetson": True, "has_element": True, "gstreamer_python": "python"}.items():
         monkeypatch.setattr(camera_plan, name, lambda *_, value=value: value)
-    (csi,), (rtsp,) = (camera_plan.plan_camera(name).targets for name in ("csi://1", 'rtsp://a:b" ! c@cam/live'))
+    csi, rtsp = (revealed(*camera_plan.plan_camera(name).targets) for name in ("csi://1", 'rtsp://a:b" ! c@cam/live'))
     assert re.fullmatch(r"nvarguscamerasrc sensor-id=1 .*NVMM.* ! nvvidconv .* ! appsink drop=true.*", csi)
     assert re.match(r'rtspsrc protocols=tcp .*user-pw="b\\" ! c" ! .* ! nvv4l2decoder ! nvvidconv', rtsp)
     assert camera_plan.plan_camera("rtsp://cam/live", decoder="ffmpeg").backend == "FFMPEG"

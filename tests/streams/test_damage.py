@@ -297,7 +297,7 @@ def test_half_a_snapshot_is_named_and_the_next_is_asked_for(tmp_path, caplog):
             (tmp_path / "snap.jpg").write_bytes(WHOLE)
             assert not wait_for(lambda: next(items)).damaged
             (tmp_path / "snap.jpg").write_bytes(HALVES["with its end marker"])
-            assert "too damaged to decode" in wait_for(lambda: getattr(next(items), "detail", None))
+            assert "damaged or cut short" in wait_for(lambda: getattr(next(items), "detail", None))
         server.shutdown()
 
 
