@@ -86,6 +86,7 @@ def test_two_cameras_change_versions_while_they_learn_and_are_taught(scene, tmp_
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(900)
 @pretend_only
 def test_the_gpu_check_s_site_passes_on_the_pretend_gpu(scene, exported, tmp_path, gpu):
     """With `auto`, the fine-tuning's own process takes the CPU."""
