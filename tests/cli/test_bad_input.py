@@ -131,7 +131,7 @@ def test_exits_2_with_the_cause_and_changes_no_file(cli, scene, tmp_path, monkey
     output = cli(*shlex.split(command), status=2)
     *found, last = output.err.splitlines()
     assert message in last and last.startswith("Error: ") and not output.out
-    assert all(re.match("Found |Read |timm has |Warning: ", line) for line in found)
+    assert all(re.match("Found |Read |Exporting |timm has |Warning: ", line) for line in found)
     assert files() == before
 
 
