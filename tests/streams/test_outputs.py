@@ -1,11 +1,12 @@
 import csv
+import fcntl
 import json
+import os
 import re
 import shutil
 import signal
 import socket
 import subprocess
-import time
 from contextlib import ExitStack, closing
 from copy import deepcopy
 from itertools import groupby, pairwise
@@ -212,14 +213,18 @@ def test_a_file_waits_for_a_stalled_reader(scene):
         assert run.end(None) == 0 and [r["frame"] for r in run.predictions] == list(range(1210))
 
 
-def test_sigterm_ends_it_while_its_output_is_stalled(scene):
+def test_sigterm_ends_it_while_its_output_is_stalled(scene, tmp_path):
     """Not forked, as that skips the interpreter's last flush, which a writer that is stuck can block."""
-    arguments = ["--source", scene.video, "--model", scene.model_file, "--method", "none", "--out", "-"]
-    with subprocess.Popen(command("stream", *arguments), stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+    unread, full = os.pipe()
+    os.write(full, bytes(fcntl.fcntl(full, fcntl.F_GETPIPE_SZ)))
+    outputs = ["--out", "-", "--video", video := tmp_path / "video.mp4"]
+    arguments = ["--source", scene.video, "--model", scene.model_file, "--method", "none", *outputs]
+    with subprocess.Popen(command("stream", *arguments), stdout=full, stderr=subprocess.PIPE) as process:
         try:
-            process.stdout.readline()
-            time.sleep(2)
+            wait_for(lambda: video.exists() and video.stat().st_size)  # so a frame has reached the outputs
             process.terminate()
             assert process.wait(60) == 0 and b"are missing from standard output" in process.stderr.read()
         finally:
             process.kill()
+            os.close(unread)
+            os.close(full)
