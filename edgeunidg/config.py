@@ -228,7 +228,8 @@ class CameraConfig(SourceConfig, RegionConfig):
     values: Annotated[dict[str, ValueConfig], AfterValidator(check_ids)] = Field({})
 
     def revision(self) -> str:
-        return short_hash((_SALT, self.name, self.turn, revealed(self.source), revealed(self.camera_password)))
+        access = revealed(self.source), revealed(self.camera_password), self.camera_fingerprint
+        return short_hash((_SALT, self.name, self.turn, access))
 
     def check_values(self, where: str) -> None:
         """Of a camera with all that it inherits. `where` starts the keys in a message."""

@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from edgeunidg.addresses import Address
 from edgeunidg.data.folders import VIDEO_SUFFIXES
 from edgeunidg.errors import UserError
 from edgeunidg.secret import Secret, revealed
@@ -26,3 +27,9 @@ def check_source(address: Secret, password: Secret | None) -> None:
         )
     elif not os.path.isfile(os.path.expanduser(source)):  # noqa: PTH111, PTH113 (Path's raise for odd names)
         raise UserError(f"There is no file {address} on the machine that this page comes from. Check its path.")
+
+
+def same_server(one: Secret, other: Secret) -> bool:
+    """Whether they differ at most in their logins and paths."""
+    parts = Address.parse(one), Address.parse(other)
+    return len({(x.scheme, re.split(r"[/?]", x.place)[0].lower()) for x in parts}) == 1

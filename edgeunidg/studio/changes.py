@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from edgeunidg.addresses import SecretAddress
-from edgeunidg.config import Config, CropBox, Name, ValueSettings
+from edgeunidg.config import CertificateFingerprint, Config, CropBox, Name, ValueSettings
 from edgeunidg.fields import as_classes, check_name
 from edgeunidg.secret import Secret
 
@@ -40,6 +40,8 @@ class ChangeCamera(_OfCamera, _Changing):
     name: Name | None = None
     source: SecretAddress | None = None
     password: Secret | None = None
+    fingerprint: CertificateFingerprint = None
+    """Of the one certificate to trust. An address on another host forgets it."""
 
 
 class DeleteCamera(_OfCamera, _Changing):

@@ -15,7 +15,7 @@ from edgeunidg.state.ids import Id
 from edgeunidg.streams.sinks.broker import locate
 from edgeunidg.streams.sinks.device_classes import check_device_class
 from edgeunidg.studio import changes as do
-from edgeunidg.studio.addresses import check_source
+from edgeunidg.studio.addresses import check_source, same_server
 from edgeunidg.studio.document import Document, Keys
 from edgeunidg.studio.model_choice import ModelChoice
 from edgeunidg.types import Place
@@ -105,6 +105,7 @@ class Draft:
                 self._set_source(at, change.source, change.password)
             elif change.password:
                 raise UserError("Give the camera's address along with its password.", field="source")
+            self._set_fingerprint(at, change)
         elif not at:
             raise UserError("This camera is at the top of the site file. Remove it there.")
         else:
@@ -120,6 +121,15 @@ class Draft:
         if at:
             self._secrets.prune(at)
             self._secrets.prune(("cameras",))
+
+    def _set_fingerprint(self, at: Keys, change: do.ChangeCamera) -> None:
+        before = self.cameras.get(change.camera, CameraConfig()).source
+        if change.fingerprint:
+            if not revealed(change.source or before).strip().lower().startswith(("rtsps://", "https://")):
+                raise UserError("Only an rtsps:// or https:// address has a certificate. Change the address first.")
+            self._file.set((*at, "camera-fingerprint"), change.fingerprint)
+        elif change.source and before and not same_server(change.source, before):
+            self._file.set((*at, "camera-fingerprint"), None)
 
     def _set_broker(self, change: do.SetBroker) -> None:
         if change.revision not in (None, self._site.broker_revision()):

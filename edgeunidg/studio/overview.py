@@ -19,13 +19,15 @@ def camera(
     scene, values = status.latest, status.values()
     predictions = {p.region: p for p in scene.predictions} if scene else {}
     own = {region: view for view in views if view.camera == name for region in view.plan.regions}
+    trouble = status.trouble and ((feed and feed.source.trouble) or status.trouble)  # an outage's cause may change
     return {
         "name": name,
         "title": config.name or name,
         "revision": config.revision(),
         "source": feed.source.name if feed else str(config.source or ""),
         "state": "down" if status.trouble or (scene and not status.healthy()) else "live" if scene else "connecting",
-        "trouble": status.trouble or f"There has been no frame for {status.age():.0f} s" * (not status.healthy()),
+        "trouble": trouble or f"There has been no frame for {status.age():.0f} s" * (not status.healthy()),
+        "certificate": {"trusted": config.camera_fingerprint, "refused": feed.source.untrusted if feed else None},
         "time": scene and scene.frame.time,
         "age": round(status.age(), 2),
         "fps": round(status.fps(), 1),

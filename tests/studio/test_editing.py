@@ -228,6 +228,19 @@ def test_a_password_goes_into_the_private_file_and_never_to_another_host(edit, s
     assert "zq9" not in secrets.read_text() and not read_site(FILE).remote_teaching
 
 
+def test_a_trusted_certificate_outlasts_a_new_password_but_not_a_new_host(edit):
+    trust = do("change-camera", fingerprint="ab" * 32)
+    edit(do("change-camera", source="rtsp://me@127.0.0.1/a"))
+    with pytest.raises(UserError, match="Only an rtsps"):
+        edit(trust)
+    edit(do("change-camera", source="rtsps://me@127.0.0.1/a"))
+    edit(trust)
+    edit(do("change-camera", source="rtsps://you@127.0.0.1/b", password="zq9"))
+    assert yard().camera_fingerprint == ":".join(["AB"] * 32) and yard().camera_fingerprint in FILE.read_text()
+    edit(do("change-camera", source="rtsps://you@127.0.0.2/b"))
+    assert yard().camera_fingerprint is None
+
+
 @settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     st.text(st.characters(exclude_categories=["Cc", "Cs", "Zl", "Zp"]), max_size=80).map(str.strip).filter(bool),

@@ -5,8 +5,10 @@ import re
 import signal
 
 import pytest
+import rig
 from helpers import wait_for
 from playwright.sync_api import expect
+from secured import SelfSigned, WebCamera
 from yard import BAY, COLUMNS, ROWS, button, crop, drag
 
 WIDTH, HEIGHT = BAY * COLUMNS, BAY * ROWS
@@ -189,3 +191,23 @@ def test_forty_bays_are_laid_out_by_touch_and_read_at_a_glance(site, phone, desk
     assert desktop.locator(".box").count() == 38
     desktop.keyboard.press("Control+z")
     expect(desktop.locator(".box")).to_have_count(40)
+
+
+def test_a_camera_s_own_certificate_is_trusted_by_its_fingerprint_and_a_changed_one_is_not(
+    tmp_path, monkeypatch, phone
+):
+    own, other = SelfSigned(tmp_path / "own.pem"), SelfSigned(tmp_path / "other.pem")
+    monkeypatch.chdir(tmp_path)
+    with WebCamera(tmp_path, "SHA-256", own.file) as camera, rig.Started() as run:
+        run.api("edit", changes=[{"do": "add-camera", "name": "yard", "source": f"{camera.url}/snap"}])
+        phone.goto(f"http://127.0.0.1:{run.port}/#setup")
+        offer = phone.get_by_role("group", name="Certificate")
+        expect(offer).to_contain_text(own.fingerprint)
+        assert not camera.requests
+        button(phone, "Trust this certificate").click()
+        phone.wait_for_selector("canvas[data-ready=true]")
+        expect(offer).to_have_count(0)
+        camera.certificate = other.file
+        expect(offer).to_contain_text(other.fingerprint)
+        expect(offer).to_contain_text("has changed")
+    assert f'camera-fingerprint = "{own.fingerprint}"' in (tmp_path / "site.toml").read_text()

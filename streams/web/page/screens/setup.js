@@ -26,7 +26,7 @@ function CameraForm({camera, videos, close}) {
       <${Field} action=${action} name="name" label="Name" required=${!camera} readonly=${camera?.name === null} defaultValue=${camera?.title} placeholder="Yard"/>
       <${Field} action=${action} name="source" label="Address or video file" required=${!camera} list="videos" autocapitalize="off" spellcheck=${false}
         placeholder=${camera ? "Unchanged" : "rtsp://admin@192.168.1.64/stream1"}
-        hint="An rtsp:// or http:// address with its user, the word camera for a USB one, or a video's path."/>
+        hint="An rtsp(s):// or http(s):// address with its user, the word camera for a plugged-in one, or a video's path."/>
       <datalist id="videos">${["camera", ...videos].map(name => html`<option value=${name}/>`)}</datalist>
       <${Field} action=${action} name="password" label="Password, if it has one" type="password" autocomplete="new-password"
         hint=${camera ? "A new address needs it again." : "It is kept in a private file, apart from the site file."}/>
@@ -34,6 +34,24 @@ function CameraForm({camera, videos, close}) {
       <button class="primary" disabled=${action.busy}>${camera ? "Save camera" : "Add camera"}</button>
     </form>`;
   return close ? html`<${Dialog} title=${camera ? titleOf(camera) : "Add a camera"} action=${action} close=${close}>${form}<//>` : form;
+}
+
+/** For a camera that is refused for its certificate. What is trusted is the fingerprint that is shown here. */
+function Certificate({camera}) {
+  const action = useAction(), {trusted, refused} = camera.certificate;
+  const trust = () => action.run(job =>
+    edit(job, [{do: "change-camera", camera: camera.name, revision: camera.revision, fingerprint: refused}], "Trusted the certificate."));
+  return html`
+    <div class="fields certificate" role="group" aria-label="Certificate">
+      <p>${trusted
+        ? "This camera's certificate has changed. Unless you have reset or replaced the camera, another machine may be answering in its place."
+        : "No authority vouches for this camera's certificate, as is usual when a camera has made its own."}</p>
+      <p class="muted">Compare this SHA-256 fingerprint with the one on the camera's own page. No password is sent until you trust it.</p>
+      <code>${refused}</code>
+      ${action.trouble}
+      <button class=${trusted ? "danger" : "primary"} disabled=${action.busy} onClick=${trust}>
+        ${trusted ? "Trust the new certificate" : "Trust this certificate"}</button>
+    </div>`;
 }
 
 function Camera({camera, site, files}) {
@@ -47,6 +65,7 @@ function Camera({camera, site, files}) {
           <button class="quiet" onClick=${() => setDialog({deleting: true})}>Delete camera</button>
         </div>
       </div>
+      ${camera.certificate.refused && html`<${Certificate} camera=${camera}/>`}
       <${Regions} camera=${camera} models=${site.models.filter(model => model.camera === camera.name)} files=${files.models}/>
       <${Values} camera=${camera} models=${site.models}/>
       ${deleting && html`
