@@ -139,8 +139,9 @@ def test_no_hub(scene, tmp_path):
     env = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
     command = [sys.executable, "-m", "edgeunidg", "stream", "--source", scene.video]
     result = subprocess.run(command, env=env, capture_output=True, text=True)
-    assert result.returncode == 2 and result.stderr.count("\n") == 1
-    assert "Hugging Face hub" in result.stderr and "--model" in result.stderr
+    notice, error = result.stderr.splitlines()
+    assert result.returncode == 2 and "the labels are ImageNet's" in notice
+    assert "Hugging Face hub" in error and "--model" in error
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
