@@ -335,13 +335,16 @@ def test_the_history_and_the_reading_survive_kills(scene, exported, tmp_path, ki
         "[regions.d1]\ncrop = '0.5,0,0.5,1'\n[values.water]\ndigits = ['d0', 'd1']\n"
     )
 
+    def write(number):
+        picture = np.hstack([wheels[x] for x in divmod(number, 10)])
+        noisy = (picture + rng.normal(0, 2, picture.shape)).clip(0, 255).astype(np.uint8)
+        Image.fromarray(noisy).save(tmp_path / "x.png")
+        (tmp_path / "x.png").replace(tmp_path / "now.png")
+
     def show(number):
         """Returns the value's record."""
-        picture, before = np.hstack([wheels[x] for x in divmod(number, 10)]), len(values())
-        Image.fromarray((picture + rng.normal(0, 2, picture.shape)).clip(0, 255).astype(np.uint8)).save(
-            tmp_path / "x.png"
-        )
-        (tmp_path / "x.png").replace(tmp_path / "now.png")
+        before = len(values())
+        write(number)
         return wait_for(lambda: values()[before:])[-1]
 
     def values():
@@ -350,10 +353,10 @@ def test_the_history_and_the_reading_survive_kills(scene, exported, tmp_path, ki
     def stored():
         return changes(state, "camera", "water", 0, time.time())
 
-    Image.fromarray(np.hstack([wheels[1], wheels[0]])).save(tmp_path / "now.png")
     earlier = []
     for kill in range(kills):
         out, reading = tmp_path / f"{kill}.jsonl", 10 + kill
+        write(10)
         with subprocess.Popen(command("stream", "--config", tmp_path / "site.toml", "--out", out)) as process:
             try:
                 wait_for(values)
