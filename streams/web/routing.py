@@ -1,7 +1,7 @@
 """What every route has in common: the type and the size of its body, and how it refuses."""
 
 import json
-from collections.abc import AsyncGenerator, Callable, Coroutine
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from edgeunidg.errors import Conflict, Forbidden, UserError, suggest
+from edgeunidg.streams.web.uploads import Part, Unfinished, Uploads
 
 JSON, BYTES = "application/json", "application/octet-stream"
 _MOST_JSON_BYTES = 200_000
@@ -33,15 +34,23 @@ class Json(JSONResponse):
 
 class _Request(Request):
     most_bytes: int
+    uploads: Uploads | None
 
     async def stream(self) -> AsyncGenerator[bytes, None]:
         """FastAPI's own limit would answer in plain text, and not say what the limit is."""
         size = 0
-        async for chunk in super().stream():
+        content: AsyncIterator[bytes] = super().stream()
+        if self.uploads and (part := Part.of(self.headers)):
+            self._check_size(part.length)
+            content = self.uploads.whole(part, content)
+        async for chunk in content:
             size += len(chunk)
-            if size > self.most_bytes:
-                raise HTTPException(413, f"That is over the limit of {self.most_bytes / 1e6:g} MB.")
+            self._check_size(size)
             yield chunk
+
+    def _check_size(self, size: int) -> None:
+        if size > self.most_bytes:
+            raise HTTPException(413, f"That is over the limit of {self.most_bytes / 1e6:g} MB.")
 
     async def body(self) -> bytes:
         """A request with no fields may leave out its braces."""
@@ -51,6 +60,7 @@ class _Request(Request):
 
 def make_router(prefix: str = "", *, takes: str = JSON, most_bytes: int = _MOST_JSON_BYTES) -> APIRouter:
     """A POST must name the type that it `takes`. Another site's page can post a form, but not these types."""
+    uploads = Uploads() if takes == BYTES else None
 
     class Route(APIRoute):
         def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
@@ -60,9 +70,11 @@ def make_router(prefix: str = "", *, takes: str = JSON, most_bytes: int = _MOST_
                 if request.method == "POST":
                     _check_post(request, takes)
                 limited = _Request(request.scope, request.receive)
-                limited.most_bytes = most_bytes
+                limited.most_bytes, limited.uploads = most_bytes, uploads
                 try:
                     return await handler(limited)
+                except Unfinished as upload:
+                    return Json({"received": upload.received}, upload.status_code)
                 except RequestValidationError as error:
                     raise _explained(error.errors()[0], self) from None
 

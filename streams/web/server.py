@@ -67,8 +67,11 @@ class Server:
     """Takes the port at once, so that a mistake shows before the model loads, and answers after `serve`."""
 
     def __init__(self, address: str, token: Secret | None, *, framed: bool = True) -> None:
-        """A page that can change things must not be `framed` by another, which could steer its clicks."""
-        self._policy = _policy() + "; frame-ancestors 'none'" * (not framed)
+        """A page that can change things must not be `framed` by another site, which could steer its clicks.
+
+        Its own site may frame it, as Home Assistant's ingress does.
+        """
+        self._policy = _policy() + "; frame-ancestors 'self'" * (not framed)
         parts = re.fullmatch(r"(?:(.*):)?([0-9]{1,5})", address.strip())
         if not parts or int(parts[2]) > 65535:
             raise UserError(f"--serve is {address!r}. Give a port such as 8080, or a host and port: 0.0.0.0:8080.")

@@ -1,36 +1,16 @@
 // Downloading the whole site, and restoring it.
-import {address} from "../api.js";
+import {download, upload} from "../api.js";
 import {html, useEffect, useRef, useState} from "../lib.js";
 import {Dialog, Notice, Progress, useAction} from "./states.js";
-
-/** A POST that may take minutes. It gives the finished request, or nothing if the job was cancelled. */
-function transfer(name, type, body, job, onProgress) {
-  const request = new XMLHttpRequest(), watch = setInterval(() => job.cancelled && request.abort(), 100);
-  request.open("POST", address(`api/${name}`));
-  request.setRequestHeader("Content-Type", type);
-  request.responseType = "blob";
-  (body instanceof Blob ? request.upload : request).onprogress = onProgress;
-  return new Promise((resolve, reject) => {
-    request.onabort = () => resolve();
-    request.onerror = () => reject(new Error("edgeunidg does not answer. Check that it is still running."));
-    request.onload = async () => {
-      if (request.status === 200) return resolve(request);
-      const text = await request.response.text(), isJson = request.response.type === "application/json";
-      reject(new Error(isJson ? JSON.parse(text).error : text));
-    };
-    request.send(body);
-  }).finally(() => clearInterval(watch));
-}
 
 function Download() {
   const {run, busy, trouble} = useAction();
   const submit = event => run(async job => {
     job.report("Gathering the site");
-    const fields = JSON.stringify({secrets: event.target.elements.secrets.checked});
-    const request = await transfer("backup", "application/json", fields, job, x => job.report("Downloading", x.loaded, x.total));
-    if (!request) return;
-    const href = URL.createObjectURL(request.response), download = request.getResponseHeader("Content-Disposition").split('"')[1];
-    Object.assign(document.createElement("a"), {href, download}).click();
+    const file = await download("backup", {secrets: event.target.elements.secrets.checked}, job);
+    if (!file) return;
+    const href = URL.createObjectURL(file);
+    Object.assign(document.createElement("a"), {href, download: file.name}).click();
     setTimeout(URL.revokeObjectURL, 60000, href);
   }, event);
   return html`
@@ -42,18 +22,16 @@ function Download() {
 }
 
 function Restoring({file, replaces, close, done}) {
-  const {run, busy, trouble} = useAction(), [sent, setSent] = useState(false), upload = useRef({});
-  useEffect(() => () => Object.assign(upload.current, {cancelled: true}), []);
+  const {run, busy, trouble} = useAction(), [sent, setSent] = useState(false), sending = useRef({});
+  useEffect(() => () => Object.assign(sending.current, {cancelled: true}), []);
   const restore = () => run(async job => {
-    upload.current = job;
-    setSent(false);
-    const request = await transfer("restore", "application/octet-stream", file, job, ({loaded, total}) => {
-      job.report("Uploading", loaded, total);
-      if (loaded < total) return;
-      upload.current = {};  // from here on, it is too late to cancel
-      setSent(true);
+    sending.current = job;
+    const outcome = await upload("restore", {}, file, (bytes, isLast) => {
+      job.report("Uploading", bytes, file.size);
+      setSent(isLast);  // from then on, it is too late to cancel
+      return !job.cancelled;
     });
-    if (request) done(JSON.parse(await request.response.text()));
+    if (outcome) done(outcome);
     close();
   });
   return html`

@@ -28,7 +28,7 @@ function Sending({model, chosen: {files, folders}, close, changed}) {
       setProgress({done: done / all.length, failures});
       try {
         if (file.size > MOST_BYTES) throw new Error(`${file.name} is over ${MOST_BYTES / 1e6} MB.`);
-        const [[id, before]] = Object.entries((await upload({model: model.id, name: file.name, label}, file)).undo);
+        const [[id, before]] = Object.entries((await upload("upload", {model: model.id, name: file.name, label}, file)).undo);
         if (!(id in undo)) undo[id] = before;
       } catch (error) {
         failures.push(error.message);
