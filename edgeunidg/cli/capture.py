@@ -8,7 +8,17 @@ from typer import Option
 
 from edgeunidg.cli import console
 from edgeunidg.cli.flags import flag
-from edgeunidg.cli.options import CameraPassword, CameraTimeout, Crop, Decoder, Levels, MaxFps, SourceName, Turn
+from edgeunidg.cli.options import (
+    CameraFingerprint,
+    CameraPassword,
+    CameraTimeout,
+    Crop,
+    Decoder,
+    Levels,
+    MaxFps,
+    SourceName,
+    Turn,
+)
 from edgeunidg.cli.stopping import stop_requests
 from edgeunidg.config import SourceConfig
 from edgeunidg.files import check_writable
@@ -26,6 +36,7 @@ def run(
     levels: Levels = None,
     max_fps: MaxFps = None,
     camera_password: CameraPassword = None,
+    camera_fingerprint: CameraFingerprint = None,
     camera_timeout: CameraTimeout = 5.0,
     decoder: Decoder = "auto",
 ) -> None:
@@ -38,6 +49,7 @@ def run(
 
     check_writable(out / "frame.jpg")
     camera = {"camera_password": camera_password, "camera_timeout": camera_timeout, "decoder": decoder}
+    camera["camera_fingerprint"] = camera_fingerprint
     config = SourceConfig.of({"crop": crop, "turn": turn, "levels": levels, "max_fps": max_fps, **camera}, flag)
     cut, collection, seen, stopped = Cutter(config.crop), Collection(out, difference), 0, list[bool]()
     with (

@@ -156,15 +156,13 @@ def _gstreamer() -> Finding:
     return Finding("ok", f"a test pipeline runs in the OpenCV of {gstreamer_python()}")
 
 
-def _camera(name: str, password: str | None) -> Finding:
+def _camera(name: str, password: str | None, fingerprint: str | None = None) -> Finding:
     from edgeunidg.config import SourceConfig
     from edgeunidg.streams.sources.opening import open_source
     from edgeunidg.streams.sources.source import Sample, unchanged
 
-    with (
-        closing(open_source(name, SourceConfig.of({"camera_password": password}))) as source,
-        closing(source.items(unchanged)) as items,
-    ):
+    config = SourceConfig.of({"camera_password": password, "camera_fingerprint": fingerprint})
+    with closing(open_source(name, config)) as source, closing(source.items(unchanged)) as items:
         times = []
         for item in items:
             if isinstance(item, Sample):
@@ -172,7 +170,9 @@ def _camera(name: str, password: str | None) -> Finding:
                 frame = item.frame
             elif item is not None:
                 cure = "Check its power, cable, address and password."
-                if name.startswith("csi:"):
+                if source.untrusted:
+                    cure = "Compare the fingerprint with the one that the camera's own page shows."
+                elif name.startswith("csi:") and jetson.is_jetson():
                     cure = "Check its ribbon cable, and run `systemctl restart nvargus-daemon`."
                 return Finding("failed", f"{item.source}: {item.detail}", cure)
             if times and time.monotonic() - times[0] > 1:
@@ -186,9 +186,14 @@ def _camera(name: str, password: str | None) -> Finding:
 
 def local_cameras() -> list[str]:
     """A CSI camera also shows as /dev/video, with raw frames; a USB one has a second device that gives none."""
-    found: list[str] = []
+    from edgeunidg.streams.sources.pi_camera import camera_modules
+
+    found = [f"csi://{number}" for number in camera_modules()]
+    only_usb = bool(found)  # a Raspberry Pi's other devices are the parts of its modules, and its codecs
     for device in sorted(Path("/sys/class/video4linux").glob("video*")):
         with suppress(OSError):
+            if only_usb and not (device / "device/bInterfaceClass").exists():
+                continue
             if (device / "name").read_text().startswith("vi-output"):
                 found.append(f"csi://{sum(name.startswith('csi') for name in found)}")
             elif (device / "index").read_text().strip() == "0":

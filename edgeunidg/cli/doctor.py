@@ -6,7 +6,7 @@ import typer
 from typer import Option
 
 from edgeunidg.cli import checks, console
-from edgeunidg.cli.options import CameraPassword
+from edgeunidg.cli.options import CameraFingerprint, CameraPassword
 
 _STYLES = {"ok": "green", "note": "yellow", "failed": "red"}
 
@@ -16,11 +16,12 @@ def run(
         str | None, Option(metavar="SRC", envvar="EDGEUNIDG_SOURCE", help="A camera to try. [default: the local ones]")
     ] = None,
     camera_password: CameraPassword = None,
+    camera_fingerprint: CameraFingerprint = None,
 ) -> None:
     """Try torch, ONNX Runtime, OpenCV and the cameras, and give the cure for whatever fails."""
     cameras = [source] if source else checks.local_cameras()
     verdicts = [_report(name, checks.run(name)) for name in checks.CHECKS]
-    verdicts += [_report("Camera", checks.run("camera", name, camera_password)) for name in cameras]
+    verdicts += [_report("Camera", checks.run("camera", name, camera_password, camera_fingerprint)) for name in cameras]
     if not cameras:
         _report("Camera", checks.Finding("note", "none is plugged in", "Try a network camera with --source."))
     if "failed" in verdicts:

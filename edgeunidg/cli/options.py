@@ -33,6 +33,7 @@ Size = Annotated[int | None, Option(min=8, max=4096, metavar="PX", help="[defaul
 TimedModel = Annotated[Path | None, Option(help="A model file, in place of --backbone and --size.")]
 SourceName = Annotated[str, described("source", envvar="EDGEUNIDG_SOURCE")]
 CameraPassword = Annotated[str | None, described("camera_password", envvar="EDGEUNIDG_CAMERA_PASSWORD")]
+CameraFingerprint = Annotated[str | None, described("camera_fingerprint", envvar="EDGEUNIDG_CAMERA_FINGERPRINT")]
 CameraTimeout = Annotated[float, described("camera_timeout")]
 Decoder = Annotated[str, described("decoder")]
 Crop = Annotated[str | None, described("crop")]

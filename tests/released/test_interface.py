@@ -15,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import edgeunidg
 
-CAMERA = "--source --crop --max-fps --camera-password --camera-timeout=5.0 --decoder=auto"
+CAMERA = "--source --crop --max-fps --camera-password --camera-fingerprint --camera-timeout=5.0 --decoder=auto"
 LEARNING = "--learn-batch=32 --gradients=all"
 TRAINING = """--pretrained --no-pretrained --size --steps --lr --batch-size --penalty --average
     --no-average --device=auto"""
@@ -49,7 +49,7 @@ COMMANDS = {
     "state revert": "DIR --to",
     "export": "--model --out --state",
     "capture": f"{CAMERA} --out --count=200 --difference=12",
-    "doctor": "--source --camera-password",
+    "doctor": "--source --camera-password --camera-fingerprint",
     "data": "--out=data",
     **dict.fromkeys(("state show", "state freeze", "state unfreeze", "state reset"), "DIR"),
     "bench speed": f"""{TIMED} {LEARNING} --batch-size=32 --source --max-frames --methods=none,tent,unidg,unidg-live
@@ -69,6 +69,7 @@ KEYWORDS = {
     **{"freeze": False, "crop": None, "max_fps": None, "camera_password": None, "camera_timeout": 5, "decoder": "auto"},
     **{"skip_still": True, "ask": False, "examples_room": 500, "retrain_after": None, "retrain_data": None},
     **{"teacher": None, "teacher_budget": 0.1, "follow": False, "wait_for_camera": False, "align": True},
+    "camera_fingerprint": None,
 }
 CALLS = {
     "stream": "source model",
@@ -133,7 +134,7 @@ def test_a_stream_s_keywords_and_attributes(scene):
 
 def test_a_predictor_s_keywords_and_attributes(scene):
     sources = {"max_frames", "crop", "max_fps", "camera_password", "camera_timeout", "decoder"}
-    sources |= {"follow", "wait_for_camera", "align"}
+    sources |= {"follow", "wait_for_camera", "align", "camera_fingerprint"}
     expected = {name: x for name, x in KEYWORDS.items() if name not in sources} | {"adapt_budget": None}
     parameters = inspect.signature(edgeunidg.Predictor).parameters
     assert {name: parameters[name].default for name in expected} == expected
