@@ -33,7 +33,7 @@ from edgeunidg.cli import (
     teach,
     train,
 )
-from edgeunidg.cli.flags import OneSource
+from edgeunidg.cli.flags import OneSource, check_addresses
 from edgeunidg.errors import UserError, first_line, full_install, out_of_memory
 from edgeunidg.runtime.allocator import keep_freed_memory
 
@@ -105,6 +105,7 @@ def main() -> None:
     atexit.register(gc.freeze)  # or Python would spend a second collecting torch's objects on its way out
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # stop as cleanly as on Ctrl-C
     try:
+        check_addresses(sys.argv[1:])
         with full_install("This command"):
             app(prog_name="edgeunidg")
     except Exception as error:

@@ -1,17 +1,22 @@
 """Command-line flags for the fields of the tree of settings."""
 
 import inspect
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Annotated, Any
 
 from typer import Option
 from typer.core import TyperCommand
 
+from edgeunidg.addresses import as_address
 from edgeunidg.config import SiteConfig
 from edgeunidg.errors import UserError
 from edgeunidg.options import NO_ROTATE
+from edgeunidg.secret import HIDDEN
 
 _ONLY_ONCE = {"--source": "cameras", "--crop": "regions"}
+_TAKE_SECRETS = ("--source", "--mqtt", "--camera-password", "--mqtt-password", "--token")
 
 
 def flag(name: str) -> str:
@@ -42,8 +47,19 @@ def with_every_setting(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
+def check_addresses(arguments: Sequence[str]) -> None:
+    """Anywhere else, an address would be taken for a file or a name, and a message would repeat its password."""
+    for before, argument in pairwise(["", *arguments]):
+        found = re.search(r"(?is)(rtsp|http|mqtt)s?://.*", argument)
+        in_place = before in _TAKE_SECRETS or argument.partition("=")[0] in _TAKE_SECRETS
+        if found and not in_place and HIDDEN in (shown := str(as_address(found[0]))):
+            raise UserError(f"{shown} is out of place. Only --source and --mqtt take an address.")
+
+
 class OneSource(TyperCommand):
     """A repeated option otherwise keeps its last value, and whoever repeats these means all of them."""
+
+    allow_extra_args = True  # to refuse them without showing them, as one may be the rest of a password
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         if any(arg.partition("=")[0] == "--rotate" for arg in args):
@@ -54,4 +70,9 @@ class OneSource(TyperCommand):
                     f"{option} is given more than once, and this command takes one. To run several {things}, list them "
                     "in a site file for `edgeunidg stream --config`: see docs/sites.md."
                 )
-        return super().parse_args(ctx, args)
+        if super().parse_args(ctx, args):
+            raise UserError(
+                "An argument belongs to no option. Put --source before a camera or a file, and 'quotes' around a value "
+                "that has spaces."
+            )
+        return []
