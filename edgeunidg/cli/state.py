@@ -125,6 +125,18 @@ def accept_view(
 
 
 @app.command()
+def turn(path: Folder, degrees: Annotated[int, typer.Argument(help="90, 180 or 270, clockwise.")]) -> None:
+    """Turn the examples that were cut from frames, at the next start. A change of --turn does that by itself."""
+    from edgeunidg.config import SourceConfig
+    from edgeunidg.state.site import one_folder
+    from edgeunidg.state.turn import turn_later
+
+    _open(path, 0)
+    turn_later(one_folder(path, 0).path, SourceConfig.of({"turn": degrees}, lambda _: "DEGREES").turn)
+    console.say(f"The examples will be turned by {degrees} degrees when the stream next starts.")
+
+
+@app.command()
 def reset(path: Folder) -> None:
     """Start again from the model as it was trained. The saves are set aside, and examples and history stay."""
     from edgeunidg.state.appearance import appearance_files

@@ -74,7 +74,8 @@ class Camera:
                 self._runners[key].close()  # first, as its successor may need its folder
             for key, group in groups.items():
                 compare = self._watched or self.config.labels is not None
-                runners[key] = made.enter_context(closing(open_runner(self.source, group, compare=compare)))
+                runner = open_runner(self.source, group, self.config.turn, compare=compare)
+                runners[key] = made.enter_context(closing(runner))
             wiring = self._wire(runners, self.source)
             made.pop_all()
             self._runners, starting = runners, self.feed is None

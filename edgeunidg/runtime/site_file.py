@@ -76,28 +76,13 @@ def parse_toml(text: str, path: Path, parse_float: Callable[[str], Any] = float)
 
 
 def _parse(text: str, path: Path) -> SiteConfig:
-    table = _as_typed(_migrated(parse_toml(text, path, _Float)), SiteConfig, path)
+    table = _as_typed(parse_toml(text, path, _Float), SiteConfig, path)
     site = SiteConfig.of(table, lambda key: f"{path}: {_as_written(key)!r}")
     for name, camera in site.all_cameras().items():
         camera.check_values(where := f"cameras.{name}." if site.cameras else "")
         for key, value in camera.values.items():
             check_device_class(value, f"{where}values.{key}.")
     return site
-
-
-def _migrated(table: dict[str, Any]) -> dict[str, Any]:
-    """`max-file-size` was once called `rotate`. A number that reads as an angle is left there, to be refused."""
-    if any(key.lower().replace("_", "-") == "max-file-size" for key in table):
-        return table
-    return {"max-file-size" if key.lower() == "rotate" and _is_a_size(x) else key: x for key, x in table.items()}
-
-
-def _is_a_size(value: object) -> bool:
-    try:
-        size = SiteConfig.of({"max_file_size": str(value) or 0}).max_file_size
-    except UserError:
-        return False
-    return size not in (90, 180, 270) or str(value).strip().upper().endswith("B")
 
 
 def _as_written(key: str) -> str:

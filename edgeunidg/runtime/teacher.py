@@ -162,7 +162,7 @@ class Teacher:
 
     def _test(self, path: Path, label: str) -> tuple[bool, bool] | None:
         with suppress(UnreadableImage):
-            image, truth = read_image(path), self._classes.index(label)
+            image, truth = read_image(path, scale=self._learner.scale), self._classes.index(label)
             teacher, student = self._logits(self._model, image)[self._rows], self._logits(self._student, image)
             return bool(teacher.argmax() == truth), bool(student.argmax() == truth)
         return None

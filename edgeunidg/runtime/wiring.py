@@ -16,6 +16,7 @@ from edgeunidg.runtime.values import Values
 from edgeunidg.sensing.history import History
 from edgeunidg.sensing.view import View
 from edgeunidg.state.format import Crops
+from edgeunidg.state.turn import follow_turn
 from edgeunidg.state.view import ViewFile
 from edgeunidg.streams.sources.crop import Crop
 from edgeunidg.streams.sources.source import Source
@@ -44,17 +45,21 @@ def open_feed(
     view_file: ViewFile | None = None,
 ) -> Feed:
     with ExitStack() as stack:
-        runners = {stack.enter_context(closing(open_runner(source, x, compare=compare))): x for x in groups}
+        runners = {
+            stack.enter_context(closing(open_runner(source, x, config.turn, compare=compare))): x for x in groups
+        }
         wiring = wire(name, config, {runner: group.regions for runner, group in runners.items()}, view_file, {})
         stack.pop_all()
     return Feed(name, source, wiring, config)
 
 
-def open_runner(source: Source, group: Group, *, compare: bool) -> ModelRunner:
+def open_runner(source: Source, group: Group, turn: int, *, compare: bool) -> ModelRunner:
     loader, config = group.loader, group.config
     for key in ("ask", "remote_teaching", "retrain_after", "teacher"):
         if getattr(config, key) and not config.state:
             raise UserError(f"--{key.replace('_', '-')} needs a folder for the examples. Give --state too.")
+    if config.state:
+        follow_turn(config.state, turn)
     if loader.needs_batch and source.fps is not None:
         log.warning(
             "%s assumes shuffled input, and on a camera or video can score far below the frozen model. "

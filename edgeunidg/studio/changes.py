@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from edgeunidg.addresses import SecretAddress
-from edgeunidg.config import CertificateFingerprint, Config, CropBox, Name, ValueSettings
+from edgeunidg.config import CertificateFingerprint, Config, CropBox, Name, Turn, ValueSettings
 from edgeunidg.fields import as_classes, check_name
 from edgeunidg.secret import Secret
 
@@ -31,6 +31,7 @@ class _OfCamera(Config):
 
 class AddCamera(_Adding):
     do: Literal["add-camera"] = "add-camera"
+    turn: Turn | None = None
     source: SecretAddress
     password: Secret | None = None
 
@@ -42,6 +43,9 @@ class ChangeCamera(_OfCamera, _Changing):
     password: Secret | None = None
     fingerprint: CertificateFingerprint = None
     """Of the one certificate to trust. An address on another host forgets it."""
+    turn: Turn | None = None
+    remounted: bool = False
+    """The camera itself has been turned, and the new `turn` makes up for that. So regions and examples stay put."""
 
 
 class DeleteCamera(_OfCamera, _Changing):

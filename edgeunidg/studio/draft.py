@@ -5,7 +5,8 @@ import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from edgeunidg.addresses import Address, as_address
 from edgeunidg.config import CameraConfig, RegionConfig, SiteConfig, ValueConfig, ValueSettings
@@ -18,7 +19,11 @@ from edgeunidg.studio import changes as do
 from edgeunidg.studio.addresses import check_source, same_server
 from edgeunidg.studio.document import Document, Keys
 from edgeunidg.studio.model_choice import ModelChoice
-from edgeunidg.types import Place
+from edgeunidg.studio.turning import turned_crops
+from edgeunidg.types import Box, Place
+
+if TYPE_CHECKING:
+    from edgeunidg.studio.running import Running
 
 Thing = TypeVar("Thing", CameraConfig, RegionConfig, ValueConfig)
 _MEANWHILE = "meanwhile, in another tab or in the site file. Look at it as it is now, and try again."
@@ -27,10 +32,13 @@ _LONGEST_ID = 60  # bytes
 
 class Draft:
     def __init__(
-        self, file: Document, secrets: Document, site: SiteConfig, models: ModelChoice, used: Collection[Id]
+        self, file: Document, secrets: Document, site: SiteConfig, running: "Running", used: Collection[Id]
     ) -> None:
         """`site` is what the files now give. No new id is one of those `used`."""
-        self._file, self._secrets, self._site, self._models = file, secrets, site, models
+        self._file, self._secrets, self._site, self._running = file, secrets, site, running
+        self._models = ModelChoice(file, site, running.models)
+        self.remounted: dict[Path, int] = {}
+        """The state folders whose pictures must not follow their camera's `turn`, with its change."""
         self.cameras = {id: camera for id, camera in site.all_cameras().items() if camera.source}
         """As they were before."""
         self._used = {(camera.casefold(), id.casefold()) for camera, id in used}
@@ -94,6 +102,7 @@ class Draft:
         self._file.set(at := ("cameras", id), {})
         self._set_name(at, (id, None), change.name)
         self._set_source(at, change.source, change.password)
+        self._set_turn(at, change.turn)
         return id
 
     def _change_camera(self, change: do.ChangeCamera | do.DeleteCamera) -> None:
@@ -101,6 +110,7 @@ class Draft:
         _check_revision(self.cameras.get(change.camera), change.camera, change.revision)
         if isinstance(change, do.ChangeCamera):
             self._set_name(at, (change.camera, None), change.name)
+            self._turn_camera(at, change)
             if change.source is not None:
                 self._set_source(at, change.source, change.password)
             elif change.password:
@@ -112,6 +122,26 @@ class Draft:
             for document in (self._file, self._secrets):
                 document.set(at, None)
                 document.prune(("cameras",))
+
+    def _set_turn(self, at: Keys, turn: int | None) -> None:
+        if turn is not None:
+            self._file.set((*at, "turn"), None if turn == (self._site.turn if at else 0) else turn)
+
+    def _turn_camera(self, at: Keys, change: do.ChangeCamera) -> None:
+        camera = self.cameras.get(change.camera, CameraConfig())
+        if change.turn in (None, camera.turn):
+            return
+        self._set_turn(at, change.turn)
+        degrees = ((change.turn or 0) - camera.turn) % 360
+        if change.remounted:
+            states = (model.config.state for model in self._running.models_of(change.camera))
+            self.remounted |= dict.fromkeys(filter(None, states), degrees)
+            return
+        for region, crop in turned_crops(change.camera, camera, self._running, degrees).items():
+            self._set_crop((*self._tables(change.camera, "regions"), region) if region else at, crop)
+
+    def _set_crop(self, at: Keys, crop: Box) -> None:
+        self._file.set((*at, "crop"), ",".join(f"{number:.10g}" for number in crop))
 
     def _set_source(self, at: Keys, source: Secret, password: Secret | None) -> None:
         source = as_address(revealed(source).strip())
@@ -173,7 +203,7 @@ class Draft:
             self._models.copy(at, (*at[:-1], change.like or ""))
         self._set_name(at, (change.camera, at[-1]), change.name)
         if change.crop:
-            self._file.set((*at, "crop"), ",".join(f"{number:.10g}" for number in change.crop))
+            self._set_crop(at, change.crop)
         self._models.choose(change.camera, at, change.model, change.classes)
         return at[-1]
 

@@ -4,8 +4,8 @@ import secrets
 import shutil
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -17,13 +17,13 @@ from edgeunidg.runtime.groups import plan_watching
 from edgeunidg.runtime.remote import DIGITS
 from edgeunidg.runtime.site_file import parse_site, secrets_of
 from edgeunidg.state.ids import Id, ids_in, read_ids
+from edgeunidg.state.turn import turn_later
 from edgeunidg.streams.sources.crop import Crop
 from edgeunidg.streams.text import read_text
 from edgeunidg.studio import changes as do
 from edgeunidg.studio.document import Document
 from edgeunidg.studio.draft import Draft, blamed_on
 from edgeunidg.studio.effects import effects
-from edgeunidg.studio.model_choice import ModelChoice
 from edgeunidg.studio.value_checks import Known, check_value, known_classes, models_of, untaught
 
 if TYPE_CHECKING:
@@ -38,6 +38,7 @@ max-fps = 5
 """
 _PATIENCE_S = 15.0  # for a model to load, as a request must end within 20
 _UNDOS = 20
+_OVERRULED = "A flag or a variable that edgeunidg was started with overrules this. Change it there."
 _Contents = tuple[bytes | None, bytes | None]
 """Of the site file and of its passwords. A file that is not there has None."""
 
@@ -58,10 +59,20 @@ class Edited(NamedTuple):
     undo: str | None
 
 
+class _Rewrite(NamedTuple):
+    before: _Contents
+    after: _Contents
+    remounted: Mapping[Path, int]
+    """See `Draft`."""
+
+    def reversed(self) -> "_Rewrite":
+        return _Rewrite(self.after, self.before, {state: -degrees for state, degrees in self.remounted.items()})
+
+
 class Editor:
     def __init__(self, path: Path, host: Host) -> None:
         self.path, self._secrets, self._host, self._lock = path, secrets_of(path), host, threading.Lock()
-        self._undos: dict[str, tuple[_Contents, _Contents]] = {}
+        self._undos: dict[str, _Rewrite] = {}
 
     def edit(self, changes: Sequence[do.Change], *, preview: bool = False) -> Edited:
         """A refusal's field is like `changes.2.name`."""
@@ -71,7 +82,7 @@ class Editor:
             file = Document(_NEW_FILE if before[0] is None else read_text(self.path), self.path)
             hidden = Document("" if before[1] is None else read_text(self._secrets), self._secrets)
             site = self._host.settle(self._parse(file, hidden))  # a file broken by hand is for its owner to mend
-            draft = Draft(file, hidden, site, ModelChoice(file, site, running.models), _used_ids(site))
+            draft = Draft(file, hidden, site, running, _used_ids(site))
             ids = [draft.apply(number, change) for number, change in enumerate(changes)]
             draft.finish()
             written = self._parse(file, hidden)
@@ -84,19 +95,19 @@ class Editor:
             if preview:
                 return Edited(ids, said, None)
             after = _encoded(file, before[0]), _encoded(hidden, before[1])
-            self._try(before, after, running, until, draft)
-            self._undos = dict([*self._undos.items(), (token := secrets.token_hex(8), (after, before))][-_UNDOS:])
+            self._try(rewrite := _Rewrite(before, after, draft.remounted), running, until, draft)
+            self._undos = dict([*self._undos.items(), (token := secrets.token_hex(8), rewrite.reversed())][-_UNDOS:])
             return Edited(ids, said, token)
 
     def undo(self, token: str) -> None:
         with self._lock:
             if token not in self._undos:
                 raise Conflict("That can no longer be undone. It has been already, or it was too long ago.")
-            if self._contents() != self._undos[token][0]:
+            if self._contents() != self._undos[token].before:
                 raise Conflict(
                     "That cannot be undone, as the site has been changed since. Undo the later change first."
                 )
-            self._write(*self._undos[token])
+            self._write(self._undos[token])
             del self._undos[token]
             self._host.catch_up(time.monotonic() + _PATIENCE_S)
 
@@ -107,13 +118,13 @@ class Editor:
             self._undos = {}
             yield
 
-    def _try(self, before: _Contents, after: _Contents, was: "Running", until: float, draft: Draft) -> None:
+    def _try(self, rewrite: _Rewrite, was: "Running", until: float, draft: Draft) -> None:
         """Some mistakes show only when a camera starts. Then the files are put back."""
-        self._write(before, after)
+        self._write(rewrite)
         now = self._host.catch_up(until)
         for camera, trouble in now.troubles.items():
             if camera not in was.troubles:
-                self._write(after, before)
+                self._write(rewrite.reversed())
                 self._host.catch_up(until)
                 with blamed_on(draft.cause(camera)):
                     raise UserError(str(trouble), field=trouble.field)
@@ -124,20 +135,26 @@ class Editor:
     def _contents(self) -> _Contents:
         return _content(self.path), _content(self._secrets)
 
-    def _write(self, before: _Contents, after: _Contents) -> None:
+    def _write(self, rewrite: _Rewrite) -> None:
+        before, after, remounted = rewrite
         if self._contents() != before:
             raise Conflict(f"{self.path} has just been changed by hand. Look at the site as it is now, and try again.")
-        _replace(self._secrets, before[1], after[1], private=True)
-        try:
+        with ExitStack() as undo:
+            for state, degrees in remounted.items():
+                turn_later(state, -degrees)
+                undo.callback(turn_later, state, degrees)
+            _replace(self._secrets, before[1], after[1], private=True)
+            undo.callback(_replace, self._secrets, after[1], before[1], private=True)
             _replace(self.path, before[0], after[0], private=False)
-        except UserError:
-            _replace(self._secrets, after[1], before[1], private=True)
-            raise
+            undo.pop_all()
 
 
 def _check_change(change: do.Change, id: str | None, written: SiteConfig, site: SiteConfig, now: "Running") -> None:
     """That no flag or variable overrules it, and that a crop in pixels is within the picture."""
     overruled = False
+    camera = site.all_cameras().get(id)
+    if isinstance(change, do.ChangeCamera) and camera and change.turn not in (None, camera.turn):
+        raise UserError(_OVERRULED, field="turn")
     if isinstance(change, do.SetBroker):
         keys = ["mqtt", *(["mqtt_password"] if change.password else []), *(["remote_teaching"] if site.mqtt else [])]
         overruled = any(getattr(written, key) != getattr(site, key) for key in keys)
@@ -150,10 +167,7 @@ def _check_change(change: do.Change, id: str | None, written: SiteConfig, site: 
             with about_field("crop"):
                 Crop(change.crop).outline(scene.frame.image)
     if overruled:
-        raise UserError(
-            "A flag or a variable that edgeunidg was started with overrules this. Change it there.",
-            field="address" if isinstance(change, do.SetBroker) else "source",
-        )
+        raise UserError(_OVERRULED, field="address" if isinstance(change, do.SetBroker) else "source")
 
 
 def _check_cameras(

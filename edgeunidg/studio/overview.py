@@ -25,6 +25,7 @@ def camera(
         "title": config.name or name,
         "revision": config.revision(),
         "source": feed.source.name if feed else str(config.source or ""),
+        "turn": config.turn,
         "state": "down" if status.trouble or (scene and not status.healthy()) else "live" if scene else "connecting",
         "trouble": trouble or f"There has been no frame for {status.age():.0f} s" * (not status.healthy()),
         "certificate": {"trusted": config.camera_fingerprint, "refused": feed.source.untrusted if feed else None},

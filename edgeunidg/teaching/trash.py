@@ -6,12 +6,13 @@ from pathlib import Path
 
 from edgeunidg.files import cannot_write, sync_folder
 
+FOLDER = "deleted"
 KEPT_S = 7 * 86400
 
 
 class Trash:
     def __init__(self, state: Path) -> None:
-        self._path = state / "deleted"
+        self._path = state / FOLDER
 
     def put(self, id: str, file: Path) -> None:
         kept = self._path / f"{id}{file.suffix}"

@@ -10,17 +10,19 @@ from pathlib import Path
 
 import av
 import av.logging
+import numpy as np
 
 from edgeunidg.errors import UserError
 from edgeunidg.pictures.decoding import MAX_PIXELS, has_room_for
 from edgeunidg.streams.sources.decoder import ANY_METADATA, Decoder, Picture
 from edgeunidg.streams.sources.losses import Losses
 from edgeunidg.streams.sources.source import Prepare, Sample, Source, plausible_rate, read_ahead
-from edgeunidg.types import Frame
+from edgeunidg.types import Frame, Pixels
 
 log = logging.getLogger(__name__)
 
 _RAW = ("h264", "hevc", "m4v", "mpegvideo", "mjpeg", "jpeg_pipe")  # FFmpeg's names
+_DEEP_GREYS = ("gray16le", "gray16be", "grayf32le", "grayf32be")
 
 
 class Video(Source):
@@ -112,9 +114,15 @@ class Video(Source):
         else:
             stamp = picture.time - self._origin
         self._time = stamp if stamp > self._time else self._time + 1 / self.fps
-        image = self._decoder.rgb(picture)
+        image = self._rgb(picture)
         frame = Frame(image, index, self._time, self.name)
         return Sample(frame, resize(image), damaged=picture.damaged, keyframe=picture.keyframe)
+
+    def _rgb(self, picture: Picture) -> Pixels:
+        if picture.frame.format.name not in _DEEP_GREYS:
+            return self._decoder.rgb(picture)
+        values = np.rot90(picture.frame.to_ndarray(), round(picture.frame.rotation / 90))
+        return np.dstack([self.scale(values, self.name)] * 3)
 
     def _check_room(self) -> None:
         if not has_room_for(self._pixels):

@@ -16,13 +16,7 @@ BOTH = "does not turn the picture: `turn` does.*`max-file-size`"
 
 
 @pytest.mark.parametrize(
-    "text",
-    [
-        *(f"rotate = {angle}" for angle in (90, 180, 270, -90, 180.0, "'180'", "true", "'left'")),
-        "rotate = 5\nmax_file_size = 5",
-        "[cameras.a]\nrotate = 180",
-        "[cameras.a.regions.b]\nRotate = 5",
-    ],
+    "text", ["rotate = 180", "rotate = 1", "[cameras.a]\nrotate = 180", "[cameras.a.regions.b]\nRotate = 5"]
 )
 def test_rotate_is_refused_with_both_names(text):
     with pytest.raises(UserError, match=BOTH):
@@ -38,10 +32,9 @@ def test_so_is_the_flag_the_variable_and_the_keyword(cli, monkeypatch):
         StreamConfig.of({"rotate": 180})
 
 
-@pytest.mark.parametrize(("written", "size"), [(20, 20), (0, 0), (0.5, 0.5), ("'10MB'", 10), ("'180 MB'", 180)])
-def test_a_stored_size_under_the_earlier_name_still_counts(written, size):
-    site = parse_site(f"rotate = {written}", FILE)
-    assert (site.max_file_size, site.turn) == (size, 0)
+@pytest.mark.parametrize(("written", "size"), [(20, 20), ("'10MB'", 10), ("'1 GiB'", 2**30 / 1e6)])
+def test_a_size_may_have_its_unit(written, size):
+    assert parse_site(f"max-file-size = {written}", FILE).max_file_size == size
 
 
 @pytest.mark.parametrize(

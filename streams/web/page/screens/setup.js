@@ -10,15 +10,17 @@ import {Values} from "../parts/values.js";
 import {titleOf} from "../words.js";
 
 const valuesOf = event => Object.fromEntries(new FormData(event.target));
+const TURNS = [[0, "Not at all"], [90, "A quarter to the right"], [180, "Upside down"], [270, "A quarter to the left"]];
 
 /** The `camera` is as it was when the form was opened, so a change that another tab has made since is not overwritten. */
 function CameraForm({camera, videos, close}) {
-  const action = useAction();
+  const action = useAction(), [turn, setTurn] = useState(camera?.turn ?? 0);
   const submit = event => action.run(async job => {
-    const {name, source, password} = valuesOf(event), typed = {name: name.trim(), source: source.trim(), password: password || undefined};
+    const {name, source, password, remounted} = valuesOf(event), typed = {name: name.trim(), source: source.trim(), password: password || undefined};
     const change = camera
-      ? {do: "change-camera", camera: camera.name, revision: camera.revision, ...typed, source: typed.source || undefined, name: camera.name ? typed.name : undefined}
-      : {do: "add-camera", ...typed};
+      ? {do: "change-camera", camera: camera.name, revision: camera.revision, turn, remounted: Boolean(remounted),
+        ...typed, source: typed.source || undefined, name: camera.name ? typed.name : undefined}
+      : {do: "add-camera", ...typed, turn: turn || undefined};
     if (await edit(job, [change], `Saved ${typed.name || "the camera"}.`)) close?.();
   }, event);
   const form = html`
@@ -30,6 +32,12 @@ function CameraForm({camera, videos, close}) {
       <datalist id="videos">${["camera", ...videos].map(name => html`<option value=${name}/>`)}</datalist>
       <${Field} action=${action} name="password" label="Password, if it has one" type="password" autocomplete="new-password"
         hint=${camera ? "A new address needs it again." : "It is kept in a private file, apart from the site file."}/>
+      <${Field} action=${action} name="turn" label="Turn the picture" value=${turn} onChange=${event => setTurn(Number(event.target.value))}
+        hint=${camera?.regions.length ? "Its regions and labelled pictures turn with it." : "For a camera that hangs upside down or sideways."}>
+        ${TURNS.map(([degrees, words]) => html`<option value=${degrees}>${words}</option>`)}
+      <//>
+      ${camera?.regions.length > 0 && turn !== camera.turn && html`
+        <label class="check"><input name="remounted" type="checkbox"/>The camera itself has been turned since, so leave those as they are.</label>`}
       ${action.trouble}
       <button class="primary" disabled=${action.busy}>${camera ? "Save camera" : "Add camera"}</button>
     </form>`;
