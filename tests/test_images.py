@@ -84,3 +84,12 @@ def test_resizing_in_strips_gives_pillow_s_pixels(seed, mode, crop, interpolatio
     with mock.patch("edgeunidg.pictures.resize._STRIP_PIXELS", 1000):
         differences = abs(resize(image).astype(int) - whole)
     assert differences.mean() < 0.5 and differences.max() <= 8  # on pure noise, the order of clipping shows
+
+
+@pytest.mark.parametrize(("shape", "side"), [((432, 768), 224), ((1081, 1919), 64), ((224, 901), 224)])
+def test_a_large_picture_is_shrunk_to_pillow_s_pixels(shape, side):
+    image = np.random.default_rng(0).integers(256, size=(*shape, 3), dtype=np.uint8)
+    image[[0, -1]], image[:, [0, -1]] = 255, 0  # the edges are where filters differ
+    for view in (image, image[::-1, 3:, ::-1]):
+        expected = Image.fromarray(view).resize((side, side), Image.Resampling.BILINEAR)
+        assert abs(Resize(side, side)(view).astype(int) - expected).max() <= 1

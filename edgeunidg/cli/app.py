@@ -12,6 +12,7 @@ from typer.core import TyperGroup
 
 from edgeunidg.cli import (
     backup,
+    bench_cameras,
     bench_domainbed,
     bench_history,
     bench_memory,
@@ -76,6 +77,7 @@ app.add_typer(state.app, name="state")
 bench = typer.Typer(cls=_SpeedByDefault, rich_markup_mode=None, help="Benchmarks. Without a command: speed.")
 bench.command("speed", cls=OneSource)(bench_speed.run)
 bench.command("memory")(bench_memory.run)
+bench.command("cameras")(bench_cameras.run)
 bench.command("history")(bench_history.run)
 bench.command("streams")(bench_streams.run)
 bench.command("sites")(bench_sites.run)

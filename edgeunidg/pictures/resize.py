@@ -12,6 +12,8 @@ from edgeunidg.pictures.levels import Levels, Scale
 from edgeunidg.types import Pixels
 
 _STRIP_PIXELS = 2_100_000
+_LARGE_PIXELS = 150_000  # from here on FFmpeg is the faster
+_MOST_FACTOR = 64  # far beyond it, FFmpeg scales in two steps, which is another filter
 _FILTERS = {name.lower(): member for name, member in Image.Resampling.__members__.items()}
 
 
@@ -52,6 +54,10 @@ class Resize:
         height, width = image.shape[:2]
         if (height, width) == (self.height, self.width) and self.crop == 1:
             return image
+        if self._shrinks_plainly(height, width):
+            from edgeunidg.pictures.shrinking import shrunk  # small pictures need no FFmpeg
+
+            return shrunk(image, self.height, self.width)
         kept_height, kept_width = height * self.crop, width * self.crop
         if self.mode == "center":
             scale = min(kept_height / self.height, kept_width / self.width)
@@ -67,6 +73,11 @@ class Resize:
             left, right = 0, self.width
         box = (left, top, right, height - top)
         return np.asarray(Image.fromarray(image).resize((self.width, self.height), method, box))
+
+    def _shrinks_plainly(self, height: int, width: int) -> bool:
+        plain = (self.mode, self.crop, self.interpolation) == ("squash", 1, "bilinear")
+        factors = height / self.height, width / self.width
+        return plain and height * width >= _LARGE_PIXELS and all(1 <= factor <= _MOST_FACTOR for factor in factors)
 
 
 def strips(height: int, width: int) -> list[slice]:

@@ -96,6 +96,9 @@ class Feed:
         self._per_frame = all(runner.backend.per_frame for runner in self.runners)
         self._only = next((region for region in self.regions if region.name is None), None)
         self._whole = self._only if self._only and self._only.crop.box is None else None
+        # A method that learns from each frame must see each as it is.
+        self.source.may_repeat = self._per_frame and all(runner.config.skip_still for runner in self.runners)
+        self._last_cut: _Waiting | None = None
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -187,13 +190,16 @@ class Feed:
 
     def _cut(self, sample: Sample) -> _Waiting:
         arrived, frame = sample.captured or time.perf_counter(), sample.frame
+        if sample.repeated and (last := self._last_cut) and self.view.is_settled:
+            image = frame.image if last.frame.image is NO_PICTURE else last.frame.image
+            return replace(last, frame=replace(frame, image=image), arrived=arrived)
         before = self.view.outlines(frame.image)
         fault = "damaged" if sample.damaged else self._faults.of(frame, before, sample.keyframe)
         if not fault:
             self.view.follow(frame)
         outlines = dict(zip(self.regions, self.view.outlines(frame.image), strict=True))
         if self._whole:
-            inputs = {self._whole: sample.pixels}
+            inputs = {self._whole: self._prepare(frame.image) if sample.repeated else sample.pixels}
         elif only := self._only:
             frame = replace(frame, image=outlines[only].cut(frame.image).copy())
             inputs = {only: only.runner.backend.resize(frame.image)}
@@ -202,6 +208,9 @@ class Feed:
             inputs = {r: r.runner.backend.resize(outline.cut(frame.image)).copy() for r, outline in outlines.items()}
         faults = {r: fault or self.view.fault(x) or self._faults.of_region(inputs[r]) for r, x in outlines.items()}
         waiting = _Waiting(frame, inputs, arrived, faults, outlines, self.view.take_events())
+        if self.source.live:  # the whole picture comes again with a repeat, so it need not be held
+            cut = frame if frame is not sample.frame else replace(frame, image=NO_PICTURE)
+            self._last_cut = replace(waiting, frame=cut, happened=[])
         if self._is_large(frame.image) and not self._per_frame:
             return replace(waiting, frame=replace(frame, image=NO_PICTURE), spooled=self._spool.put(frame.image))
         return waiting

@@ -63,6 +63,13 @@ class View:
     def fault(self, outline: Outline) -> Fault:
         return "view-lost" if self.lost or self._moving or outline.visible < _VISIBLE else None
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether seeing the last frame again would change nothing."""
+        if not self._aligns:
+            return True
+        return self._tracker is not None and not (self._tracker.is_waiting or self.lost or self._moving)
+
     def follow(self, frame: Frame) -> None:
         """Give it each frame that is neither damaged, blank nor stuck."""
         if not self._aligns:

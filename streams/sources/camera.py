@@ -72,7 +72,7 @@ class Camera(LiveSource):
 
     def _connection(self, resize: Prepare) -> Generator[Item, None, None]:
         """The watchdog is here: it ends when the grabber does, or has been silent for too long."""
-        link = self._link = self._link or Link(self._plan, self._open_seconds)
+        link = self._link = self._link or Link(self._plan, self._open_seconds, self.interval)
         link.ask()
         self._number, heard, self._undecoded = 0, time.monotonic(), None
         while True:
@@ -89,7 +89,8 @@ class Camera(LiveSource):
             self._losses.warn_if_due()
             if "image" in answer:
                 yield from self._deliver(answer, resize)
-                link.ask()
+                del answer  # with its picture, before the next comes
+                link.ask(may_repeat=self.may_repeat)
                 heard, self._undecoded = time.monotonic(), None
             elif "trouble" in answer:
                 yield from self._troubled(answer)
@@ -142,7 +143,9 @@ class Camera(LiveSource):
         frame = Frame(image, self._index, now - answer["age"], self.name)
         self._losses.add(damaged=answer["damaged"])
         keyframe = Fingerprint(*answer["keyframe"]) if answer.get("keyframe") else None
-        yield Sample(frame, resize(image), arrived - answer["age"], answer["damaged"], keyframe)
+        repeated = "repeated" in answer
+        pixels = image if repeated else resize(image)
+        yield Sample(frame, pixels, arrived - answer["waited"], answer["damaged"], keyframe, repeated)
 
     def _down(self, cause: str, fingerprint: str | None = None) -> Generator[Item, None, None]:
         """One event for an outage, however many attempts it takes."""

@@ -54,4 +54,4 @@ def _rtsp(url: str, plan: dict[str, Any]) -> Visit:
 def _frames(url: str, plan: dict[str, Any], *, relayed: bool) -> Visit:
     with open_container(url, relayed=relayed, timeout=plan["open_seconds"]) as container:
         video_of(container, plan)
-        yield from network.frames(container, plan["max_pixels"], over_http=False)
+        yield from network.frames(container, plan)

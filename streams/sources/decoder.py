@@ -106,6 +106,16 @@ class Decoder:
         self._give_up(*self._pending)
         return self._release()
 
+    def restart(self) -> int:
+        """Go on at a keyframe as if the stream began there. Returns how many pictures were yet to come."""
+        self._context.flush_buffers()
+        abandoned, self._begun = len(self._pending), False
+        self._pending.clear()
+        self._losses.clear()
+        if self._frame_numbers:
+            self._frame_numbers.restart()
+        return abandoned
+
     def rgb(self, picture: Picture) -> Pixels:
         """Upright, and in the colours of an ordinary screen. One other thread may call this while decoding goes on."""
         frame = picture.frame

@@ -1,14 +1,17 @@
 """The program that holds a camera open. It is run by path, perhaps by another Python, which may have only OpenCV.
 
 It reads one line of JSON: what to open. Each byte after that asks for the newest frame, and the end of its input
-releases the camera. Each answer is a line of JSON, which a frame's RGB bytes follow.
+releases the camera. Each answer is a line of JSON, which a frame's RGB bytes follow. If the byte was `=`, the answer
+may instead say that the last picture is `repeated`.
 
 A reader makes one visit to the camera, and yields dictionaries: a frame's facts, with `rgb` to call if it is wanted; a
 count of frames `undecoded`; word that it is `busy`; or the `trouble` that ends the visit. If the facts say `encoded`,
-`rgb` gives the bytes of an image file.
+`rgb` gives the bytes of an image file. They may say when it was `taken`, by `time.monotonic`; how many seconds it `lasts`
+before it is too old to give; how many frames were `dropped` before it; and, by a call, whether it `repeats`.
 """
 
 import json
+import math
 import os
 import sys
 import threading
@@ -49,7 +52,7 @@ class _Grabber:
         self._plan, self._answers, self._sending = plan, answers, threading.Lock()
         self._newest: dict[str, Any] | None = None
         self._changed = threading.Condition()
-        self._asked = self._ending = False
+        self._asked = self._may_repeat = self._ending = False
         self._cause, self._number, self._undecoded = "", 0, 0
         self._trouble: dict[str, Any] = {}
 
@@ -96,15 +99,16 @@ class _Grabber:
             for found in reader:
                 with self._changed:
                     if "rgb" in found:
-                        count, self._number = count + 1, self._number + 1
+                        count, self._number = count + 1, self._number + 1 + found.get("dropped", 0)
                         self._newest = {**found, "choice": choice, "number": self._number, "at": time.monotonic()}
                     elif "undecoded" in found:
                         count, self._undecoded = count + found["undecoded"], self._undecoded + found["undecoded"]
                     elif "trouble" in found:
                         self._trouble = found
                     self._changed.notify_all()
-                if "busy" in found:
+                if "busy" in found and self._asked:
                     self._send(found)
+                del found  # with its picture
                 if self._ending:
                     break
         return count
@@ -114,12 +118,23 @@ class _Grabber:
             with self._changed:
                 self._changed.wait_for(lambda: self._asked and (self._newest or self._undecoded))
                 facts, undecoded = self._newest, self._undecoded
+                if facts and time.monotonic() - facts["at"] > facts.pop("lasts", math.inf):
+                    facts = None
                 self._newest, self._undecoded, self._asked = None, 0, not facts
             if undecoded:
                 self._send({"undecoded": undecoded})
             if facts:
-                rgb = facts.pop("rgb")()
-                self._send({**facts, "shape": rgb.shape, "age": time.monotonic() - facts["at"]}, rgb.data)
+                self._send_frame(facts)
+
+    def _send_frame(self, facts: dict[str, Any]) -> None:
+        convert, repeats = facts.pop("rgb"), facts.pop("repeats", None)
+        rgb = None if repeats and repeats(self._may_repeat) else convert()
+        now = time.monotonic()
+        facts |= {"waited": now - facts["at"], "age": now - facts.get("taken", facts["at"])}
+        if rgb is None:
+            self._send({**facts, "repeated": True})
+        else:
+            self._send({**facts, "shape": rgb.shape}, rgb.data)
 
     def _send(self, message: dict[str, Any], pixels: Any = b"") -> None:
         with self._sending:
@@ -128,9 +143,9 @@ class _Grabber:
             self._answers.flush()
 
     def listen(self) -> None:
-        while os.read(0, 1):
+        while question := os.read(0, 1):
             with self._changed:
-                self._asked = True
+                self._asked, self._may_repeat = True, question == b"="
                 self._changed.notify_all()
         with self._changed:
             self._ending = True

@@ -33,6 +33,10 @@ class FrameNumbers:
         self._last: int | None = None  # the last reference frame's number
         self._bridged = False  # whether there has been a harmless gap since the last keyframe
 
+    def restart(self) -> None:
+        """The frames before the next are left out on purpose."""
+        self._last = None
+
     def gap_before(self, units: list[bytes]) -> bool:
         """Whether a frame is missing just before these. Give it all units, in the order of decoding."""
         found = False

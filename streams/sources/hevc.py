@@ -11,6 +11,7 @@ import av
 import numpy as np
 
 from edgeunidg.streams.sources.nal import START, Bits
+from edgeunidg.streams.sources.planes import planes_of
 
 _VPS, _SPS, _PPS = 32, 33, 34
 _JUNK = b"\xff" * 512
@@ -81,7 +82,7 @@ class Inspector:
         self._context.flush_buffers()
         if not frames:
             return None
-        picture = np.concatenate(_planes(frames[0]), axis=None).view(np.uint64)
+        picture = np.concatenate(planes_of(frames[0]), axis=None).view(np.uint64)
         np.frombuffer(memoryview(frames[0].planes[0]), np.uint64).fill(_MARK)
         return picture
 
@@ -107,7 +108,7 @@ class Suspicion:
         if frame.width * frame.height <= _SMALL_PIXELS:
             return True
         step = max(1, frame.height // 256)
-        rows = _planes(frame)[0][::-step, ::step].astype(np.int16)  # from the bottom up, where all damage ends
+        rows = planes_of(frame)[0][::-step, ::step].astype(np.int16)  # from the bottom up, where all damage ends
         last, self._last = self._last, rows
         if last.shape != rows.shape:
             self._row_sums.clear()
@@ -138,12 +139,6 @@ def with_junk(units: list[bytes]) -> list[bytes]:
 
 def _is_slice(unit: bytes) -> bool:
     return unit[0] >> 1 < _VPS
-
-
-def _planes(frame: av.VideoFrame) -> list[np.ndarray]:
-    """Without what pads each row."""
-    kind = np.uint8 if frame.format.components[0].bits <= 8 else np.uint16
-    return [np.frombuffer(memoryview(x), kind).reshape(x.height, -1)[:, : x.width] for x in frame.planes]
 
 
 def _same(picture: np.ndarray | None, other: np.ndarray | None) -> bool:

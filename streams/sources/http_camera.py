@@ -66,7 +66,7 @@ def _answer(client: Client, plan: dict[str, Any]) -> Generator[Found, None, Foun
         with container:
             if video_of(container, plan).codec_context.name in ("mjpeg", "png"):
                 return (yield from pictures(container))
-            yield from network.frames(container, plan["max_pixels"], over_http=True)
+            yield from network.frames(container, plan, from_a_file=body.is_a_file)
     return None
 
 

@@ -11,6 +11,7 @@ from edgeunidg.streams.sources.trouble import Trouble
 
 _REDIRECTS = 8
 _HEADERS = {"Connection": "close", "Accept-Encoding": "identity"}  # a small camera has few sockets
+_ENDLESS = 2**31 - 1  # bytes: a length that stands for none
 
 
 class Body:
@@ -20,6 +21,8 @@ class Body:
         self.name = str(response.url)
         """FFmpeg finds a playlist's segments from this."""
         self.kind = response.headers.get("content-type", "").lower()
+        length = response.headers.get("content-length", "")
+        self.is_a_file = length.isdecimal() and int(length) < _ENDLESS
         self._response, self._chunks, self._rest = response, response.iter_bytes(), b""
 
     def read(self, size: int) -> bytes:

@@ -40,7 +40,8 @@ class Plan:
 
 
 class Link:
-    def __init__(self, plan: Plan, open_seconds: float) -> None:
+    def __init__(self, plan: Plan, open_seconds: float, interval: float = 0.0) -> None:
+        """`interval` is the seconds between the frames that will be asked for."""
         # Our own quiet settings would hide the causes that the grabber looks for, and no secret is its business.
         hidden = ("OPENCV_LOG_LEVEL", "OPENCV_FFMPEG_LOGLEVEL", "EDGEUNIDG_")
         environment = {name: value for name, value in os.environ.items() if not name.startswith(hidden)}
@@ -59,11 +60,12 @@ class Link:
         self._reader.start()
         limits = {"open_seconds": open_seconds, "max_pixels": MAX_PIXELS, "fingerprint": plan.fingerprint}
         targets = [target if isinstance(target, int) else revealed(target) for target in plan.targets]
-        self._write(json.dumps({"targets": targets, "backend": plan.backend, **limits}).encode() + b"\n")
+        order = {"targets": targets, "backend": plan.backend, "interval": interval, **limits}
+        self._write(json.dumps(order).encode() + b"\n")
 
-    def ask(self) -> None:
+    def ask(self, *, may_repeat: bool = False) -> None:
         """For the newest frame, or else the next."""
-        self._write(b"?")
+        self._write(b"=" if may_repeat else b"?")
 
     def answer(self, seconds: float) -> dict[str, Any] | None:
         """One with an `image`, a count of frames `undecoded`, or `trouble`, which is final if it has `ended`."""
@@ -88,12 +90,16 @@ class Link:
             self._process.stdin.flush()
 
     def _read(self) -> None:
+        image = None
         with self._process.stdout as pipe, suppress(OSError, ValueError):
             for line in pipe:
                 message = json.loads(line)
                 if "shape" in message:
-                    message["image"] = image = np.empty(message["shape"], np.uint8)
+                    del image  # before the next is made
+                    image = np.empty(message["shape"], np.uint8)
                     if pipe.readinto(image.data) < image.nbytes:
                         break
+                if "number" in message:
+                    message["image"] = image
                 self._answers.put(message)
         self._answers.put({"trouble": "the stream ended", "ended": True})

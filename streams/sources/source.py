@@ -31,6 +31,8 @@ class Sample:
     """Whether a part of the picture was lost on its way."""
     keyframe: Fingerprint | None = None
     """Of the keyframe that the picture builds on, if its stream has any."""
+    repeated: bool = False
+    """Whether the picture of the sample before stands for this one. Then `pixels` are not prepared again."""
 
 
 Item = Sample | Event | None
@@ -53,6 +55,10 @@ class Source(ABC):
     """Why a camera's last attempt has failed. An outage's event has only the first cause."""
     untrusted: str | None = None
     """The fingerprint of the certificate for which a camera is being refused."""
+    interval = 0.0
+    """The seconds between the frames that its reader will use. It may spare itself the work on the others."""
+    may_repeat = False
+    """Whether its reader takes the last picture again in the place of one that has changed only by noise."""
     dropped = 0
     skipped = 0
 

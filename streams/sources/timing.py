@@ -40,6 +40,7 @@ class Timed(Source):
             raise UserError(f"{source.name} would start in the future. {_CURE}.")
 
     def read(self, resize: Prepare) -> Generator[Sample, None, None]:
+        self._source.interval = 0.0 if self._interval else self.interval
         with closing(self._source.read(resize)) as samples:
             for sample in samples:
                 frame, self.skipped = sample.frame, self._source.skipped

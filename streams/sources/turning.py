@@ -8,21 +8,18 @@ from edgeunidg.types import Box, Pixels
 
 
 class Turning:
-    """Turns samples that have not been prepared, and prepares them.
-
-    A still camera gives the same array again, which spares work all the way down. So this does too.
-    """
+    """Turns samples that have not been prepared, and prepares them."""
 
     def __init__(self, degrees: int, prepare: Prepare) -> None:
         cv2, self._prepare = opencv(), prepare
         self._code = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}[degrees]
-        self._last: tuple[Pixels, Pixels] | None = None
+        self._last: Pixels | None = None
 
     def __call__(self, sample: Sample) -> Sample:
-        image = sample.frame.image
-        turned = self._last[1] if self._last and self._last[0] is image else opencv().rotate(image, self._code)
-        self._last = None if image.flags.writeable else (image, turned)  # only one that is read-only comes again
-        turned.flags.writeable = image.flags.writeable
+        if sample.repeated and self._last is not None:
+            return replace(sample, frame=replace(sample.frame, image=self._last), pixels=self._last)
+        turned = opencv().rotate(sample.frame.image, self._code)
+        self._last = turned if sample.keyframe else None  # only a video's pictures are repeated
         return replace(sample, frame=replace(sample.frame, image=turned), pixels=self._prepare(turned))
 
 

@@ -16,8 +16,9 @@ from edgeunidg.errors import UserError
 from edgeunidg.pictures.decoding import MAX_PIXELS, has_room_for
 from edgeunidg.streams.sources.decoder import ANY_METADATA, Decoder, Picture
 from edgeunidg.streams.sources.losses import Losses
+from edgeunidg.streams.sources.pacing import Pace
 from edgeunidg.streams.sources.source import Prepare, Sample, Source, plausible_rate, read_ahead
-from edgeunidg.types import Frame, Pixels
+from edgeunidg.types import NO_PICTURE, Frame, Pixels
 
 log = logging.getLogger(__name__)
 
@@ -85,14 +86,16 @@ class Video(Source):
             log.warning("%s cannot be read to its end: %s.", self.name, error.strerror)
 
     def read(self, resize: Prepare) -> Generator[Sample, None, None]:
-        tasks = ((3 * self._pixels, partial(self._next, index, resize)) for index in count())
+        pace = Pace(self.interval)
+        tasks = ((3 * self._pixels, partial(self._next, index, pace, resize)) for index in count())
         frames, end = 0, 0.0
         try:
             with closing(read_ahead(tasks, threads=1)) as samples:
                 while sample := next(samples):
                     frames, end = frames + 1, sample.frame.time
                     self._losses.add(damaged=sample.damaged)
-                    yield sample
+                    if sample.pixels is not NO_PICTURE:
+                        yield sample
                     del sample
         finally:
             self.skipped = self._decoder.undecoded
@@ -105,7 +108,8 @@ class Video(Source):
         if self.length and max(frames + self.skipped, end * self.fps + 1) < self.length - 2:
             log.warning("%s ended after %d of about %d frames: it may be cut short.", self.name, frames, self.length)
 
-    def _next(self, index: int, resize: Prepare) -> Sample | None:
+    def _next(self, index: int, pace: Pace, resize: Prepare) -> Sample | None:
+        """One that will not be used has no picture."""
         picture, self._first = self._first or next(self._pictures, None), None
         if picture is None:
             return None
@@ -114,6 +118,8 @@ class Video(Source):
         else:
             stamp = picture.time - self._origin
         self._time = stamp if stamp > self._time else self._time + 1 / self.fps
+        if not pace.admits(self._time):
+            return Sample(Frame(NO_PICTURE, index, self._time, self.name), NO_PICTURE, damaged=picture.damaged)
         image = self._rgb(picture)
         frame = Frame(image, index, self._time, self.name)
         return Sample(frame, resize(image), damaged=picture.damaged, keyframe=picture.keyframe)

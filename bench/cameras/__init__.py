@@ -1,0 +1,1 @@
+"""What a still camera costs to watch."""
