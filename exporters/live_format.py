@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FOLDER = "live"
 NEXT = "next."
 """Begins the name of an output that replaces a part of the state."""

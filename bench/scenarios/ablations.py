@@ -28,7 +28,7 @@ class _EvenMix(Correction):
 
 
 class _HalfTrust(Evidence):
-    def forward(self, frozen: Tensor, adapted: Tensor) -> Tensor:
+    def forward(self, frozen: Tensor, checked: Tensor, adapted: Tensor) -> Tensor:
         return torch.full_like(frozen[:, :1], 0.5)
 
 
@@ -59,8 +59,9 @@ ABLATIONS = {
     "correction": Parts(correction=partial(Correction, strength=0), recentring=_Unmoved),
     "counting": Parts(novelty=_CountAll),
     "doubt": Parts(correction=partial(Correction, doubt=0)),
-    "evidence": Parts(evidence=_HalfTrust),
+    "evidence": Parts(evidence=_HalfTrust, checked_share=1.0),
     "gradients": Parts(trained=lambda model, gradients: []),
+    "lead": Parts(checked_share=1.0),
     "margin": Parts(margin=lambda features, frozen: 0.0),
     "novelty": Parts(novelty=_AdmitAll),
     "patience": Parts(novelty=partial(Novelty, patience=2**62)),

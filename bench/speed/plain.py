@@ -18,7 +18,7 @@ class PlainFrozen(Adapter):
     def _adopt(self, model: Classifier) -> Classifier:
         return deepcopy(model).to(self._engine.device).eval().requires_grad_(False)
 
-    def step(self, images: Tensor, offered: Tensor | None = None) -> Tensor:
+    def step(self, images: Tensor) -> Tensor:
         return self.predict(images)
 
     @torch.no_grad()
@@ -40,7 +40,7 @@ class PlainTent(PlainFrozen):
         self._adam = torch.optim.Adam(parameters, Tent.default_lr)
 
     @torch.enable_grad()
-    def step(self, images: Tensor, offered: Tensor | None = None) -> Tensor:
+    def step(self, images: Tensor) -> Tensor:
         self._count_step(len(images))
         use_batch_statistics(self._model, len(images))
         logits = self._logits(images)

@@ -84,11 +84,8 @@ class Adapter(Stateful, ABC):
         """Make the method's own buffers and parts."""
 
     @abstractmethod
-    def step(self, images: Tensor, offered: Tensor | None = None) -> Tensor:
-        """Logits for consecutive uint8 RGB images, [batch, height, width, 3], on the adapter's device.
-
-        A method that chooses what to learn from chooses among those `offered`, which are all by default.
-        """
+    def step(self, images: Tensor) -> Tensor:
+        """Logits for consecutive uint8 RGB images, [batch, height, width, 3], on the adapter's device."""
 
     def learn(self) -> None:
         """Learn from what `step` has gathered. Call it whenever `BATCH_SIZE` more images have been seen, or sooner."""

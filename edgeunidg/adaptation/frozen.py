@@ -8,7 +8,7 @@ from edgeunidg.adaptation.adapter import Adapter
 class NoAdaptation(Adapter):
     per_frame = True
 
-    def step(self, images: Tensor, offered: Tensor | None = None) -> Tensor:
+    def step(self, images: Tensor) -> Tensor:
         return self.predict(images)
 
     def predict(self, images: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from edgeunidg.adaptation.averages import advance
+from edgeunidg.adaptation.live.lead import was_read
 from edgeunidg.adaptation.stateful import Stateful
 from edgeunidg.models.classifier import Classifier
 
@@ -41,13 +42,14 @@ class Shift(Stateful):
         return self._level[None].clamp(min=0)
 
     def forward(self, frozen: Tensor) -> Tensor:
-        """The level after each of these consecutive frames."""
+        """The level after each of these consecutive frames. One that the reference has not read leaves it alone."""
+        read = was_read(frozen).float()
         closeness, nearest = (F.normalize(frozen) @ self._directions.T).nan_to_num(0).max(1)
-        number = self._seen + 1 + torch.arange(len(frozen), device=frozen.device)
-        self._seen.add_(len(frozen)).clamp_(max=_BASELINE_FRAMES)
+        number = (self._seen + read.cumsum(0)).clamp(min=1)
+        self._seen.add_(read.sum()).clamp_(max=_BASELINE_FRAMES)
         if self._usual is None:
-            usual = advance(torch, self._baseline, closeness, (number <= _BASELINE_FRAMES) / number)[1:]
+            usual = advance(torch, self._baseline, closeness, read * (number <= _BASELINE_FRAMES) / number)[1:]
         else:
             usual = self._usual[nearest]
         lost = (1 - closeness / usual.clamp(min=1e-3)).clamp(-1, 1)
-        return advance(torch, self._level, lost, (1 / number).clamp(min=_RATE))[1:].clamp(min=0)
+        return advance(torch, self._level, lost, read * (1 / number).clamp(min=_RATE))[1:].clamp(min=0)

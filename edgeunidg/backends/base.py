@@ -1,14 +1,18 @@
 """What the runtime asks of a backend, in numpy."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from edgeunidg.adaptation.live.lead import Features
 from edgeunidg.pictures.resize import Resize
 from edgeunidg.types import Floats, Pixels
+
+Choose = Callable[[Features], Sequence[bool]]
+"""From the images' features, which of them may be learnt from."""
 
 
 class SourceFeatures(NamedTuple):
@@ -19,7 +23,10 @@ class SourceFeatures(NamedTuple):
 
 
 class Outputs(NamedTuple):
-    """For one batch. `frozen` is there if asked for, and the rest if a reference runs."""
+    """For one batch. `frozen` is there if asked for, and the rest if a reference runs.
+
+    `features` are the reference's, with a row of zeros for a picture that it has not read.
+    """
 
     logits: Floats
     frozen: Floats | None
@@ -64,20 +71,20 @@ class Backend(Protocol):
     """Whether the labels are the same however the frames are batched."""
     adapts: bool
     chooses: bool
-    """Whether it learns only from the images that `step` is offered."""
+    """Whether `step` calls its `choose`. Otherwise it learns from every image."""
     skips_repeats: bool
-    """Whether it adapts, and takes little time over a picture that it was given in the last batch too."""
+    """Whether it adapts, and takes little time over a picture that it was given lately."""
     device: str
     reference: str
     """Both are descriptions, for people."""
     seconds: float
     """Spent predicting, with any learning that was done in line."""
 
-    def encode(self, images: Sequence[Pixels]) -> Floats:
-        """The frozen features. A `step` on the same list does not work them out again."""
+    def step(self, images: Sequence[Pixels], choose: Choose | None = None, *, all_frozen: bool = False) -> Outputs:
+        """Predict consecutive images at the model's size, and adapt.
 
-    def step(self, images: Sequence[Pixels], offered: Sequence[bool] | None = None) -> Outputs:
-        """Predict consecutive images at the model's size, and adapt."""
+        With `all_frozen` the reference reads every image, for `choose` and the outputs. No logit depends on that.
+        """
 
     def learn(self) -> list[str]:
         """Learn from what `step` has gathered. Returns the reason for each rollback since the last call."""

@@ -13,7 +13,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 
-from edgeunidg.backends.base import Outputs, Progress, SourceFeatures
+from edgeunidg.backends.base import Choose, Outputs, Progress, SourceFeatures
 from edgeunidg.backends.exported.graph import Graph, encode
 from edgeunidg.backends.exported.providers import choose_gpu, cpu_threads
 from edgeunidg.backends.repeats import SkipRepeats
@@ -96,17 +96,13 @@ class GeneralBackend:
         self._encode = partial(encode, graph, {}, workers, batch_size)
         self._stream = SkipRepeats(self._encode)
 
-    def encode(self, images: Sequence[Pixels]) -> Floats:
-        started = time.perf_counter()
-        features = self._stream(np.stack(images))
-        self.seconds += time.perf_counter() - started
-        return features
-
-    def step(self, images: Sequence[Pixels], offered: Sequence[bool] | None = None) -> Outputs:
+    def step(self, images: Sequence[Pixels], choose: Choose | None = None, *, all_frozen: bool = False) -> Outputs:
         return self.predict(images)
 
     def predict(self, images: Sequence[Pixels]) -> Outputs:
-        features = self.encode(images)
+        started = time.perf_counter()
+        features = self._stream(np.stack(images))
+        self.seconds += time.perf_counter() - started
         return Outputs(features[:, :0], None, None, features)
 
     def examine(self, images: Sequence[Pixels]) -> tuple[Floats, Floats]:

@@ -31,9 +31,10 @@ class FrozenReference:
         self._last: tuple[Tensor, Tensor] | None = None
 
     def __call__(self, images: Tensor) -> Tensor:
-        if self._last is None or self._last[0] is not images:
-            self._last = (images, self._run(images))
-        return self._last[1]
+        last = self._last  # a learning step may call it from another thread
+        if last is None or last[0] is not images:
+            last = self._last = (images, self._run(images))
+        return last[1]
 
     def remember(self, images: Tensor, features: Tensor) -> None:
         self._last = (images, features)

@@ -13,8 +13,10 @@ from torch import Tensor
 from edgeunidg.adaptation.adapter import Adapter, Learning
 from edgeunidg.adaptation.engine import CPU
 from edgeunidg.adaptation.frozen import NoAdaptation
+from edgeunidg.adaptation.live.adapter import UniDGLive
+from edgeunidg.adaptation.live.lead import Features
 from edgeunidg.adaptation.shift import Shift
-from edgeunidg.backends.base import Outputs, Progress, SourceFeatures
+from edgeunidg.backends.base import Choose, Outputs, Progress, SourceFeatures
 from edgeunidg.backends.eager import EagerEngine
 from edgeunidg.backends.onnx_replica import open_replica
 from edgeunidg.backends.reference import FrozenReference, check_kind, open_reference
@@ -44,7 +46,6 @@ class TorchBackend:
         self.engine, self._compare, self.per_frame, self.seconds = engine, compare, method.per_frame, 0.0
         self.blocks: tuple[int, ...] = (model.head.in_features,)
         self.adapts, self.chooses = method is not NoAdaptation, method.learns_apart
-        self._encoded: tuple[Sequence[Pixels], Tensor] | None = None
         known = model.statistics
         self.source = SourceFeatures(known.prototypes.cpu().numpy(), known.centre.cpu().numpy()) if known else None
         self._opened = opened
@@ -61,18 +62,15 @@ class TorchBackend:
         self.device, self.reference = engine.describe(), self._reference.description
         self._saved = {"adapter.": self.adapter, "shift.": self._shift}
 
-    def encode(self, images: Sequence[Pixels]) -> Floats:
+    def step(self, images: Sequence[Pixels], choose: Choose | None = None, *, all_frozen: bool = False) -> Outputs:
         started, batch = time.perf_counter(), self._upload(np.stack(images))
-        self._encoded = images, batch
-        features = self._reference(batch).cpu().numpy()
-        self.seconds += time.perf_counter() - started
-        return features
-
-    def step(self, images: Sequence[Pixels], offered: Sequence[bool] | None = None) -> Outputs:
-        started, encoded, self._encoded = time.perf_counter(), self._encoded, None
-        batch = encoded[1] if encoded and encoded[0] is images else self._upload(np.stack(images))
-        logits = self.adapter.step(batch, None if offered is None else self._upload(np.array(offered)))
-        return self._outputs(batch, logits, started)
+        if not isinstance(self.adapter, UniDGLive):
+            return self._outputs(batch, self.adapter.step(batch), started)
+        features = self.adapter.read(batch)
+        frozen = (self._reference(batch) if all_frozen else features.frozen).cpu().numpy()
+        offered = choose(Features(frozen, features.adapted.cpu().numpy())) if choose else [True] * len(batch)
+        logits = self.adapter.decide(batch, features, self._upload(np.array(offered)))
+        return self._outputs(batch, logits, started, features.frozen)._replace(features=frozen)
 
     def learn(self) -> list[str]:
         started = time.perf_counter()
@@ -115,13 +113,13 @@ class TorchBackend:
         return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
 
     @torch.inference_mode()
-    def _outputs(self, batch: Tensor, logits: Tensor, started: float) -> Outputs:
+    def _outputs(self, batch: Tensor, logits: Tensor, started: float, read: Tensor | None = None) -> Outputs:
+        """`read` has the frozen features, if the reference has read only some of the batch."""
         ours, frozen, shift, on_host = logits.cpu().numpy(), None, None, None
         if self._referring:
-            features = self._reference(batch)
-            frozen = self._frozen_head(features).cpu().numpy() if self._compare else None
-            shift = self._shift(copy := features.cpu()).numpy()
-            on_host = copy.numpy()
+            features = (self._reference(batch) if read is None else read).cpu()
+            frozen = self._frozen_head(self._reference(batch)).cpu().numpy() if self._compare else None
+            shift, on_host = self._shift(features).numpy(), features.numpy()
         self.seconds += time.perf_counter() - started
         return Outputs(ours, frozen, shift, on_host)
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from edgeunidg.adaptation.live.lead import was_read
 from edgeunidg.backends.base import Outputs
 from edgeunidg.pictures.signature import Signature
 from edgeunidg.sensing.assessment import Assessment
@@ -51,7 +52,7 @@ def results_of(
         chances = calibration(own, smoothed, np.array([x.caution for x in assessments], np.float32))
     frozen = None if outputs.frozen is None else region.frozen(outputs.frozen, cuts, version).argmax(1)
     finite = np.isfinite(outputs.logits.max(1) if outputs.logits.size else features.sum(1))
-    results = []
+    read, results = was_read(features), []
     for row, best in enumerate(np.argsort(-smoothed, axis=1, kind="stable")[:, :_TOP_K].tolist()):
         top_k = tuple((snapshot.known[column], float(chances[row, column])) for column in best)
         status = assessments[row].status
@@ -61,7 +62,7 @@ def results_of(
             status = "not-finite"
         elif status == "ok" and top_k[0][1] < region.least:
             status = "unsure"
-        usable = features.size and finite[row] and assessments[row].is_scene
+        usable = read[row] and finite[row] and assessments[row].is_scene
         results.append(
             Result(
                 top_k,

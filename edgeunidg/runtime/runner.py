@@ -10,6 +10,7 @@ from time import time
 
 import numpy as np
 
+from edgeunidg.adaptation.live.lead import Features
 from edgeunidg.backends.base import Backend, Outputs, Progress
 from edgeunidg.config import BATCH_SIZE, MAX_BATCH_SIZE, PredictorConfig
 from edgeunidg.errors import UserError
@@ -189,13 +190,19 @@ class ModelRunner:
         head: Head | None,
         regions: int,
     ) -> tuple[Outputs, list[Assessment]]:
-        backend = self.backend
+        backend, assessments = self.backend, list[Assessment]()
+
+        def choose(features: Features) -> list[bool]:
+            assessments.extend(self._assessor(owners, signatures, faults, features, head))
+            return self._probation.admit(assessments, regions)
+
         if self.frozen or not backend.chooses:
             outputs = backend.predict(images) if self.frozen else _step_around_faults(backend, images, faults)
-            assessments = self._assessor(owners, signatures, faults, outputs.features, head)
+            both = None if outputs.features is None else Features(outputs.features, outputs.features)
+            assessments = self._assessor(owners, signatures, faults, both, head)
         else:
-            assessments = self._assessor(owners, signatures, faults, backend.encode(images), head)
-            outputs = backend.step(images, self._probation.admit(assessments, regions))
+            # Examples and questions are in terms of the frozen features.
+            outputs = backend.step(images, choose, all_frozen=head is not None or self.config.asks)
         if backend.classes and not self.frozen:
             self._unlearnt += len(images)
             self._adapted()

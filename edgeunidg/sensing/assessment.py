@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from edgeunidg.adaptation.live.lead import Features, was_read
 from edgeunidg.backends.base import SourceFeatures
 from edgeunidg.pictures.signature import Signature
 from edgeunidg.sensing.familiarity import SiteCaution, Strangeness, caution, untaught_strangeness
@@ -13,6 +14,7 @@ from edgeunidg.teaching.head import Head
 from edgeunidg.types import Fault, Floats
 
 _TAUGHT, _TAUGHT_BLANK = 0.5, 0.9  # the cosine to an example, from which such a picture is known
+_GAP_CHECKS = 10
 
 
 class Assessment(NamedTuple):
@@ -33,22 +35,23 @@ class Assessor:
         """Unless it is `always_cautious`, the model keeps its own confidence until it is taught."""
         self.strangeness = Strangeness(source) if source else None
         self._always_cautious, self._site_caution = always_cautious, SiteCaution()
+        self._gap, self._checks = 0.0, 0
 
     def __call__(
         self,
         regions: Sequence[History],
         signatures: Signature,
         faults: Sequence[Fault],
-        features: Floats | None,
+        features: Features | None,
         head: Head | None,
     ) -> list[Assessment]:
-        """Consecutive pictures, each with its region. The frozen `features` are there if a reference runs."""
+        """Consecutive pictures, each with its region. The `features` are there if a reference runs."""
         levels, likeness = np.zeros(len(regions), np.float32), np.full(len(regions), -np.inf, np.float32)
         looks = [region.look(signature) for region, signature in zip(regions, signatures, strict=True)]
         if features is not None and self.strangeness:
-            levels = self.strangeness(features)
+            levels = self._frozen_strangeness(self.strangeness, features)
         if features is not None and head and (self.strangeness or "blank" in faults):
-            likeness = head.likeness(features, signatures).max(1)
+            likeness = head.likeness(features.frozen, signatures).max(1)
         untaught = untaught_strangeness(levels, likeness) if head or self._always_cautious else np.zeros_like(levels)
         assessments = []
         for row, (level, share) in enumerate(zip(levels.tolist(), caution(untaught).tolist(), strict=True)):
@@ -60,3 +63,17 @@ class Assessor:
                 share *= self._site_caution(float(untaught[row]), float(likeness[row]))
             assessments.append(Assessment(status, level, share, looks[row]))
         return assessments
+
+    def _frozen_strangeness(self, strangeness: Strangeness, features: Features) -> Floats:
+        """Adaptation makes anything look more familiar.
+
+        So a picture that the reference has not read gets the adapted features' level, plus the gap at the last checks.
+        """
+        frozen, adapted = map(strangeness, features)
+        for row, (by_frozen, by_adapted) in enumerate(zip(*map(was_read, features), strict=True)):
+            if not by_frozen:
+                frozen[row] = adapted[row] + self._gap
+            elif by_adapted:
+                self._checks = min(self._checks + 1, _GAP_CHECKS)
+                self._gap += float(frozen[row] - adapted[row] - self._gap) / self._checks
+        return frozen

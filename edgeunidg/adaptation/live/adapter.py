@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 
 from edgeunidg.adaptation.adapter import Adapter
-from edgeunidg.adaptation.engine import CPU, Frozen, pair
+from edgeunidg.adaptation.engine import CPU, Encoder
 from edgeunidg.adaptation.live.driver import FULL_SHIFT, Driver, Swap
 from edgeunidg.adaptation.live.guard import Check, checked_rows
+from edgeunidg.adaptation.live.lead import Features, filled, was_read
 from edgeunidg.adaptation.live.parts import Parts
 from edgeunidg.adaptation.live.prototypes import Scores
 from edgeunidg.adaptation.live.pseudo_labels import PseudoLabels
@@ -19,7 +20,6 @@ from edgeunidg.adaptation.live.queue import FrameQueue, Minibatch
 from edgeunidg.adaptation.live.updater import Updater
 from edgeunidg.adaptation.replica import TorchReplica, copy_all
 from edgeunidg.adaptation.shift import Shift, source_prototypes
-from edgeunidg.config import MAX_BATCH_SIZE
 
 log = logging.getLogger(__name__)
 
@@ -63,19 +63,27 @@ class UniDGLive(Adapter):
         self._queue = self._part("queue", FrameQueue(model, learning.batch))
         self._at_source = self._filled("at_source", (), 1, CPU, torch.bool)
         self._faulty = self._filled("faulty", (), 0, device, torch.bool, persistent=False)
-        self._offered = torch.ones(MAX_BATCH_SIZE, dtype=torch.bool, device=device)  # an input of the captured step
-        self._driver = Driver(self, learning.budget)
+        self._driver = Driver(self, learning.budget, parts.checked_share)
         self._unpublished = 0  # frames, of a step under way
-        self._run_step, self._run_learn = pair(self._step, self._reference), self._updater.step
+        self._run_encoder: Encoder = self._encoder
+        self._run_step, self._run_learn = self._step, self._updater.step
 
-    def step(self, images: Tensor, offered: Tensor | None = None) -> Tensor:
-        if not self._adapts:
-            return self._frozen_head(self._reference(images))
+    def step(self, images: Tensor) -> Tensor:
+        return self.decide(images, self.read(images), images.new_ones(len(images), dtype=torch.bool))
+
+    @torch.no_grad()
+    def read(self, images: Tensor) -> Features:
+        """The first half of `step`."""
         self._driver.collect()
-        self._offered[: len(images)] = True if offered is None else offered
-        # This cuts the overhead of many tiny operations, but would have a compiled encoder compiled again.
-        with torch.inference_mode(not self._engine.compiled):
-            return self._run_step(images)
+        adapted = self._run_encoder if self._adapts and not self._updater.holds_encoder else None
+        return self._driver.lead.read(torch, images, self._reference, adapted)
+
+    def decide(self, images: Tensor, features: Features, offered: Tensor) -> Tensor:
+        """The second half. It chooses what to learn from among the frames that are `offered`."""
+        if not self._adapts:
+            return self._frozen_head(features.frozen)
+        with torch.inference_mode():  # which cuts the overhead of many tiny operations
+            return self._run_step(images, *features, offered)
 
     def learn(self) -> None:
         self._novelty.forget()
@@ -86,8 +94,8 @@ class UniDGLive(Adapter):
         frozen = self._reference(images)
         if not self._adapts:
             return self._frozen_head(frozen)
-        own = self._encode(images)
-        return self._alone(frozen, frozen if own is None else own, self._scores, self._shift.latest)
+        z = frozen if self._updater.holds_encoder else self._run_encoder(images)
+        return self._alone(frozen, z, self._scores, self._shift.latest)
 
     @property
     def busy(self) -> bool:
@@ -116,12 +124,12 @@ class UniDGLive(Adapter):
     def restore(self, state: Mapping[str, Tensor]) -> None:
         self.finish_learning()
         super().restore(state)
-        self._publish(self._encoder.prepare(self._model))
+        self._restart()
 
     def reset(self) -> None:
         self.finish_learning()
         super().reset()
-        self._publish(self._encoder.prepare(self._model))
+        self._restart()
 
     @property
     def pristine(self) -> bool:
@@ -134,6 +142,9 @@ class UniDGLive(Adapter):
     def known_shift(self) -> float | None:
         return None if self._model.statistics is None else float(self._shift.latest)
 
+    def distances(self) -> list[float]:
+        return self._evidence.recent()
+
     def take_fault(self) -> bool:
         if fault := bool(self._faulty):
             self._faulty.zero_()
@@ -144,15 +155,17 @@ class UniDGLive(Adapter):
 
     def update(self, batch: Minibatch) -> Check | None:
         self._unpublished = len(batch.images)
-        if (z := self._run_learn(*batch)) is None:
+        frozen = self._for_margin(batch)
+        if (z := self._run_learn(*batch, *frozen)) is None:
             return None
-        return self._check(z, self._model.head(z), batch.frozen[checked_rows(len(batch.images))])
+        return self._check(z, self._model.head(z), frozen[0][checked_rows(len(frozen[0]))])
 
     @torch.no_grad()
     def rehearse(self, batch: Minibatch, shift: float) -> Check:
         rows, updater = checked_rows(len(batch.images)), self._updater
-        frozen = batch.frozen[rows]
-        z = frozen if updater.holds_encoder else self._engine.encode(self._model, batch.images[rows])
+        frozen = z = batch.adapted[rows]
+        if not updater.holds_encoder:
+            frozen, z = self._reference(batch.images[rows]), self._engine.encode(self._model, batch.images[rows])
         logits = self._alone(frozen, z, updater.prototypes.scores, frozen.new_full((1,), shift))
         return self._check(frozen, logits, frozen)
 
@@ -169,31 +182,35 @@ class UniDGLive(Adapter):
                 self._count_step(frames)
             if undo:
                 self._evidence.reset()
-                self._queue.roll_back()
+                self._queue.reset()
 
         return swap
 
     def _capture(self, images: Tensor) -> None:
         if self._adapts:
-            # Not as a branch of the graph: the reference has run already, to decide what is offered.
-            self._run_step = self._engine.capture_pair(self._step, partial(self._reference), images)
-            self._run_learn = self._engine.capture(self._updater.step, *self._queue.last_taken())
+            engine, frozen, batch = self._engine, self._reference(images), self._queue.last_taken()
+            if not self._updater.holds_encoder:
+                self._run_encoder = engine.capture(self._encoder, images)
+            offered = images.new_ones(len(images), dtype=torch.bool)
+            self._run_step = engine.capture(self._step, images, frozen, frozen, offered)
+            self._run_learn = engine.capture(self._updater.step, *batch, *self._for_margin(batch))
 
     @torch.no_grad()
-    def _step(self, images: Tensor, reference: Frozen) -> Tensor:
-        own, frozen = self._encode(images), reference()
-        z = frozen if own is None else own
-        logits, admitted, beliefs, new = self._judge(images, frozen, z, self._offered[: len(images)])
-        self._queue.push(admitted, Minibatch(images, frozen, z, beliefs, new))
+    def _for_margin(self, batch: Minibatch) -> list[Tensor]:
+        return [self._reference(batch.images[self._updater.sample(batch.new)])] if self._updater.trains else []
+
+    @torch.no_grad()
+    def _step(self, images: Tensor, frozen: Tensor, adapted: Tensor, offered: Tensor) -> Tensor:
+        logits, admitted, beliefs, new = self._judge(images, frozen, adapted, offered)
+        self._queue.push(admitted, Minibatch(images, filled(torch, adapted, frozen), beliefs, new))
         return logits
 
-    def _encode(self, images: Tensor) -> Tensor | None:
-        """None where the encoder never changes, and so is the reference."""
-        return None if self._updater.holds_encoder else self._encoder(images)
-
     def _judge(self, images: Tensor, frozen: Tensor, z: Tensor, offered: Tensor) -> Verdict:
+        """Where one encoder has not read a frame, the other's features stand in."""
+        checked, shift = was_read(frozen) & was_read(z), self._shift(frozen)
+        frozen, z = filled(torch, frozen, z), filled(torch, z, frozen)
         frozen_logits = self._frozen_head(frozen)
-        logits = self._blend(z, frozen_logits, partial(self._evidence, frozen), self._scores, self._shift(frozen))
+        logits = self._blend(z, frozen_logits, partial(self._evidence, frozen, checked), self._scores, shift)
         finite = logits.isfinite().all(1)
         logits = torch.where(finite[:, None], logits, frozen_logits)
         self._faulty.logical_or_((~finite & frozen_logits.isfinite().all(1)).any())
@@ -214,6 +231,10 @@ class UniDGLive(Adapter):
 
     def _check(self, z: Tensor, logits: Tensor, frozen: Tensor) -> Check:
         return Check._make(x.detach().cpu().numpy() for x in (z, logits, frozen, self._frozen_head(frozen)))
+
+    def _restart(self) -> None:
+        self._publish(self._encoder.prepare(self._model))
+        self._driver.restart()
 
     def _publish(self, swap: Swap) -> None:
         swap()

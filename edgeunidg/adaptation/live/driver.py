@@ -1,10 +1,11 @@
-"""When `unidg-live` takes a step, and whether it keeps the result. Torch and an export both run on this."""
+"""Which encoder of `unidg-live` leads, and which steps it takes and keeps. Torch and an export both run on this."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from edgeunidg.adaptation.live import guard
+from edgeunidg.adaptation.live.lead import CHECKED_SHARE, Lead
 from edgeunidg.adaptation.live.schedule import Schedule
 from edgeunidg.types import NOT_FINITE
 
@@ -26,6 +27,9 @@ class Adaptable(Protocol[Batch]):
 
     def known_shift(self) -> float | None:
         """The shift signal, if there are source statistics to measure it from."""
+
+    def distances(self) -> list[float]:
+        """The evidence: the frozen features' and the adapted ones' recent distance from the source's prototypes."""
 
     def take_fault(self) -> bool:
         """Whether a prediction was not finite since the last call."""
@@ -51,19 +55,26 @@ class _Outcome(NamedTuple):
 class Driver(Generic[Batch]):
     """No step's result predicts anything until the guard has passed it."""
 
-    def __init__(self, model: Adaptable[Batch], budget: float | None) -> None:
+    def __init__(self, model: Adaptable[Batch], budget: float | None, checked_share: float = CHECKED_SHARE) -> None:
         self.schedule: Schedule[_Outcome] = Schedule(budget)
+        self.lead = Lead(checked_share)
         self._model = model
         self._rollbacks: list[str] = []
 
     def learn(self) -> None:
-        """Start whatever is due."""
+        """Start whatever is due, and choose the encoder that leads until the next call."""
         model, schedule = self._model, self.schedule
         if not schedule.busy and model.take_fault() and not model.pristine:  # the source may overflow in fp16
             self._start(partial(self._conclude, NOT_FINITE))
         # Beside prediction, learning that has fallen behind goes on with the newest frames.
         while schedule.due and (batch := model.take_batch(newest=schedule.in_background)):
             self._start(partial(self._step, batch, model.known_shift()))
+        self.lead.choose(*model.distances())
+
+    def restart(self) -> None:
+        """Call it when the model has been given another state."""
+        self.lead.restart()
+        self.lead.choose(*self._model.distances())
 
     def collect(self, *, wait: bool = False) -> None:
         """Predict with a step's result, if it has ended. Call it between two predictions."""

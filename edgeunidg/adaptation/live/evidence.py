@@ -7,7 +7,7 @@ from torch.nn import functional as F
 from edgeunidg.adaptation.averages import advance
 from edgeunidg.adaptation.stateful import Stateful
 
-_RATE = 0.1  # a frame: when the weather turns, corrected statistics are at once worse than none
+_RATE = 0.1  # a check: when the weather turns, corrected statistics are at once worse than none
 _GAIN = 5.0
 MOST_TRUST = 0.7
 
@@ -26,10 +26,13 @@ class Evidence(Stateful):
         self._directions = F.normalize(prototypes)
         self._distances = self._filled("distances", (2,), 0, prototypes.device)
 
-    def forward(self, frozen: Tensor, adapted: Tensor) -> Tensor:
-        """The adapted model's weight, [batch, 1], from both models' features of consecutive frames."""
-        distances = self._measure(frozen, adapted)
-        return _weight(advance(torch, self._distances, distances, torch.full_like(distances[:, 0], _RATE))[1:])
+    def recent(self) -> list[float]:
+        """How far the frozen features and the adapted ones have lately been from the nearest prototype."""
+        return self._distances.tolist()
+
+    def forward(self, frozen: Tensor, checked: Tensor, adapted: Tensor) -> Tensor:
+        """The adapted model's weight, [batch, 1], for consecutive frames. Both encoders have read those `checked`."""
+        return _weight(advance(torch, self._distances, self._measure(frozen, adapted), _RATE * checked.float())[1:])
 
     def alone(self, frozen: Tensor, adapted: Tensor) -> Tensor:
         """From each frame by itself. Holding the last weight would apply the night's statistics by day."""

@@ -66,7 +66,7 @@ class Passes(UniDGLive):
 
     def study(self, images: Tensor, adapted: Tensor, beliefs: Tensor, new: Tensor) -> Named:
         """One step, on a whole minibatch."""
-        self._updater.step(images, adapted, adapted, beliefs, new)  # only gradients need the frozen features
+        self._updater.step(images, adapted, beliefs, new)
         self._count_step(self.learn_batch)
         return {}
 

@@ -15,7 +15,6 @@ class Minibatch(NamedTuple):
     """Frames to learn from, a row each, with what prediction found out about them."""
 
     images: Tensor
-    frozen: Tensor
     adapted: Tensor
     beliefs: Tensor
     new: Tensor
@@ -32,7 +31,6 @@ class FrameQueue(Stateful):
         self._batch = batch
         self._ring = Minibatch(
             column("images", *model.blank(1).shape[1:], dtype=torch.uint8),
-            column("frozen", width),
             column("adapted", width),
             column("beliefs", classes),
             column("new"),
@@ -54,7 +52,3 @@ class FrameQueue(Stateful):
         numbers = torch.arange(-self._batch, 0, device=self._pushed.device) + int(self._taken)
         slots = numbers % len(self._ring.images)
         return Minibatch(*(column[slots] for column in self._ring))
-
-    def roll_back(self) -> None:
-        """The weights are the source's again, and so the adapted features are the frozen ones."""
-        self._ring.adapted.copy_(self._ring.frozen)

@@ -9,16 +9,14 @@ from edgeunidg.adaptation.engine import Engine
 from edgeunidg.adaptation.live.correction import WINDOW
 from edgeunidg.adaptation.live.guard import checked_rows
 from edgeunidg.adaptation.live.parts import Parts
-from edgeunidg.adaptation.live.queue import Minibatch
 from edgeunidg.adaptation.losses import entropy
 from edgeunidg.adaptation.optimiser import Optimiser
 from edgeunidg.adaptation.shift import source_prototypes
 from edgeunidg.adaptation.stateful import Stateful
-from edgeunidg.config import MAX_BATCH_SIZE
 from edgeunidg.models.classifier import Classifier
 
-_MEASURED_PIXELS = 8 * 224 * 224  # in a step without gradients, unless that is fewer than `_MEASURED` frames
-_MEASURED = 8
+_SAMPLED_PIXELS = 8 * 224 * 224  # that a step puts through the encoder, unless that is fewer than `_SAMPLED` frames
+_SAMPLED = 8
 
 
 class Updater(Stateful):
@@ -30,28 +28,37 @@ class Updater(Stateful):
         trained = parts.trained(model, gradients)
         self._optimiser = self._part("optimiser", Optimiser(trained, lr, engine)) if trained else None
         self.correction = self._part("correction", parts.correction(model)) if model.batch_norms() else None
+        self.trains = self._optimiser is not None
         self.holds_encoder = self._optimiser is None and self.correction is None
         """Whether only the bank learns."""
         pixels = model.resize.height * model.resize.width
-        self._measured = max(_MEASURED, _MEASURED_PIXELS // pixels) if gradients == "none" else MAX_BATCH_SIZE
+        self._sampled = max(_SAMPLED, _SAMPLED_PIXELS // pixels)
         self.prototypes = self._part("prototypes", parts.prototypes(source_prototypes(model)))
 
-    def step(self, *columns: Tensor) -> Tensor | None:
-        """Learn from a `Minibatch`. If weights change, returns their features of the frames that the guard checks."""
-        images, frozen, adapted, beliefs, new = Minibatch(*columns)
+    def sample(self, new: Tensor) -> Tensor:
+        """The rows of a minibatch that a step encodes: new frames first, spread evenly by the golden ratio."""
+        rows = torch.arange(len(new), device=new.device)
+        return rows if len(new) <= self._sampled else (new - rows * 0.618034 % 1 / WINDOW).topk(self._sampled).indices
+
+    def step(
+        self, images: Tensor, adapted: Tensor, beliefs: Tensor, new: Tensor, frozen: Tensor | None = None
+    ) -> Tensor | None:
+        """Learn from a `Minibatch`. If it `trains`, it also takes the `frozen` features of the `sample`.
+
+        It then returns the new weights' features of those of the sample that the guard checks.
+        """
         self.prototypes.update(adapted, beliefs)
         if self.holds_encoder:
             return None
-        weights = among = new.clamp(min=1 / WINDOW)  # all the repeats in a window count as one picture
-        if self._measured < len(images):
-            chosen = _sample(weights, self._measured)
-            images, beliefs, weights = images[chosen], beliefs[chosen], weights[chosen]
+        among, rows = new.clamp(min=1 / WINDOW), self.sample(new)  # all the repeats in a window count as one picture
+        images, beliefs, weights = images[rows], beliefs[rows], among[rows]
         mix = weights / weights.sum() @ beliefs
         with torch.set_grad_enabled(self._optimiser is not None):
             with self.correction.updating(mix, weights, among) if self.correction else nullcontext():
                 z = self._engine.encode(self._model, images)
             if self._optimiser is None:
                 return None
+            assert frozen is not None
             loss = entropy(self._model.head(z) + self._parts.prior(mix)) + self._parts.margin(z, frozen)
             self._optimiser.step((loss * weights).mean())
         self._optimiser.pull(self._parts.pull)
@@ -63,9 +70,3 @@ class Updater(Stateful):
             self._optimiser.back_off()
         for part in filter(None, (self.correction, self.prototypes)):
             part.reset()
-
-
-def _sample(weights: Tensor, count: int) -> Tensor:
-    """The rows of the heaviest frames. Among equals they are spread evenly, by multiples of the golden ratio."""
-    order = torch.arange(len(weights), device=weights.device) * 0.618034 % 1
-    return (weights - order / WINDOW).topk(count).indices

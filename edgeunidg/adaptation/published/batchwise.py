@@ -32,7 +32,7 @@ class Batchwise(Adapter):
     def _trained(self) -> Iterable[nn.Parameter]:
         """The weights that learn."""
 
-    def step(self, images: Tensor, offered: Tensor | None = None) -> Tensor:
+    def step(self, images: Tensor) -> Tensor:
         self._count_step(len(images))
         return self._run(images)
 

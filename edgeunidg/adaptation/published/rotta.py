@@ -47,7 +47,7 @@ class Rotta(Adapter):
         self._run_observe: Encoder = self._observe
         self._run_train: Callable[[], None] = self._train
 
-    def step(self, images: Tensor, offered: Tensor | None = None) -> Tensor:
+    def step(self, images: Tensor) -> Tensor:
         logits = self._run_observe(images)
         self._waiting += len(images)
         while self._waiting >= _CAPACITY:

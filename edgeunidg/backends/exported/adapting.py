@@ -7,6 +7,7 @@ import numpy as np
 
 from edgeunidg.adaptation.live.driver import Swap
 from edgeunidg.adaptation.live.guard import Check, checked_rows
+from edgeunidg.adaptation.live.lead import Features, Lead
 from edgeunidg.backends.exported.folder import Export
 from edgeunidg.backends.exported.graph import Graph, Values, encode
 from edgeunidg.backends.exported.providers import Placement
@@ -15,6 +16,7 @@ from edgeunidg.exporters.runtime import open_graph
 from edgeunidg.types import Floats, Pixels
 
 _FAULTY, _AT_SOURCE, _SHIFT = "adapter.faulty", "adapter.at_source", "adapter.shift.level"
+_DISTANCES = "adapter.evidence.distances"
 _UNDONE = ("adapter.learner.", "adapter.evidence.")  # by a rollback
 
 
@@ -37,10 +39,15 @@ class AdaptingExport:
             threads = 1 if beside else placement.threads
             self._learn = Graph(open_graph(export.graph("learn"), threads, placement.gpu, frugal=True))
 
-    def encode(self, images: Pixels) -> tuple[Floats, Floats]:
-        """The frozen features and the adapted ones."""
+    def encode(self, images: Pixels) -> Features:
+        """With both encoders."""
         features = self.reference(images)
-        return features, self._adapted(images) if self._adapted else features
+        return Features(features, self._adapted(images) if self._adapted else features)
+
+    def read(self, lead: Lead, images: Pixels) -> Features:
+        """The stream's next frames."""
+        unchanged = self.reference if self._adapts and self._source else None
+        return lead.read(np, images, self.reference, self._adapted or unchanged)
 
     @cached_property
     def hold(self) -> Graph:
@@ -66,6 +73,10 @@ class AdaptingExport:
     def known_shift(self) -> float | None:
         return max(0.0, float(self.state[_SHIFT])) if self._export.about.statistics else None
 
+    def distances(self) -> list[float]:
+        distances: list[float] = self.state[_DISTANCES].tolist()
+        return distances
+
     def take_fault(self) -> bool:
         fault, self.state[_FAULTY] = self.state.get(_FAULTY), np.array(False)
         return bool(fault)
@@ -80,7 +91,7 @@ class AdaptingExport:
 
     def rehearse(self, batch: Values, shift: float) -> Check:
         state, rows = batch | self._learnt, checked_rows(len(batch["images"]))
-        adapted = features = batch["features"][rows]
+        adapted = features = self.reference(batch["images"][rows].copy())
         if self._differs(state):
             adapted = encode(self._placement.encoder, state, 0, self._batch_size, batch["images"][rows].copy())
         found = self.alone(state, features, adapted)
@@ -95,8 +106,7 @@ class AdaptingExport:
 
     def _roll_back(self, state: Values) -> None:
         self.publish(state)
-        for row in self.queue:
-            row["adapted"] = row["features"]
+        self.queue.clear()
 
     def _differs(self, state: Values) -> bool:
         """While the adapted encoder is the source's, it shares the reference's run."""

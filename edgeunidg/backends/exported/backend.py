@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgeunidg.adaptation.live.driver import Driver
-from edgeunidg.backends.base import Outputs, Progress, SourceFeatures
+from edgeunidg.adaptation.live.lead import CHECKED_SHARE, Features, filled
+from edgeunidg.backends.base import Choose, Outputs, Progress, SourceFeatures
 from edgeunidg.backends.exported.adapting import AdaptingExport, stack
 from edgeunidg.backends.exported.folder import Export
 from edgeunidg.backends.exported.graph import Graph, Values
@@ -43,19 +44,19 @@ class ExportBackend:
         self._model = AdaptingExport(
             export, state, placement, batch_size, adapts=self.adapts, beside=budget is not None
         )
-        self._driver = Driver(self._model, budget)
+        # The graphs of format 1 need both encoders' features of every frame.
+        self._driver = Driver(self._model, budget, CHECKED_SHARE if export.about.format_version > 1 else 1)
+        self._driver.restart()
         # Its operations are too small for a GPU or a second thread.
         self._predict = Graph(open_graph(export.graph("predict"), 1)) if self.adapts else self._model.hold
 
-    def encode(self, images: Sequence[Pixels]) -> Floats:
-        started = time.perf_counter()
-        features = self._model.reference(np.stack(images))
-        self.seconds += time.perf_counter() - started
-        return features
-
-    def step(self, images: Sequence[Pixels], offered: Sequence[bool] | None = None) -> Outputs:
+    def step(self, images: Sequence[Pixels], choose: Choose | None = None, *, all_frozen: bool = False) -> Outputs:
+        started, batch = time.perf_counter(), np.stack(images)
         self._driver.collect()
-        return self._run(self._predict, images, offered)
+        features = self._model.read(self._driver.lead, batch)
+        frozen = self._model.reference(batch) if all_frozen else features.frozen
+        offered = choose(Features(frozen, features.adapted)) if choose else [True] * len(batch)
+        return self._run(self._predict, batch, features, offered, started)._replace(features=frozen)
 
     def learn(self) -> list[str]:
         started = time.perf_counter()
@@ -64,7 +65,8 @@ class ExportBackend:
         return self._driver.take_rollbacks()
 
     def predict(self, images: Sequence[Pixels]) -> Outputs:
-        return self._run(self._model.hold, images, None)
+        started, batch = time.perf_counter(), np.stack(images)
+        return self._run(self._model.hold, batch, self._model.encode(batch), [False] * len(batch), started)
 
     def examine(self, images: Sequence[Pixels]) -> tuple[Floats, Floats]:
         features, adapted = self._model.encode(np.stack(images))
@@ -90,26 +92,26 @@ class ExportBackend:
                 raise ValueError(f"The state is from another method or model: {name!r} does not fit.")
         self._model.publish(dict(state))
         self._model.queue.clear()
+        self._driver.restart()
 
     def close(self) -> None:
         self._driver.close()
 
-    def _run(self, graph: Graph, images: Sequence[Pixels], offered: Sequence[bool] | None) -> Outputs:
-        started, batch, found = time.perf_counter(), np.stack(images), []
-        features, adapted = self._model.encode(batch)
-        wanted = np.ones(len(batch), bool) if offered is None else np.array(offered)
-        columns: Values = {"images": batch, "features": features, "adapted": adapted, "offered": wanted}
+    def _run(self, graph: Graph, batch: Pixels, features: Features, offered: Sequence[bool], started: float) -> Outputs:
+        (frozen, adapted), model, found = features, self._model, []
+        columns: Values = {"images": batch, "features": frozen, "adapted": adapted, "offered": np.array(offered)}
         for row in range(len(batch)):
             frame = {name: column[row : row + 1] for name, column in columns.items()}
-            results, changed = graph(self._model.state, **frame)
-            self._model.state |= changed
-            if self._admits(results):
-                self._model.queue.append({name: x.copy() for name, x in (frame | results).items()})
+            results, changed = graph(model.state, **frame)
+            model.state |= changed
+            if results.get("admitted"):
+                frame["adapted"] = filled(np, frame["adapted"], frame["features"])
+                model.queue.append({name: x.copy() for name, x in (frame | results).items()})
             found.append(results)
-        outputs = stack(found)
+        outputs, frozen_logits = stack(found), None
+        if self._compare:
+            every = model.reference(batch)
+            frozen_logits = model.alone(model.state, every, every)["frozen_logits"]
         logits = outputs["logits" if self.adapts else "frozen_logits"]
         self.seconds += time.perf_counter() - started
-        return Outputs(logits, outputs["frozen_logits"] if self._compare else None, outputs["shift"], features)
-
-    def _admits(self, verdict: Values) -> bool:
-        return bool(verdict.get("admitted"))
+        return Outputs(logits, frozen_logits, outputs["shift"], frozen)
