@@ -224,8 +224,8 @@ class CameraConfig(SourceConfig, RegionConfig):
     frame_interval: Annotated[float | None, above_zero("The time between frames", "300")] = option(
         None, "The real time between the frames of a time-lapse or a folder.", "SECONDS"
     )
-    regions: Annotated[dict[str, RegionConfig], AfterValidator(check_ids)] = Field({})
-    values: Annotated[dict[str, ValueConfig], AfterValidator(check_ids)] = Field({})
+    regions: Annotated[dict[str, RegionConfig], AfterValidator(check_ids)] = Field(default={})
+    values: Annotated[dict[str, ValueConfig], AfterValidator(check_ids)] = Field(default={})
 
     def revision(self) -> str:
         access = revealed(self.source), revealed(self.camera_password), self.camera_fingerprint
@@ -271,7 +271,7 @@ class SiteConfig(CameraConfig):
     history_days: Annotated[float, needs(lambda x: x >= 0, "The history cannot last {} days. Give 0 or more.")] = (
         option(400.0, "How long --state keeps the history; 0 records none.", "DAYS")
     )
-    cameras: Annotated[dict[str, CameraConfig], AfterValidator(check_ids)] = Field({})
+    cameras: Annotated[dict[str, CameraConfig], AfterValidator(check_ids)] = Field(default={})
 
     def all_cameras(self) -> dict[str | None, CameraConfig]:
         """Each with what it inherits. A site that lists none has one, which has a name only if it has regions."""

@@ -40,6 +40,7 @@ class PlainLive:
         self.frozen, self.model, self.source = model, deepcopy(model), model.statistics
         self.adam, classes = torch.optim.Adam(self.model.parameters(), lr), len(model.classes)
         self.distances, self.shift, self.seen = torch.zeros(2), 0.0, 0
+        self.adapted_leads, self.read = False, 0
         self.smoother, self.bank, self.prototypes = PlainSmoother(classes), [[] for _ in range(classes)], None
         self.kept, self.queue, self.waited, self.steps = [], [], 0, 0
         self.previous = self.last_kept = torch.zeros(3, 256)
@@ -53,18 +54,23 @@ class PlainLive:
             while len(self.queue) >= 32:
                 self.learn(*map(torch.stack, zip(*self.queue[:32], strict=True)))
                 del self.queue[:32]
+            self.adapted_leads = self.distances[1] < 0.97 * self.distances[0]
         return logits
 
     @torch.no_grad()
     def predict(self, image):
+        checked = self.seen * (5**0.5 - 1) / 2 % 1 < 1 / 8
         self.seen += 1
-        z0, z = self.frozen.features(image[None])[0], self.model.features(image[None])[0]
+        true_z0, z = self.frozen.features(image[None])[0], self.model.features(image[None])[0]
+        z0, z = (true_z0, z) if checked else (z, z) if self.adapted_leads else (true_z0, true_z0)
         closeness = unit(torch.stack([z0, z])) @ unit(self.source.prototypes).T
-        self.distances += 0.1 * (1 - closeness.amax(1) - self.distances)
+        self.distances += 0.1 * checked * (1 - closeness.amax(1) - self.distances)
         before, after = self.distances.tolist()
         weight = min(0.7, max(0, 5 * (before - after) / before))
-        lost = 1 - closeness[0].max() / self.source.prototypes[closeness[0].argmax()].norm()
-        self.shift += max(0.02, 1 / self.seen) * (float(lost.clamp(-1, 1)) - self.shift)
+        if checked or not self.adapted_leads:
+            self.read += 1
+            lost = 1 - closeness[0].max() / self.source.prototypes[closeness[0].argmax()].norm()
+            self.shift += max(0.02, 1 / self.read) * (float(lost.clamp(-1, 1)) - self.shift)
         logits = (1 - weight) * self.frozen.head(z0) + weight * self.model.head(z)
         if self.prototypes is not None:
             coverage = sum(len(entries) >= 5 for entries in self.bank) / len(self.bank)
@@ -73,7 +79,7 @@ class PlainLive:
         keep, new = self.judge(image, z0)
         belief = self.smoother(logits) if new else logits.softmax(0)
         if keep:
-            self.queue.append((image, z0, z, belief, torch.tensor(1.0 if new else 1 / 320)))
+            self.queue.append((image, true_z0, z, belief, torch.tensor(1.0 if new else 1 / 320)))
         return logits
 
     def judge(self, image, z0):

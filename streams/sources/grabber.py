@@ -6,8 +6,8 @@ may instead say that the last picture is `repeated`.
 
 A reader makes one visit to the camera, and yields dictionaries: a frame's facts, with `rgb` to call if it is wanted; a
 count of frames `undecoded`; word that it is `busy`; or the `trouble` that ends the visit. If the facts say `encoded`,
-`rgb` gives the bytes of an image file. They may say when it was `taken`, by `time.monotonic`; how many seconds it `lasts`
-before it is too old to give; how many frames were `dropped` before it; and, by a call, whether it `repeats`.
+`rgb` gives the bytes of an image file. They may say when it was `taken`, by `time.monotonic`; how many seconds it
+`lasts` before it is too old to give; how many frames were `dropped` before it; and, by a call, whether it `repeats`.
 """
 
 import json

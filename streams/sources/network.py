@@ -30,7 +30,7 @@ def frames(
         closing(Decoder(stream, plan["max_pixels"], live=True)) as decoder,
         closing(arrivals(container, from_a_file=from_a_file)) as packets,
     ):
-        reader = _Reader(stream, decoder, plan["interval"] if predicted else 0.0)
+        reader = _Reader(stream, decoder, plan["interval"] if predicted else 0.0, segmented=is_segmented(container))
         # Joining between two keyframes is no loss.
         yield from reader.run(dropwhile(lambda x: predicted and not x.packet.is_keyframe, packets))
 
@@ -53,10 +53,10 @@ class Keyframes:
 class _Reader:
     """While keyframes suffice, the packets between them are only kept, in case the next one does not come."""
 
-    def __init__(self, stream: av.VideoStream, decoder: Decoder, interval: float) -> None:
+    def __init__(self, stream: av.VideoStream, decoder: Decoder, interval: float, *, segmented: bool) -> None:
         self._decoder, self._keyframes, self._stillness = decoder, Keyframes(interval), Stillness()
         fps = float(stream.average_rate or stream.guessed_rate or 0)
-        self._facts = {"fps": fps, "segmented": is_segmented(stream.container)}
+        self._facts = {"fps": fps, "segmented": segmented}
         self._kept: list[Arrival] = []
         self._keyframe_is_out = False  # never, in a stream that is renewed a stripe at a time
         self._dropped = self._undecoded = 0

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from dataclasses import replace
 from itertools import islice
 
 import pytest
@@ -11,7 +12,6 @@ from helpers import adapt, make_adapter, pictures, same_state, tiny_model
 import edgeunidg
 from edgeunidg.adaptation.adapter import Learning
 from edgeunidg.adaptation.live.adapter import UniDGLive
-from edgeunidg.adaptation.live.parts import Parts
 from edgeunidg.adaptation.live.schedule import Schedule
 from edgeunidg.adaptation.norms import norm_parameters
 from edgeunidg.bench.scenarios.ablations import ABLATIONS
@@ -21,7 +21,7 @@ from edgeunidg.bench.speed.synthetic import Synthetic
 class EveryFrame(UniDGLive):
     """Learns from every frame, and always shows what it has learnt."""
 
-    parts = Parts(novelty=ABLATIONS["novelty"].novelty, evidence=ABLATIONS["evidence"].evidence)
+    parts = replace(ABLATIONS["evidence"], novelty=ABLATIONS["novelty"].novelty)
 
 
 @pytest.fixture

@@ -85,7 +85,8 @@ def test_the_bank_is_small_at_1000_classes():
 def test_evidence_is_the_share_of_the_distance_closed():
     def weight(frozen, adapted):
         evidence = Evidence(torch.tensor([[2.0, 0.0], [-1.0, -1.0]]))
-        return evidence(*(torch.tensor([[c, math.sqrt(1 - c**2)]]) for c in (frozen, adapted))).item()
+        before, after = (torch.tensor([[c, math.sqrt(1 - c**2)]]) for c in (frozen, adapted))
+        return evidence(before, torch.tensor([True]), after).item()
 
     assert weight(0.5, 0.5) == weight(0.5, 0.4) == 0
     assert weight(0.5, 0.55) == pytest.approx(0.5, abs=1e-4)  # a tenth of it, times 5

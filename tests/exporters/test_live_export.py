@@ -14,7 +14,9 @@ from helpers import ROOT, read_video, tiny_model
 
 import edgeunidg
 from edgeunidg.adaptation.live import passes
+from edgeunidg.adaptation.live.adapter import UniDGLive
 from edgeunidg.adaptation.smoothing import softmax
+from edgeunidg.bench.scenarios.ablations import ABLATIONS
 from edgeunidg.exporters import live, tracing
 from edgeunidg.sensing.confidence import Calibration
 
@@ -28,8 +30,9 @@ def frames(scene):
 
 @pytest.fixture(scope="module")
 def expected(scene, frames):
-    """From torch, which like the loops learns as soon as it can."""
+    """From torch, which like the loops learns as soon as it can, and runs both encoders on every frame."""
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(UniDGLive, "parts", ABLATIONS["lead"])
         patch.setattr("edgeunidg.runtime.runner.BATCH_SIZE", 1)
         patch.setattr(Calibration, "__call__", lambda _, own, smoothed, cautions: smoothed)
         with edgeunidg.Predictor(scene.model, gradients="none", reference="torch", compare=True, **AS_THE_LOOP) as p:

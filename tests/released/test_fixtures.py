@@ -12,6 +12,8 @@ from PIL import Image
 from safetensors.numpy import load_file
 
 import edgeunidg
+from edgeunidg.adaptation.live.adapter import UniDGLive
+from edgeunidg.bench.scenarios.ablations import ABLATIONS
 
 V1 = Path(__file__).parents[1] / "fixtures/v1"
 EXPECTED = json.loads((V1 / "expected.json").read_text())
@@ -39,7 +41,8 @@ def check(predictions, expected):
 
 
 @pytest.mark.parametrize("name", EXPECTED)
-def test_the_model_and_each_method_s_state(images, model, tmp_path, name, uncalibrated):
+def test_the_model_and_each_method_s_state(images, model, tmp_path, name, uncalibrated, monkeypatch):
+    monkeypatch.setattr(UniDGLive, "parts", ABLATIONS["lead"])  # the release ran both encoders on every frame
     state, case = shutil.copytree(V1 / "state" / name, tmp_path / "state"), EXPECTED[name]
 
     def play(**options):

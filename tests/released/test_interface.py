@@ -162,7 +162,8 @@ def test_every_option_of_stream_is_a_variable_and_a_key(cli, scene, tmp_path, mo
     values |= {"out": tmp_path / "r.csv", "video": tmp_path / "v.mp4", "state": tmp_path / "state", "serve": 0}
     values |= {"max-frames": 3, "batch-size": 2, "lr": 1e-4, "max-fps": 5, "max-frame-age": 3}
     values |= {"retrain-after": 10, "retrain-data": scene.data, "teacher": scene.model_file}
-    values |= {"start-time": "2025-03-30 08:00", "frame-interval": 0.05}
+    values |= {"start-time": "2025-03-30 08:00", "frame-interval": 0.05, "turn": 180, "levels": "7800,8400"}
+    values["camera-fingerprint"] = "ab" * 32
     values["mqtt"] = f"mqtt://box@127.0.0.1:{rig.free_port()}"
     if place == "file":
         (tmp_path / "c.toml").write_text("".join(f"{key} = '{value}'\n" for key, value in values.items()))

@@ -1,0 +1,70 @@
+"""A frame is encoded once, but for the few that check the leading encoder."""
+
+from contextlib import closing
+
+import numpy as np
+import pytest
+from helpers import read_video
+from hypothesis import given
+from hypothesis import strategies as st
+
+import edgeunidg
+from edgeunidg.adaptation.live.adapter import UniDGLive
+from edgeunidg.adaptation.live.lead import Lead, was_read
+from edgeunidg.backends.repeats import SkipRepeats
+from edgeunidg.bench.scenarios.ablations import ABLATIONS
+
+
+def read(lead, count, adapted=np.negative):
+    return lead.read(np, np.ones((count, 2), np.float32), np.positive, adapted)
+
+
+@given(st.lists(st.integers(1, 50), min_size=1, max_size=5))
+def test_the_same_frames_are_checked_however_they_are_batched(sizes):
+    lead = Lead()
+    np.testing.assert_array_equal(np.vstack([read(lead, n).adapted for n in sizes]), read(Lead(), sum(sizes)).adapted)
+
+
+@pytest.mark.parametrize("regions", [1, 2, 8, 40])
+def test_each_region_is_checked_as_often(regions):
+    checked = was_read(read(Lead(), 400 * regions).adapted).reshape(-1, regions)
+    np.testing.assert_allclose(checked.mean(0), 1 / 8, atol=0.015)
+
+
+def test_the_reference_reads_a_frame_that_the_leading_encoder_fails_on():
+    (lead := Lead()).choose(1.0, 0.5)
+    found = read(lead, 4, lambda images: images * np.array([[1], [1], [np.inf], [1]]))
+    assert was_read(found.frozen).tolist() == [True, False, True, False] and was_read(found.adapted).all()
+
+
+@pytest.fixture(scope="module")
+def frames(scene):
+    return read_video(scene.video)
+
+
+@pytest.mark.parametrize("engine", ["export", "torch"])
+def test_in_fair_weather_and_in_foul_a_frame_is_encoded_once(scene, exported, frames, monkeypatch, engine):
+    encoded, call = [], SkipRepeats.__call__
+    monkeypatch.setattr(SkipRepeats, "__call__", lambda self, x: encoded.append(len(x)) or call(self, x))
+    model, options = exported if engine == "export" else scene.model, {"gradients": "none", "device": "cpu"}
+    with closing(edgeunidg.stream(frames, model, **options)) as stream:
+        right = np.array([p.label for p in stream]) == scene.truth
+    assert sum(encoded) < 1.3 * len(frames)
+    frozen = np.array([p.label for p in edgeunidg.stream(frames, model, method="none")]) == scene.truth
+    assert right.mean() > frozen.mean() + 0.03
+
+
+def test_the_statuses_are_nearly_those_of_two_passes(scene, frames, monkeypatch):
+    def flagged():
+        stream = edgeunidg.stream(frames, scene.model, gradients="none", device="cpu")
+        return np.array([p.status == "unfamiliar" for p in stream])
+
+    one = flagged()
+    monkeypatch.setattr(UniDGLive, "parts", ABLATIONS["lead"])
+    assert 0.1 < one.mean() < 0.9 and np.mean(one == flagged()) > 0.95
+
+
+def test_comparing_with_the_frozen_model_changes_nothing(scene, exported, frames):
+    plain, compared = (list(edgeunidg.stream(frames, exported, compare=x)) for x in (False, True))
+    assert [(p.top_k, p.status, p.shift) for p in plain] == [(p.top_k, p.status, p.shift) for p in compared]
+    assert [p.frozen_label for p in compared] == [p.label for p in edgeunidg.stream(frames, exported, method="none")]
