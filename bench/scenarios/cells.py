@@ -29,6 +29,7 @@ from edgeunidg.models.classifier import Classifier
 from edgeunidg.runtime.loaders.in_torch import TorchLoader
 from edgeunidg.runtime.results import Result
 from edgeunidg.runtime.runner import ModelRunner
+from edgeunidg.sensing.faults import Faults
 from edgeunidg.sensing.history import History, Probabilities
 from edgeunidg.types import Floats
 
@@ -136,9 +137,8 @@ def _play(script: Script, backend: Backend, names: tuple[str, str, str], on_fram
     loader = _Loader(script.model, backend)
     with closing(ModelRunner(loader, _CONFIG, {}, immediate=False, background=False, compare=True)) as runner:
         while batch := list(islice(script.shots, backend.batch_size)):
-            results += [
-                result for (result,) in runner([[pixels] for pixels, _ in batch], [region], [None] * len(batch))
-            ]
+            faults = [Faults.of_region(pixels) for pixels, _ in batch]
+            results += [result for (result,) in runner([[pixels] for pixels, _ in batch], [region], faults)]
             labels += [-1 if label is None else label for _, label in batch]
             on_frames(len(labels))
         runner.learn()

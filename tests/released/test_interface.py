@@ -178,6 +178,9 @@ def test_every_option_of_stream_is_a_variable_and_a_key(cli, scene, tmp_path, mo
 
 
 def test_routes_metrics_and_topics_of_a_single_source(mjpeg, scene, tmp_path):
+    def is_outage(event):
+        return event["event"] == "outage"
+
     with closing(rig.Broker(tmp_path)) as broker:
         broker.start()
         outputs = ["--serve", 0, "--mqtt", broker.url, "--mqtt-topic", "a/b", "--out", tmp_path / "r.jsonl"]
@@ -188,13 +191,14 @@ def test_routes_metrics_and_topics_of_a_single_source(mjpeg, scene, tmp_path):
             run.until(lambda: listener.heard("a/b/record") and run.get("/healthz") == (200, b"ok\n"))
             assert run.get("/frame.jpg")[1].startswith(b"\xff\xd8") and b"<html" in run.get("/")[1]
             mjpeg.on = False
-            run.until(lambda: listener.heard("a/b/event") and listener.heard("a/b/availability")[-1] == "offline")
+            outages = run.until(lambda: [x for x in map(json.loads, listener.heard("a/b/event")) if is_outage(x)])
+            run.until(lambda: listener.heard("a/b/availability")[-1] == "offline")
             status, metrics = json.loads(run.get("/status")[1]), run.get("/metrics")[1].decode()
             assert run.end() == 0
     assert status.keys() >= {"healthy", "outage", "frame_age", "fps", "steps", "prediction", "events"}
     for record in (status["prediction"], json.loads(listener.heard("a/b/record")[0])):
         assert record.keys() >= RECORD - {"frozen_label"}
-    for event in (status["events"][0], json.loads(listener.heard("a/b/event")[0])):
+    for event in (next(filter(is_outage, status["events"])), outages[0]):
         assert event.keys() >= EVENT and event in records((tmp_path / "r.jsonl").read_text())
     assert {topic for topic, _ in listener.messages} == {
         f"a/b/{x}" for x in ["label", "record", "availability", "event", "status", "state", "since"]

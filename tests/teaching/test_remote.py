@@ -76,7 +76,7 @@ def test_a_site_is_taught_over_http_and_mqtt(covered, exported, tmp_path):
                 assert "Teach more" in post(run, "/retrain", {})[1]["error"]
                 assert post(run, "/rename-class", {"label": 5, "to": "five"})[1]["classes"][5] == "five"
                 listener.publish("a/camera/all/add-class", "belt")
-                assert run.until(lambda: replies("all")[1:])[0]["classes"][-1] == "belt"
+                assert run.until(lambda: [x for x in replies("all") if "classes" in x])[0]["classes"][-1] == "belt"
     assert len(list(tmp_path.glob("state/cameras/camera/*/examples/*/*.png"))) == 2  # after a kill
 
 
