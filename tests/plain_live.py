@@ -40,7 +40,7 @@ class PlainLive:
         self.frozen, self.model, self.source = model, deepcopy(model), model.statistics
         self.adam, classes = torch.optim.Adam(self.model.parameters(), lr), len(model.classes)
         self.distances, self.shift, self.seen = torch.zeros(2), 0.0, 0
-        self.adapted_leads, self.read = False, 0
+        self.wins, self.leader, self.read = 0.5, None, 0
         self.smoother, self.bank, self.prototypes = PlainSmoother(classes), [[] for _ in range(classes)], None
         self.kept, self.queue, self.waited, self.steps = [], [], 0, 0
         self.previous = self.last_kept = torch.zeros(3, 256)
@@ -54,20 +54,21 @@ class PlainLive:
             while len(self.queue) >= 32:
                 self.learn(*map(torch.stack, zip(*self.queue[:32], strict=True)))
                 del self.queue[:32]
-            self.adapted_leads = self.distances[1] < 0.97 * self.distances[0]
+            self.leader = "adapted" if self.wins > 0.97 else "frozen" if self.wins < 0.03 else None
         return logits
 
     @torch.no_grad()
     def predict(self, image):
-        checked = self.seen * (5**0.5 - 1) / 2 % 1 < 1 / 8
+        checked = not self.leader or self.seen * (5**0.5 - 1) / 2 % 1 < 1 / 8
         self.seen += 1
         true_z0, z = self.frozen.features(image[None])[0], self.model.features(image[None])[0]
-        z0, z = (true_z0, z) if checked else (z, z) if self.adapted_leads else (true_z0, true_z0)
+        z0, z = (true_z0, z) if checked else (z, z) if self.leader == "adapted" else (true_z0, true_z0)
         closeness = unit(torch.stack([z0, z])) @ unit(self.source.prototypes).T
         self.distances += 0.1 * checked * (1 - closeness.amax(1) - self.distances)
         before, after = self.distances.tolist()
         weight = min(0.7, max(0, 5 * (before - after) / before))
-        if checked or not self.adapted_leads:
+        self.wins += 0.05 * checked * ((weight > 0.15) - self.wins)
+        if checked or self.leader == "frozen":
             self.read += 1
             lost = 1 - closeness[0].max() / self.source.prototypes[closeness[0].argmax()].norm()
             self.shift += max(0.02, 1 / self.read) * (float(lost.clamp(-1, 1)) - self.shift)

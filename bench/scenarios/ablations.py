@@ -10,6 +10,7 @@ from edgeunidg.adaptation.adapter import Adapter
 from edgeunidg.adaptation.live.adapter import UniDGLive
 from edgeunidg.adaptation.live.correction import Correction
 from edgeunidg.adaptation.live.evidence import Evidence
+from edgeunidg.adaptation.live.lead import UNDECIDED
 from edgeunidg.adaptation.live.novelty import Novelty
 from edgeunidg.adaptation.live.parts import Parts
 from edgeunidg.adaptation.live.prototypes import Prototypes, Scores
@@ -30,6 +31,11 @@ class _EvenMix(Correction):
 class _HalfTrust(Evidence):
     def forward(self, frozen: Tensor, checked: Tensor, adapted: Tensor) -> Tensor:
         return torch.full_like(frozen[:, :1], 0.5)
+
+
+class _NeverClear(Evidence):
+    def recent_wins(self) -> float:
+        return UNDECIDED
 
 
 class _Unmoved(Recentring):
@@ -59,9 +65,9 @@ ABLATIONS = {
     "correction": Parts(correction=partial(Correction, strength=0), recentring=_Unmoved),
     "counting": Parts(novelty=_CountAll),
     "doubt": Parts(correction=partial(Correction, doubt=0)),
-    "evidence": Parts(evidence=_HalfTrust, checked_share=1.0),
+    "evidence": Parts(evidence=_HalfTrust),
     "gradients": Parts(trained=lambda model, gradients: []),
-    "lead": Parts(checked_share=1.0),
+    "lead": Parts(evidence=_NeverClear),
     "margin": Parts(margin=lambda features, frozen: 0.0),
     "novelty": Parts(novelty=_AdmitAll),
     "patience": Parts(novelty=partial(Novelty, patience=2**62)),

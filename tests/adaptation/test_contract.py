@@ -110,7 +110,7 @@ def test_steps_run_on_the_meta_device(method, model):
             return step
 
     make_adapter(method, model, Running(torch.device("meta"))).warm_up()
-    assert len(ran) == {"none": 0, "unidg-live": 2, "rotta": 2}.get(method, 1)
+    assert len(ran) == {"none": 0, "unidg-live": 3, "rotta": 2}.get(method, 1)
 
 
 @main_cases

@@ -15,26 +15,34 @@ from edgeunidg.backends.repeats import SkipRepeats
 from edgeunidg.bench.scenarios.ablations import ABLATIONS
 
 
+def led(wins):
+    (lead := Lead(np.zeros(2, np.int64))).choose(wins)
+    return lead
+
+
 def read(lead, count, adapted=np.negative):
     return lead.read(np, np.ones((count, 2), np.float32), np.positive, adapted)
 
 
 @given(st.lists(st.integers(1, 50), min_size=1, max_size=5))
 def test_the_same_frames_are_checked_however_they_are_batched(sizes):
-    lead = Lead()
-    np.testing.assert_array_equal(np.vstack([read(lead, n).adapted for n in sizes]), read(Lead(), sum(sizes)).adapted)
+    lead = led(0)
+    np.testing.assert_array_equal(np.vstack([read(lead, n).adapted for n in sizes]), read(led(0), sum(sizes)).adapted)
 
 
 @pytest.mark.parametrize("regions", [1, 2, 8, 40])
 def test_each_region_is_checked_as_often(regions):
-    checked = was_read(read(Lead(), 400 * regions).adapted).reshape(-1, regions)
+    checked = was_read(read(led(0), 400 * regions).adapted).reshape(-1, regions)
     np.testing.assert_allclose(checked.mean(0), 1 / 8, atol=0.015)
 
 
 def test_the_reference_reads_a_frame_that_the_leading_encoder_fails_on():
-    (lead := Lead()).choose(1.0, 0.5)
-    found = read(lead, 4, lambda images: images * np.array([[1], [1], [np.inf], [1]]))
+    found = read(led(1), 4, lambda images: images * np.array([[1], [1], [np.inf], [1]]))
     assert was_read(found.frozen).tolist() == [True, False, True, False] and was_read(found.adapted).all()
+
+
+def test_both_read_every_frame_until_the_evidence_is_clear():
+    assert all(was_read(features).all() for wins in (0.1, 0.9) for features in read(led(wins), 9))
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +57,7 @@ def test_in_fair_weather_and_in_foul_a_frame_is_encoded_once(scene, exported, fr
     model, options = exported if engine == "export" else scene.model, {"gradients": "none", "device": "cpu"}
     with closing(edgeunidg.stream(frames, model, **options)) as stream:
         right = np.array([p.label for p in stream]) == scene.truth
-    assert sum(encoded) < 1.3 * len(frames)
+    assert sum(encoded) < 1.5 * len(frames)
     frozen = np.array([p.label for p in edgeunidg.stream(frames, model, method="none")]) == scene.truth
     assert right.mean() > frozen.mean() + 0.03
 

@@ -127,7 +127,7 @@ def test_streaming_state_and_capture_never_import_torch(scene, exported, tmp_pat
 
 def _of_a_later_release(folder):
     graph = onnx.load(folder / "live/start.onnx")
-    onnx.helper.set_model_props(graph, {"format_version": "2"})
+    onnx.helper.set_model_props(graph, {"format_version": "99"})
     onnx.save(graph, folder / "live/start.onnx")
 
 

@@ -1,6 +1,7 @@
 """A camera that hangs upside down or sideways. tests/studio/test_turning.py has the page."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -44,9 +45,8 @@ def test_a_turned_box_shows_the_same(degrees, x, y, width, height):
 
 
 def test_a_still_camera_s_picture_stays_the_same_array():
-    (image := IMAGE.copy()).flags.writeable = False
-    turning, sample = Turning(90, np.asarray), Sample(Frame(image, 0, 0, "a"), image)
-    assert turning(sample).frame.image is turning(sample).frame.image
+    turning, sample = Turning(90, np.asarray), Sample(Frame(IMAGE, 0, 0, "a"), IMAGE, keyframe=object())
+    assert turning(sample).frame.image is turning(replace(sample, repeated=True)).frame.image
 
 
 @pytest.fixture

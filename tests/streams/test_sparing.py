@@ -34,7 +34,7 @@ def read(video, interval=0.0):
     """What a camera's reader finds in it, if the packets come 25 a second."""
     with av.open(video) as file, closing(Decoder(stream := file.streams.video[0], 10**8, live=True)) as decoder:
         packets = [Arrival(x, False, number / 25, None) for number, x in enumerate(file.demux(stream)) if x.size]
-        found = [x for x in network._Reader(stream, decoder, interval).run(packets) if "rgb" in x]
+        found = [x for x in network._Reader(stream, decoder, interval, segmented=False).run(packets) if "rgb" in x]
     return found, decoder
 
 

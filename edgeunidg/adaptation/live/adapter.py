@@ -12,7 +12,7 @@ from edgeunidg.adaptation.adapter import Adapter
 from edgeunidg.adaptation.engine import CPU, Encoder
 from edgeunidg.adaptation.live.driver import FULL_SHIFT, Driver, Swap
 from edgeunidg.adaptation.live.guard import Check, checked_rows
-from edgeunidg.adaptation.live.lead import Features, filled, was_read
+from edgeunidg.adaptation.live.lead import Features, Lead, filled, was_read
 from edgeunidg.adaptation.live.parts import Parts
 from edgeunidg.adaptation.live.prototypes import Scores
 from edgeunidg.adaptation.live.pseudo_labels import PseudoLabels
@@ -63,7 +63,8 @@ class UniDGLive(Adapter):
         self._queue = self._part("queue", FrameQueue(model, learning.batch))
         self._at_source = self._filled("at_source", (), 1, CPU, torch.bool)
         self._faulty = self._filled("faulty", (), 0, device, torch.bool, persistent=False)
-        self._driver = Driver(self, learning.budget, parts.checked_share)
+        self.lead = Lead(self._filled("leader", (2,), 0, CPU, torch.int64, persistent=False).numpy())
+        self._driver = Driver(self, learning.budget)
         self._unpublished = 0  # frames, of a step under way
         self._run_encoder: Encoder = self._encoder
         self._run_step, self._run_learn = self._step, self._updater.step
@@ -76,7 +77,7 @@ class UniDGLive(Adapter):
         """The first half of `step`."""
         self._driver.collect()
         adapted = self._run_encoder if self._adapts and not self._updater.holds_encoder else None
-        return self._driver.lead.read(torch, images, self._reference, adapted)
+        return self.lead.read(torch, images, self._reference, adapted)
 
     def decide(self, images: Tensor, features: Features, offered: Tensor) -> Tensor:
         """The second half. It chooses what to learn from among the frames that are `offered`."""
@@ -124,12 +125,12 @@ class UniDGLive(Adapter):
     def restore(self, state: Mapping[str, Tensor]) -> None:
         self.finish_learning()
         super().restore(state)
-        self._restart()
+        self._publish(self._encoder.prepare(self._model))
 
     def reset(self) -> None:
         self.finish_learning()
         super().reset()
-        self._restart()
+        self._publish(self._encoder.prepare(self._model))
 
     @property
     def pristine(self) -> bool:
@@ -142,8 +143,8 @@ class UniDGLive(Adapter):
     def known_shift(self) -> float | None:
         return None if self._model.statistics is None else float(self._shift.latest)
 
-    def distances(self) -> list[float]:
-        return self._evidence.recent()
+    def recent_wins(self) -> float:
+        return self._evidence.recent_wins()
 
     def take_fault(self) -> bool:
         if fault := bool(self._faulty):
@@ -231,10 +232,6 @@ class UniDGLive(Adapter):
 
     def _check(self, z: Tensor, logits: Tensor, frozen: Tensor) -> Check:
         return Check._make(x.detach().cpu().numpy() for x in (z, logits, frozen, self._frozen_head(frozen)))
-
-    def _restart(self) -> None:
-        self._publish(self._encoder.prepare(self._model))
-        self._driver.restart()
 
     def _publish(self, swap: Swap) -> None:
         swap()

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from edgeunidg.adaptation.live import guard
-from edgeunidg.adaptation.live.lead import CHECKED_SHARE, Lead
+from edgeunidg.adaptation.live.lead import Lead
 from edgeunidg.adaptation.live.schedule import Schedule
 from edgeunidg.types import NOT_FINITE
 
@@ -22,14 +22,15 @@ class Adaptable(Protocol[Batch]):
     `update`, `rehearse` and `prepare` may be called in another thread, so they change nothing that predicts.
     """
 
+    lead: Lead
     pristine: bool
     """Whether it has nothing to roll back."""
 
     def known_shift(self) -> float | None:
         """The shift signal, if there are source statistics to measure it from."""
 
-    def distances(self) -> list[float]:
-        """The evidence: the frozen features' and the adapted ones' recent distance from the source's prototypes."""
+    def recent_wins(self) -> float:
+        """The share of the recent checks that the adapted encoder has won."""
 
     def take_fault(self) -> bool:
         """Whether a prediction was not finite since the last call."""
@@ -55,9 +56,8 @@ class _Outcome(NamedTuple):
 class Driver(Generic[Batch]):
     """No step's result predicts anything until the guard has passed it."""
 
-    def __init__(self, model: Adaptable[Batch], budget: float | None, checked_share: float = CHECKED_SHARE) -> None:
+    def __init__(self, model: Adaptable[Batch], budget: float | None) -> None:
         self.schedule: Schedule[_Outcome] = Schedule(budget)
-        self.lead = Lead(checked_share)
         self._model = model
         self._rollbacks: list[str] = []
 
@@ -69,12 +69,7 @@ class Driver(Generic[Batch]):
         # Beside prediction, learning that has fallen behind goes on with the newest frames.
         while schedule.due and (batch := model.take_batch(newest=schedule.in_background)):
             self._start(partial(self._step, batch, model.known_shift()))
-        self.lead.choose(*model.distances())
-
-    def restart(self) -> None:
-        """Call it when the model has been given another state."""
-        self.lead.restart()
-        self.lead.choose(*self._model.distances())
+        model.lead.choose(model.recent_wins())
 
     def collect(self, *, wait: bool = False) -> None:
         """Predict with a step's result, if it has ended. Call it between two predictions."""

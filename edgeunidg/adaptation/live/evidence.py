@@ -5,10 +5,12 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from edgeunidg.adaptation.averages import advance
+from edgeunidg.adaptation.live.lead import UNDECIDED
 from edgeunidg.adaptation.stateful import Stateful
 
 _RATE = 0.1  # a check: when the weather turns, corrected statistics are at once worse than none
 _GAIN = 5.0
+_WINNING, _WINS_RATE = 0.15, 0.05
 MOST_TRUST = 0.7
 
 
@@ -25,14 +27,17 @@ class Evidence(Stateful):
         self._prototypes = prototypes if recentred else None
         self._directions = F.normalize(prototypes)
         self._distances = self._filled("distances", (2,), 0, prototypes.device)
+        self._wins = self._filled("wins", (), UNDECIDED, prototypes.device, persistent=False)
 
-    def recent(self) -> list[float]:
-        """How far the frozen features and the adapted ones have lately been from the nearest prototype."""
-        return self._distances.tolist()
+    def recent_wins(self) -> float:
+        """The share of the recent checks after which the adapted model had some weight."""
+        return float(self._wins)
 
     def forward(self, frozen: Tensor, checked: Tensor, adapted: Tensor) -> Tensor:
         """The adapted model's weight, [batch, 1], for consecutive frames. Both encoders have read those `checked`."""
-        return _weight(advance(torch, self._distances, self._measure(frozen, adapted), _RATE * checked.float())[1:])
+        weight = _weight(advance(torch, self._distances, self._measure(frozen, adapted), _RATE * checked.float())[1:])
+        advance(torch, self._wins, (weight[:, 0] > _WINNING).float(), _WINS_RATE * checked.float())
+        return weight
 
     def alone(self, frozen: Tensor, adapted: Tensor) -> Tensor:
         """From each frame by itself. Holding the last weight would apply the night's statistics by day."""

@@ -1,15 +1,19 @@
-"""Encoding a frame once. One encoder leads, and the other reads only the few frames that check it.
+"""Encoding a frame once.
 
-It takes torch's tensors and numpy's arrays alike: `xp` is their library.
+While the evidence is clear, one encoder leads, and the other reads only the frames that check it. Otherwise both read
+every frame. It takes torch's tensors and numpy's arrays alike: `xp` is their library.
 """
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-CHECKED_SHARE = 1 / 8
-_LEADS_FROM = 0.03  # the share of the distance to the prototypes that the adapted encoder must close
+UNDECIDED = 0.5
+_CLEAR = 0.97  # of the recent checks, that an encoder must have won
+_CHECKED_SHARE = 1 / 8
+_NEITHER, _FROZEN, _ADAPTED = range(3)
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples are spread evenly over the frames of any number of regions
 
 Encoder = Callable[[Any], Any]
@@ -31,24 +35,22 @@ def filled(xp: Any, features: Any, stand_in: Any) -> Any:
 
 
 class Lead:
-    def __init__(self, checked_share: float = CHECKED_SHARE) -> None:
-        self._checked_share, self._frames = checked_share, 0
-        self._adapted_leads = False
+    def __init__(self, state: NDArray[np.int64]) -> None:
+        """It keeps the frames seen and the leader in `state`, which starts as two zeros."""
+        self._state = state
 
-    def choose(self, frozen_distance: float, adapted_distance: float) -> None:
-        """From the evidence: how far each encoder's features have lately been from the source's prototypes."""
-        self._adapted_leads = frozen_distance - adapted_distance > _LEADS_FROM * frozen_distance
-
-    def restart(self) -> None:
-        self._frames = 0
+    def choose(self, wins: float) -> None:
+        """`wins` is the share of the recent checks that the adapted encoder has won."""
+        self._state[1] = _ADAPTED if wins > _CLEAR else _FROZEN if wins < 1 - _CLEAR else _NEITHER
 
     def read(self, xp: Any, images: Any, frozen: Encoder, adapted: Encoder | None) -> Features:
-        """Of the stream's next frames. `adapted` is None if it is the same encoder as `frozen`."""
-        checked = np.arange(self._frames, self._frames + len(images)) * _GOLDEN % 1 < self._checked_share
-        self._frames += len(images)
-        if adapted is None:
-            return Features(features := frozen(images), features)
-        if not self._adapted_leads:
+        """Of the stream's next frames. `adapted` is None if that encoder can never differ from `frozen`."""
+        seen, leader = self._state.tolist()
+        self._state[0] += len(images)
+        if adapted is None or leader == _NEITHER:
+            return Features(features := frozen(images), adapted(images) if adapted else features)
+        checked = np.arange(seen, seen + len(images)) * _GOLDEN % 1 < _CHECKED_SHARE
+        if leader == _FROZEN:
             return Features(features := frozen(images), _some(xp, adapted, images, checked, features))
         features = adapted(images)
         broken = ~np.array(xp.isfinite(features).all(1).tolist())  # these get the frozen model's label

@@ -7,7 +7,6 @@ from torch import Tensor, nn
 
 from edgeunidg.adaptation.live.correction import Correction
 from edgeunidg.adaptation.live.evidence import Evidence
-from edgeunidg.adaptation.live.lead import CHECKED_SHARE
 from edgeunidg.adaptation.live.novelty import Novelty
 from edgeunidg.adaptation.live.prototypes import Prototypes
 from edgeunidg.adaptation.live.recentring import Recentring
@@ -41,7 +40,5 @@ class Parts:
     trained: Callable[[Classifier, str], list[nn.Parameter]] = trained_weights
     prior: Callable[[Tensor], Tensor | float] = log_prior
     margin: Callable[[Tensor, Tensor], Tensor | float] = unit_margin
-    checked_share: float = CHECKED_SHARE
-    """Of the frames, which both encoders read."""
     pull: float = 0.02
     """The share of the way back to the source that the weights go after each step."""

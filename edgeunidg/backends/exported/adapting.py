@@ -7,7 +7,7 @@ import numpy as np
 
 from edgeunidg.adaptation.live.driver import Swap
 from edgeunidg.adaptation.live.guard import Check, checked_rows
-from edgeunidg.adaptation.live.lead import Features, Lead
+from edgeunidg.adaptation.live.lead import UNDECIDED, Features, Lead
 from edgeunidg.backends.exported.folder import Export
 from edgeunidg.backends.exported.graph import Graph, Values, encode
 from edgeunidg.backends.exported.providers import Placement
@@ -16,7 +16,7 @@ from edgeunidg.exporters.runtime import open_graph
 from edgeunidg.types import Floats, Pixels
 
 _FAULTY, _AT_SOURCE, _SHIFT = "adapter.faulty", "adapter.at_source", "adapter.shift.level"
-_DISTANCES = "adapter.evidence.distances"
+_WINS = "adapter.evidence.wins"
 _UNDONE = ("adapter.learner.", "adapter.evidence.")  # by a rollback
 
 
@@ -27,7 +27,7 @@ class AdaptingExport:
         self, export: Export, state: Values, placement: Placement, batch_size: int, *, adapts: bool, beside: bool
     ) -> None:
         """With `beside`, the steps are taken in another thread."""
-        self.state = state
+        self.state, self.lead = state, Lead(np.zeros(2, np.int64))
         self.queue: deque[Values] = deque(maxlen=export.about.learn_batch if beside else None)
         self._export, self._placement, self._batch_size, self._adapts = export, placement, batch_size, adapts
         self._source = {name: state[name] for name in placement.encoder.inputs if name != "images"}
@@ -44,10 +44,10 @@ class AdaptingExport:
         features = self.reference(images)
         return Features(features, self._adapted(images) if self._adapted else features)
 
-    def read(self, lead: Lead, images: Pixels) -> Features:
+    def read(self, images: Pixels) -> Features:
         """The stream's next frames."""
         unchanged = self.reference if self._adapts and self._source else None
-        return lead.read(np, images, self.reference, self._adapted or unchanged)
+        return self.lead.read(np, images, self.reference, self._adapted or unchanged)
 
     @cached_property
     def hold(self) -> Graph:
@@ -73,9 +73,9 @@ class AdaptingExport:
     def known_shift(self) -> float | None:
         return max(0.0, float(self.state[_SHIFT])) if self._export.about.statistics else None
 
-    def distances(self) -> list[float]:
-        distances: list[float] = self.state[_DISTANCES].tolist()
-        return distances
+    def recent_wins(self) -> float:
+        """An export of format 1 does not count them, and needs both encoders' features of every frame."""
+        return float(self.state.get(_WINS, UNDECIDED))
 
     def take_fault(self) -> bool:
         fault, self.state[_FAULTY] = self.state.get(_FAULTY), np.array(False)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgeunidg.adaptation.live.driver import Driver
-from edgeunidg.adaptation.live.lead import CHECKED_SHARE, Features, filled
+from edgeunidg.adaptation.live.lead import Features, filled
 from edgeunidg.backends.base import Choose, Outputs, Progress, SourceFeatures
 from edgeunidg.backends.exported.adapting import AdaptingExport, stack
 from edgeunidg.backends.exported.folder import Export
@@ -44,16 +44,14 @@ class ExportBackend:
         self._model = AdaptingExport(
             export, state, placement, batch_size, adapts=self.adapts, beside=budget is not None
         )
-        # The graphs of format 1 need both encoders' features of every frame.
-        self._driver = Driver(self._model, budget, CHECKED_SHARE if export.about.format_version > 1 else 1)
-        self._driver.restart()
+        self._driver = Driver(self._model, budget)
         # Its operations are too small for a GPU or a second thread.
         self._predict = Graph(open_graph(export.graph("predict"), 1)) if self.adapts else self._model.hold
 
     def step(self, images: Sequence[Pixels], choose: Choose | None = None, *, all_frozen: bool = False) -> Outputs:
         started, batch = time.perf_counter(), np.stack(images)
         self._driver.collect()
-        features = self._model.read(self._driver.lead, batch)
+        features = self._model.read(batch)
         frozen = self._model.reference(batch) if all_frozen else features.frozen
         offered = choose(Features(frozen, features.adapted)) if choose else [True] * len(batch)
         return self._run(self._predict, batch, features, offered, started)._replace(features=frozen)
@@ -92,7 +90,6 @@ class ExportBackend:
                 raise ValueError(f"The state is from another method or model: {name!r} does not fit.")
         self._model.publish(dict(state))
         self._model.queue.clear()
-        self._driver.restart()
 
     def close(self) -> None:
         self._driver.close()
