@@ -1,6 +1,7 @@
 import json
 import shutil
 import sys
+import threading
 import time
 from copy import deepcopy
 from functools import cache
@@ -172,6 +173,11 @@ def timm_folder(folder, architecture="test_resnet", classes=("cat", "dog", "007"
 
 def command(*arguments):
     return [sys.executable, "-m", "edgeunidg", *map(str, arguments)]
+
+
+def our_threads():
+    """But for the GPU's, which lasts as long as the process."""
+    return [x.name for x in threading.enumerate() if x.name.startswith("edgeunidg") and x.name != "edgeunidg-gpu"]
 
 
 def wait_for(condition, seconds=60):

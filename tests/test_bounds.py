@@ -38,6 +38,14 @@ def webp(width, height):
     return small.replace(struct.pack("<HH", 17, 19), struct.pack("<HH", width, height))
 
 
+def tiled(side):
+    """Pillow writes no tiles, so two private tags are renamed."""
+    small = encoded(Image.new("L", (8, 8)), "TIFF", tiffinfo={65000: side, 65001: side})
+    for private, tag in ((65000, 322), (65001, 323)):
+        small = small.replace(struct.pack("<H", private), struct.pack("<H", tag))
+    return small
+
+
 CLAIMS = {
     "PNG": (png(10_000, 10_000), "10000 x 10000.* 25 megapixels"),
     "PNG just over": (png(5001, 5000), "25 megapixels"),
@@ -47,7 +55,7 @@ CLAIMS = {
     "JPEG": (jpeg(10_000, 10_001), "over 100 megapixels"),
     "progressive JPEG": (jpeg(8000, 6000, progressive=True), "25 megapixels"),
     "WebP": (webp(4000, 4000), "13 megapixels"),
-    "TIFF's tiles": (encoded(Image.new("L", (8, 8)), "TIFF", tiffinfo={322: 8192, 323: 8192}), "13 megapixels"),
+    "TIFF's tiles": (tiled(8192), "13 megapixels"),
 }
 
 

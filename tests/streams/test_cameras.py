@@ -11,7 +11,7 @@ import psutil
 import pytest
 import rig
 from footage import items_of
-from helpers import labelled, wait_for, write_video
+from helpers import labelled, our_threads, wait_for, write_video
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -193,7 +193,7 @@ def test_leaving_the_loop_releases_the_camera_and_max_fps_paces_it(mjpeg, scene)
     frames = [prediction.frame for prediction in islice(live, 6)]
     assert frames[-1].time - frames[1].time > 0.25 and live._feed.runners[0].backend.batch_size == 1
     assert frames[0].image.shape[1] * 2 == next(open_source(scene.video).read(unchanged)).pixels.shape[1]
-    assert not grabbers() and not [thread for thread in threading.enumerate() if thread.name.startswith("edgeunidg")]
+    assert not grabbers() and not our_threads()
     with pytest.raises(edgeunidg.UserError, match="has ended"):
         iter(live)
 

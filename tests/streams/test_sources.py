@@ -1,5 +1,4 @@
 import subprocess
-import threading
 from contextlib import closing
 from itertools import islice
 
@@ -7,7 +6,7 @@ import numpy as np
 import pillow_heif
 import pytest
 import rig
-from helpers import write_image, write_video
+from helpers import our_threads, write_image, write_video
 from PIL import Image
 
 from edgeunidg.pictures.resize import Resize
@@ -71,7 +70,7 @@ def test_reading_ahead_is_bounded_and_stops_with_its_reader(side, most):
     with closing(read_ahead(tasks, threads=2)) as samples:
         for taken, _ in enumerate(islice(samples, 200)):
             assert len(started) - taken <= most
-    assert not [thread for thread in threading.enumerate() if thread.name.startswith("edgeunidg")]
+    assert not our_threads()
 
 
 def test_a_heic_photo_is_read_whole_and_upright(tmp_path):

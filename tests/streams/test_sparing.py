@@ -114,7 +114,7 @@ def test_waiting_for_a_keyframe_is_no_outage_and_gives_a_fresh_one(tmp_path):
     assert any(x.frame.image.max() < 100 for x in found[1:])
 
 
-def test_video_that_was_held_up_has_its_true_time_and_leaves_no_lag(tmp_path):
+def test_video_that_was_held_up_leaves_no_lag(tmp_path):
     pictures = [np.zeros((48, 64, 3), np.uint8) for _ in range(1000)]
     for number, picture in enumerate(pictures):
         picture[:, :32], picture[:, 32:] = 8 * (number // 32), 8 * (number % 32)
@@ -126,9 +126,15 @@ def test_video_that_was_held_up_has_its_true_time_and_leaves_no_lag(tmp_path):
         camera.frames[:250], visits = [b"".join(camera.frames[:250])], []  # ten seconds come at once
         camera.verify_request = lambda *_: not visits.append(time.time())
         with items_of(camera.url) as items:
-            first, *_, last = until(items, lambda sample: number_of(sample) > 270)
+            *_, last = until(items, lambda sample: number_of(sample) > 270)
     assert last.frame.time - visits[0] < 8 and time.time() - last.frame.time < 8
-    assert last.frame.time - first.frame.time > (number_of(last) - number_of(first)) / 25 / 2
+
+
+def test_packets_that_were_held_up_keep_their_own_times():
+    clock = Clock()
+    for stamp in np.arange(250) / 25:
+        clock.note(stamp, 100, waited=not stamp)
+    assert clock.ours(0) == pytest.approx(90.04)
 
 
 @pytest.mark.parametrize("speed", [0, 0.5, 1, 3])

@@ -101,7 +101,7 @@ class ExportBackend:
             frame = {name: column[row : row + 1] for name, column in columns.items()}
             results, changed = graph(model.state, **frame)
             model.state |= changed
-            if results.get("admitted"):
+            if self._admits(results):
                 frame["adapted"] = filled(np, frame["adapted"], frame["features"])
                 model.queue.append({name: x.copy() for name, x in (frame | results).items()})
             found.append(results)
@@ -112,3 +112,6 @@ class ExportBackend:
         logits = outputs["logits" if self.adapts else "frozen_logits"]
         self.seconds += time.perf_counter() - started
         return Outputs(logits, frozen_logits, outputs["shift"], frozen)
+
+    def _admits(self, verdict: Values) -> bool:
+        return bool(verdict.get("admitted"))
