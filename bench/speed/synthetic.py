@@ -12,7 +12,7 @@ from edgeunidg.types import Frame, Pixels
 
 HOLD = 4
 """Frames that show the same picture."""
-_PICTURES = 64
+PICTURES = 64
 
 
 class Synthetic(Source):
@@ -24,9 +24,9 @@ class Synthetic(Source):
         self._hold, self.live = hold, live
 
     def read(self, resize: Prepare) -> Generator[Sample, None, None]:
-        shown = pictures(_PICTURES, Resize(*resize(np.zeros((8, 8, 3), np.uint8)).shape[:2]))
+        shown = pictures(PICTURES, Resize(*resize(np.zeros((8, 8, 3), np.uint8)).shape[:2]))
         for index in count():
-            turn, number = divmod(index // self._hold, _PICTURES)
+            turn, number = divmod(index // self._hold, PICTURES)
             pixels = shown[number].copy()
             pixels[0, 0] = turn >> 16 & 255, turn >> 8 & 255, turn & 255  # so that no earlier features can be reused
             yield Sample(Frame(pixels, index, float(index), self.name), pixels, time.perf_counter())
