@@ -72,9 +72,10 @@ def test_an_export_can_take_the_place_of_a_released_one(model, tmp_path, stored,
     np.testing.assert_allclose(*(each.run(None, {"images": FRAMES})[0] for each in (new, old)), atol=1e-3)
 
 
-def test_a_self_adapting_export(images, tmp_path, uncalibrated):
-    """It was made from the model above, by the first release that had the runner."""
-    export = V1.with_name("live-v1")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_self_adapting_export(images, tmp_path, uncalibrated, version):
+    """It was made from the model above, by the first release that wrote its version."""
+    export = V1.with_name(f"live-v{version}")
     stream = edgeunidg.stream(images, export, device="cpu")
     check(list(stream), json.loads((export / "expected.json").read_text()))
     assert stream.summary().steps
