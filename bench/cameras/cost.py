@@ -30,13 +30,15 @@ class Case:
     max_fps: float | None = None
 
 
+_GRAINY = Footage(1080, "libx264", "crf=23", 2, clock=True)
 _CONSTANT = Footage(1080, "libx264", "bitrate=4000:vbv-maxrate=4000:vbv-bufsize=4000:nal-hrd=cbr", 2, clock=True)
 CASES = {
     "clean": Case(Footage(1080, "libx264", "qp=38", 1, clock=False)),
     "clock": Case(Footage(1080, "libx264", "qp=38", 1, clock=True)),
-    "grainy": Case(Footage(1080, "libx264", "crf=23", 2, clock=True)),
+    "grainy": Case(_GRAINY),
+    "site": Case(_GRAINY, max_fps=5),  # as `start` sets up a new one
+    "keyframes": Case(_GRAINY, max_fps=1 / KEYFRAME_S),
     "constant": Case(_CONSTANT),
-    "keyframes": Case(_CONSTANT, max_fps=1 / KEYFRAME_S),
     "h265": Case(Footage(1080, "libx265", "crf=23", 2, clock=True)),
     "4k": Case(Footage(2160, "libx264", "crf=23", 2, clock=True)),
 }

@@ -4,6 +4,7 @@ The same value always gives the same grey. Stretching each picture by itself wou
 """
 
 import logging
+import threading
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,6 +22,7 @@ Greys = NDArray[Any]
 _UNIT, _BYTE, _SIXTEEN_BITS = (0.0, 1.0), (0.0, 255.0), (0.0, 65535.0)
 _WIDE, _NARROW = 1 / 2, 1 / 8  # of the full range
 _SAMPLES, _PART_PIXELS = 64, 2_000_000  # along a side; and converted at a time
+_warning = threading.Lock()  # a folder is read by several threads
 
 
 @dataclass
@@ -31,9 +33,10 @@ class Scale:
     warns: bool = field(default=False, kw_only=True)
 
     def __call__(self, values: Greys, name: str) -> NDArray[np.uint8]:
-        if self.warns and (misfit := self.misfit(values)):
-            self.warns = False
-            log.warning("%s %s", name, misfit)
+        with _warning:
+            if self.warns and (misfit := self.misfit(values)):
+                self.warns = False
+                log.warning("%s %s", name, misfit)
         black, white = self.levels or _full_range(values)
         whole = np.floor if not self.levels and (black, white) == _BYTE else np.rint  # as Pillow converts these
         grey = np.empty(values.shape, np.uint8)
