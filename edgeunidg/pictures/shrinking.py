@@ -4,10 +4,10 @@ import math
 
 import av
 import numpy as np
-from av.video.plane import VideoPlane
 from av.video.reformatter import Interpolation, VideoReformatter
 from PIL import Image
 
+from edgeunidg.pictures.planes import planes_of
 from edgeunidg.types import Pixels
 
 _BILINEAR = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.BITEXACT
@@ -18,17 +18,13 @@ def shrunk(image: Pixels, height: int, width: int) -> Pixels:
     grey, scaler = av.VideoFrame(image.shape[1], len(image), "gray"), VideoReformatter()
     small = np.empty((height, width, 3), np.uint8)
     for colour in range(3):
-        _values(grey.planes[0])[:] = image[..., colour]
+        planes_of(grey)[0][:] = image[..., colour]
         scaled = scaler.reformat(grey, width, height, interpolation=_BILINEAR, threads=1)
-        small[..., colour] = _values(scaled.planes[0])
+        small[..., colour] = planes_of(scaled)[0]
     # Where the filter reaches over the edge, FFmpeg repeats the outermost pixels, and Pillow leaves that part out.
     for whole, part in ((image, small), (image.swapaxes(0, 1), small.swapaxes(0, 1))):
         part[0], part[-1] = _first_row(whole, part.shape), _first_row(whole[::-1], part.shape)
     return small
-
-
-def _values(plane: VideoPlane) -> Pixels:
-    return np.frombuffer(memoryview(plane), np.uint8).reshape(plane.height, -1)[:, : plane.width]
 
 
 def _first_row(image: Pixels, shape: tuple[int, ...]) -> Pixels:

@@ -10,8 +10,8 @@ from contextlib import suppress
 import av
 import numpy as np
 
+from edgeunidg.pictures.planes import planes_of
 from edgeunidg.streams.sources.nal import START, Bits
-from edgeunidg.streams.sources.planes import planes_of
 
 _VPS, _SPS, _PPS = 32, 33, 34
 _JUNK = b"\xff" * 512

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from edgeunidg.pictures.planes import planes_of
 from edgeunidg.streams.sources.decoder import Picture
-from edgeunidg.streams.sources.planes import planes_of
 
 _LONGEST_S = 1.0  # so that even a change that is fainter than noise is seen
 _PIXEL, _PATCH = 20, 2.5  # grey levels in one pixel, and in the mean of a patch. A codec's noise stays below these

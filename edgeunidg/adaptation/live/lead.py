@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 UNDECIDED = 0.5
+GOLDEN = (5**0.5 - 1) / 2  # its multiples are spread evenly over the frames of any number of regions
 _CLEAR = 0.97  # of the recent checks, that an encoder must have won
 _CHECKED_SHARE = 1 / 8
 _NEITHER, _FROZEN, _ADAPTED = range(3)
-_GOLDEN = (5**0.5 - 1) / 2  # its multiples are spread evenly over the frames of any number of regions
 
 Encoder = Callable[[Any], Any]
 
@@ -49,7 +49,7 @@ class Lead:
         self._state[0] += len(images)
         if adapted is None or leader == _NEITHER:
             return Features(features := frozen(images), adapted(images) if adapted else features)
-        checked = np.arange(seen, seen + len(images)) * _GOLDEN % 1 < _CHECKED_SHARE
+        checked = np.arange(seen, seen + len(images)) * GOLDEN % 1 < _CHECKED_SHARE
         if leader == _FROZEN:
             return Features(features := frozen(images), _some(xp, adapted, images, checked, features))
         features = adapted(images)

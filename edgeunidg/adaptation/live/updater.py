@@ -8,6 +8,7 @@ from torch import Tensor
 from edgeunidg.adaptation.engine import Engine
 from edgeunidg.adaptation.live.correction import WINDOW
 from edgeunidg.adaptation.live.guard import checked_rows
+from edgeunidg.adaptation.live.lead import GOLDEN
 from edgeunidg.adaptation.live.parts import Parts
 from edgeunidg.adaptation.losses import entropy
 from edgeunidg.adaptation.optimiser import Optimiser
@@ -38,7 +39,7 @@ class Updater(Stateful):
     def sample(self, new: Tensor) -> Tensor:
         """The rows of a minibatch that a step encodes: new frames first, spread evenly by the golden ratio."""
         rows = torch.arange(len(new), device=new.device)
-        return rows if len(new) <= self._sampled else (new - rows * 0.618034 % 1 / WINDOW).topk(self._sampled).indices
+        return rows if len(new) <= self._sampled else (new - rows * GOLDEN % 1 / WINDOW).topk(self._sampled).indices
 
     def step(
         self, images: Tensor, adapted: Tensor, beliefs: Tensor, new: Tensor, frozen: Tensor | None = None
@@ -53,7 +54,7 @@ class Updater(Stateful):
         among, rows = new.clamp(min=1 / WINDOW), self.sample(new)  # all the repeats in a window count as one picture
         images, beliefs, weights = images[rows], beliefs[rows], among[rows]
         mix = weights / weights.sum() @ beliefs
-        with torch.set_grad_enabled(self._optimiser is not None):
+        with torch.set_grad_enabled(self.trains):
             with self.correction.updating(mix, weights, among) if self.correction else nullcontext():
                 z = self._engine.encode(self._model, images)
             if self._optimiser is None:
