@@ -135,6 +135,11 @@ def find_pose(edges: Edges, reference: Edges, last: Pose) -> Pose:
     rough = _best(halves[0], halves[1], turns.tolist())
     if rough.distance(last, size_of(edges)) < 0.5:
         return last
+    return find_pose_near(edges, reference, rough)
+
+
+def find_pose_near(edges: Edges, reference: Edges, rough: Pose) -> Pose:
+    """The same to a part of a pixel, if the turn is about that of the `rough` one."""
     return _best(edges, reference, [rough.turn + step * _FINE_TURN for step in range(-2, 3)])
 
 

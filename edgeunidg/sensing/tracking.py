@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgeunidg.pictures.captions import without_captions
-from edgeunidg.sensing.alignment import Edges, Grey, Pose, edges_of, find_pose, put_back, refine, size_of, tiles_of
+from edgeunidg.sensing.alignment import Edges, Grey, Pose, edges_of, find_pose, find_pose_near, put_back, refine, size_of, tiles_of
 from edgeunidg.sensing.moves import SLIGHT, Move
-from edgeunidg.sensing.wall import Wall
+from edgeunidg.sensing.wall import Wall, steep_in
 from edgeunidg.streams.opencv import opencv
 from edgeunidg.streams.sources.crop import WHOLE
 from edgeunidg.types import Box, Floats
@@ -22,7 +22,7 @@ _CAPTIONS = 0.15  # of all tiles at most, which is about half of the margins
 _DISSENT = 0.1  # tiles that have stayed, for each that has moved
 _KNOWN, _FAINT = 0.55, 0.2  # in likeness: between them, a picture becomes a keyframe
 _DROP = 0.85  # of the best likeness since the last search, below which it searches again
-_HOME = 0.5  # pixels of a thumbnail
+_HOME = 1.5  # pixels of a thumbnail, by which a pole sways and the light shifts edges
 _KEYFRAMES, _FADING = 12, 16
 _PATCH = 3  # tiles that agree, among a tile and its neighbours: fewer may be chance
 _WIDE = 0.15  # of the frame
@@ -69,9 +69,11 @@ class Tracker:
         """Where they lie in the keyframes."""
         width, height = self.size
         self._around = np.ones((height, width, 1), np.float32)
+        self._regions = []
         for x, y, w, h in regions:
             left, right, top, bottom = np.rint([x * width, (x + w) * width, y * height, (y + h) * height]).clip(0)
-            self._around[int(top) : int(bottom), int(left) : int(right)] = 0
+            self._regions.append(np.s_[int(top) : int(bottom), int(left) : int(right)])
+            self._around[self._regions[-1]] = 0
         self._centre = np.mean([(y + h / 2, x + w / 2) for x, y, w, h in regions or [WHOLE]], 0)
         self._weights = np.full_like(self._around, _MINOR)
         without_captions(self._weights)[:] = np.maximum(without_captions(self._around), _MINOR)
@@ -86,7 +88,17 @@ class Tracker:
         ours, theirs = self._surroundings(put_back(edges, self.pose)), self._surroundings(self.last.edges)
         return _count(_correlations(ours, theirs) > _AGREES) >= max(2 * _FEWEST, _FAINT * theirs.any(-1).sum())
 
-    def follow(self, grey: Grey, time: float, *, strict: bool = False) -> Sighting:
+    def shows_only_figures(self) -> bool:
+        """As a display does in the dark. Then the figures are all that there is to go by, and one alone may move."""
+        steep = steep_in(self.last.grey)
+        filled = sum(bool(steep[region].any()) for region in self._regions)
+        return filled >= max(2, len(self._regions) / 2) and self._wall(self.last.grey).is_empty()
+
+    def has_figures(self, grey: Grey) -> bool:
+        """Whether the view is only figures, and this too has nothing beside the regions."""
+        return self.shows_only_figures() and self._wall(put_back(grey, self.pose)).is_empty()
+
+    def follow(self, grey: Grey, time: float, *, strict: bool = False, learn: bool = True) -> Sighting:
         """Look for the view in this thumbnail. If `strict`, a part of it is not enough."""
         edges, resumed = edges_of(grey), self._resumed
         match, measured = self._match(edges, self.pose), self.pose
@@ -95,8 +107,9 @@ class Tracker:
             measured = self._measure(edges)
             there = match if measured == self.pose else self._match(edges, measured)
             fits = measured != self.pose and there.found and there.likeness > _FAINT
-            if fits and (moved := self._moved(grey, edges, measured)).any():
-                if not self._encloses(moved):
+            spilt = fits and self.shows_only_figures() and self._wall(grey).speaks_for(self.pose, measured)
+            if spilt or (fits and (moved := self._moved(grey, edges, measured)).any()):
+                if not (spilt or self._encloses(moved)):
                     self._move = None
                     return "found" if self._wall(grey).is_as_it_was(self.pose) else "lost"
                 move = self._move = self._move or Move(self.pose, self.size)
@@ -111,9 +124,8 @@ class Tracker:
             found = self.has_landmarks(edges) or (self._is_bare(edges) and self._was_bare())
             return "found" if found or (not strict and self._wall(grey).is_as_it_was(self.pose)) else "lost"
         self.last, self._previous = match.keyframe, (grey, self.pose)
-        if _FAINT < match.likeness < _KNOWN:
-            # A move that is too slight to follow is kept out of the keyframes, so that a slow creep adds up.
-            self._learn(put_back(grey, measured if measured.distance(self.pose, self.size) < SLIGHT else self.pose))
+        if learn and _FAINT < match.likeness < _KNOWN:
+            self._learn(put_back(grey, self._exact(edges)))
         return "found"
 
     def accept(self, grey: Grey) -> None:
@@ -149,9 +161,17 @@ class Tracker:
         return max(map(match, self.keyframes), key=lambda x: (x.found, x.likeness))
 
     def _measure(self, edges: Edges) -> Pose:
-        usual = sum(keyframe.edges for keyframe in self.keyframes) / len(self.keyframes)
-        pose = find_pose(edges, (self.last.edges + usual) * self._weights, self.pose)
+        pose = find_pose(edges, self._reference(self.last), self.pose)
         return Pose() if pose.distance(Pose(), self.size) < _HOME else pose
+
+    def _exact(self, edges: Edges) -> Pose:
+        """For a new keyframe. It is kept in line with the first, so that a creep too slight to follow adds up."""
+        pose = find_pose_near(edges, self._reference(self.keyframes[0]), self.pose)
+        return pose if pose.distance(self.pose, self.size) < SLIGHT else self.pose
+
+    def _reference(self, favoured: Keyframe) -> Edges:
+        usual = sum(keyframe.edges for keyframe in self.keyframes) / len(self.keyframes)
+        return (favoured.edges + usual) * self._weights
 
     def _refined(self, pose: Pose, grey: Grey) -> Pose:
         """After a knock, the regions should show just what they did in the frame before it."""

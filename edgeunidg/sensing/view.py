@@ -43,7 +43,7 @@ class View:
         self._size: Size = (1, 1)  # of the frames in which the view was last seen
         self._resized = ""
         self._moved: tuple[Pose, list[Outline]] | None = None
-        self._seen, self._held, self._held_since = 0, 0, 0.0
+        self._seen, self._candidates, self._held, self._held_since = 0, 0, 0, 0.0
         self.lost = self._moving = self._accepted = False
         self._reported_at = self._saved_at = -math.inf
         self._reported = Pose()
@@ -54,7 +54,7 @@ class View:
 
     def outlines(self, image: Pixels) -> list[Outline]:
         """Where each crop now is."""
-        pose = self._tracker.pose if self._tracker else Pose()
+        pose = tracker.pose if (tracker := self._tracker or self._candidate) else Pose()
         if self._moved is None or self._moved[0] != pose:
             drawn = [(self._drawn.get(str(crop)), crop) for crop in self._crops]
             self._moved = pose, [pose.move(x, self._size) if x else crop.outline(image) for x, crop in drawn]
@@ -118,17 +118,26 @@ class View:
         """The more pictures have passed without holding, the longer one must hold."""
         self._seen += 1
         grey, candidate = thumbnail(frame.image), self._candidate
-        if np.bincount(grey.ravel()).max() > _CARD * grey.size:
-            self._candidate = None
-        elif candidate is None or candidate.size != size_of(grey) or not candidate.has_landmarks(edges_of(grey)):
-            self._candidate = Tracker([Keyframe.of_view(grey)], self._regions(), Pose())
-            self._pin_new_crops(self._candidate, frame.image)
-            self._held, self._held_since = 1, frame.time
-        else:
+        self._moving, self._size = False, size_of(frame.image)
+        if candidate and candidate.size == size_of(grey) and self._holds(candidate, grey, frame.time):
             self._held += 1
             enough = max(_SETUP_FRAMES, min(self._seen / 2, _MOST_SETUP_FRAMES))
             if self._held >= enough and frame.time - self._held_since >= _SETUP_S:
-                self._tracker, self._size = candidate, size_of(frame.image)
+                self._tracker = candidate
+            return
+        self._candidate = None
+        boxes = [x.box for x in self.outlines(frame.image) if x.box != WHOLE]
+        candidate = Tracker([Keyframe.of_view(grey)], boxes, Pose())
+        if np.bincount(grey.ravel()).max() <= _CARD * grey.size or candidate.shows_only_figures():
+            self._candidate, self._candidates = candidate, self._candidates + 1
+            self._pin_new_crops(candidate, frame.image)
+            self._held, self._held_since = 1, frame.time
+
+    def _holds(self, candidate: Tracker, grey: Grey, time: float) -> bool:
+        """The first picture is the one that the crops were given for. So that alone may be knocked, once."""
+        if self._candidates == 1 and candidate.pose == Pose():
+            self._moving = candidate.follow(grey, time, learn=False) == "moving"
+        return self._moving or candidate.has_landmarks(edges_of(grey)) or candidate.has_figures(grey)
 
     def _track(self, tracker: Tracker, frame: Frame, *, accepted: bool) -> None:
         grey, size = thumbnail(frame.image, tracker.size), size_of(frame.image)

@@ -13,6 +13,10 @@ _SPECKS = 24  # pixels of edge, which may be noise
 _MOSTLY = 0.5
 
 
+def steep_in(grey: Grey) -> NDArray[np.bool_]:
+    return slopes_of(grey) > _STEEP
+
+
 class Wall:
     """Where a keyframe is plain around the regions, and what a later thumbnail shows there."""
 
@@ -21,11 +25,18 @@ class Wall:
         self._inside = np.zeros_like(grey)
         without_captions(self._inside)[1:-1, 1:-1] = 1
 
+    def is_empty(self) -> bool:
+        return self._edges_on(self._seen(Pose()), Pose()) <= _SPECKS
+
     def speaks_against(self, before: Pose, after: Pose) -> bool:
         """Whether that move would put edges on it. Wheels move behind their window, and the window stays."""
         cv2 = opencv()
         wall = (cv2.morphologyEx(self._then, cv2.MORPH_CLOSE, _GAP) < _PLAIN) & self._seen(before) & self._seen(after)
         return self._edges_on(wall, after) > 2 * self._edges_on(wall, before) + _SPECKS
+
+    def speaks_for(self, before: Pose, after: Pose) -> bool:
+        """Whether edges have come onto it, and that move takes them off again."""
+        return self._edges_on(self._seen(before), before) > _SPECKS >= 2 * self._edges_on(self._seen(after), after)
 
     def is_as_it_was(self, pose: Pose) -> bool:
         """Whether it fills most of the view, and has things only where it had. What they show may have changed."""

@@ -70,6 +70,35 @@ def test_a_slow_creep_adds_up_while_the_scene_changes():
     assert followed(pictures)[0] == pytest.approx((8, 0), abs=2.5)
 
 
+def test_a_creep_of_a_tenth_of_a_pixel_between_keyframes_is_not_lost_in_them():
+    def wall(number):
+        return cv2.addWeighted(WALL, 0.55, texture(10 + max(4, number // 2)), 0.45, 0)
+
+    pictures = (knocked(wall(n), 0.07 * max(0, n - 9)) for n in range(90))
+    assert followed(pictures)[0] == pytest.approx((5.6, 0), abs=1.6)
+
+
+@pytest.mark.parametrize("at", [1, 4])
+def test_a_knock_is_followed_while_the_view_is_still_being_set_up(at):
+    pictures = [noisy(knocked(WALL, 30 * (n >= at))) for n in range(13)]
+    assert followed(pictures[: at + 2], fps=5)[0] == pytest.approx((30, 0), abs=0.5)
+    assert followed(pictures, fps=5) == (pytest.approx((30, 0), abs=0.5), ["view-moved"])
+
+
+@pytest.mark.parametrize("noise", [0, 2])
+def test_a_display_in_the_dark_is_followed_by_its_figures_but_not_by_one_of_them(noise):
+    def display(number, first=0):
+        picture = np.zeros_like(WALL)
+        for place, figure in enumerate(str(20537 + number)):
+            picture = written(picture, figure, (LEFT + 10 + SIDE * place, TOP + first * (place == 0)), 34)
+        return picture
+
+    before = [noisy(display(n), noise) for n in range(9)]
+    after = [noisy(knocked(display(n), -SIDE), noise) for n in (9, 10)]
+    assert followed(before + after) == (pytest.approx((-SIDE, 0), abs=0.5), ["view-moved"])
+    assert followed(before + [noisy(display(n, 30), noise) for n in (9, 10, 11)]) == ((0, 0), [])
+
+
 def test_a_knock_is_followed_once_the_camera_has_stopped_shaking():
     pictures = [knocked(WALL, right) for right in [0] * 11 + [12, 44, 37] + [40] * 4]
     assert followed(pictures, fps=5) == (pytest.approx((40, 0), abs=0.5), ["view-moved"])
