@@ -8,7 +8,7 @@ import numpy as np
 from edgeunidg.adaptation.live.lead import Features, was_read
 from edgeunidg.backends.base import SourceFeatures
 from edgeunidg.pictures.signature import Signature
-from edgeunidg.sensing.familiarity import SiteCaution, Strangeness, caution, untaught_strangeness
+from edgeunidg.sensing.familiarity import SiteCaution, Strangeness, caution, strangeness_of, untaught_strangeness
 from edgeunidg.sensing.history import History, Look
 from edgeunidg.teaching.head import Head
 from edgeunidg.types import Fault, Floats
@@ -50,7 +50,10 @@ class Assessor:
         looks = [region.look(signature) for region, signature in zip(regions, signatures, strict=True)]
         if features is not None and self.strangeness:
             levels = self._frozen_strangeness(self.strangeness, features)
-        if features is not None and head and (self.strangeness or "blank" in faults):
+        elif features is not None and head and head.spread:
+            levels = strangeness_of(head.spread.residuals(features.frozen))
+        doubted = "blank" in faults or (caution(levels) < 1).any() or any(x.familiarity.strange for x in regions)
+        if features is not None and head and (self.strangeness or doubted):
             likeness = head.likeness(features.frozen, signatures).max(1)
         untaught = untaught_strangeness(levels, likeness) if head or self._always_cautious else np.zeros_like(levels)
         assessments = []

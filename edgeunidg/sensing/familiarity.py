@@ -16,7 +16,13 @@ _RATE, _USUAL_RATE = 0.15, 0.005
 _LIMIT, _RISE, _HYSTERESIS = 0.95, 0.6, 0.15
 _AT_HOME = 0.35  # the strangeness up to which a model's own confidence holds
 _UNLIKE = 1.5  # the strangeness of a picture that has nothing in common with an example
+_RESIDUAL_AT_HOME = 3.5
 _SITE_AT_HOME, _SITE_PICTURES = 0.5, 30  # the same for the mean over a site, and the pictures that it goes by
+
+
+def strangeness_of(residuals: Floats) -> Floats:
+    """For a sensor without a model, from its `Spread`."""
+    return (_AT_HOME * (residuals / _RESIDUAL_AT_HOME) ** 2).clip(max=_UNLIKE)
 
 
 def untaught_strangeness(strangeness: Floats, likeness: Floats) -> Floats:
@@ -74,13 +80,13 @@ class Familiarity:
     """One region's. A single odd frame is common, so this goes by the last few."""
 
     def __init__(self) -> None:
-        self._level, self._usual, self._seen, self._strange = 0.6, _AT_HOME, 0, False
+        self._level, self._usual, self._seen, self.strange = 0.6, _AT_HOME, 0, False
 
     def is_strange(self, strangeness: float) -> bool:
         self._seen += 1
         self._level += max(_RATE, 1 / (self._seen + 1)) * (strangeness - self._level)
         limit = min(_LIMIT, max(0.0, self._usual) + _RISE)
-        self._strange = self._level > limit - _HYSTERESIS * self._strange
-        if not self._strange:
+        self.strange = self._level > limit - _HYSTERESIS * self.strange
+        if not self.strange:
             self._usual += max(_USUAL_RATE, 1 / (self._seen + 10)) * (strangeness - self._usual)
-        return self._strange
+        return self.strange

@@ -6,7 +6,7 @@ _UNSURE_FRAMES = 5
 _MEANINGS = {
     "ok": "all is well again",
     "unsure": "the model is not confident",
-    "unfamiliar": "the picture is unlike those that the model was trained on",
+    "unfamiliar": "the picture is unlike the training images and the examples",
     "blank": "the picture is blank, or the camera is covered",
     "stuck": "the camera gives the same frame again and again",
     "damaged": "a part of the picture was lost on its way",

@@ -23,6 +23,7 @@ from numpy.typing import NDArray
 from edgeunidg.adaptation.smoothing import softmax
 from edgeunidg.pictures.signature import COARSE, VISIBLE, Signature, coarse, same_as
 from edgeunidg.teaching import ridge
+from edgeunidg.teaching.spread import Spread, fit_spread
 from edgeunidg.types import Floats
 
 EXACT_ROWS = 1500
@@ -111,6 +112,8 @@ class Head:
     """None for a head that corrects a model. Otherwise both have two halves: with the bank, and without it."""
     examples: Labelled
     left_out: LeftOut
+    spread: Spread | None = None
+    """Without a model. A model has its source statistics."""
 
     @property
     def corrects(self) -> bool:
@@ -161,7 +164,8 @@ def fit_classifier(examples: Labelled, pool: Encoded | None, classes: int, block
         sizes = np.bincount(guesses, minlength=classes)
         noise = np.concatenate([noise, _BANK_NOISE * (sizes[guesses] / max(1, sizes.mean())).clip(min=0.25)])
         weights, bias = _with_bias(np.vstack([rows, z[chosen]]), np.vstack([targets, codes[guesses]]), noise)
-    return Head(space, np.hstack([weights, unaided[0]]), np.hstack([bias, unaided[1]]), examples, left_out)
+    spread = fit_spread(features, views, labels, None if pool is None else pool.features, blocks)
+    return Head(space, np.hstack([weights, unaided[0]]), np.hstack([bias, unaided[1]]), examples, left_out, spread)
 
 
 def fit_correction(examples: Labelled, pool: Encoded | None, centre: Floats | float) -> Head:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 from helpers import read_video
@@ -13,6 +14,7 @@ from edgeunidg.adaptation.smoothing import softmax
 from edgeunidg.bench.sites.from_nothing import trust
 from edgeunidg.bench.sites.recordings import find_sites, read_crops
 from edgeunidg.data.layout import read_folder
+from edgeunidg.pictures.decoding import read_image
 from edgeunidg.sensing.confidence import Calibration
 from edgeunidg.sensing.familiarity import SiteCaution
 from edgeunidg.teaching.head import Encoded, Labelled, fit_classifier
@@ -94,3 +96,20 @@ def test_a_model_that_is_mostly_wrong_at_a_strange_site_gives_hardly_a_wrong_ok(
         wrong = [x for x, label in zip(predictor.predict_batch(images), truth, strict=True) if x.label != label]
     assert len(wrong) > len(images) / 4
     assert sum(x.status == "ok" for x in wrong) <= len(images) / 100
+
+
+def test_a_sensor_without_a_model_gives_no_ok_for_a_card_or_another_scene_until_that_is_taught(hub, shared):
+    def card(shade):
+        return cv2.circle(np.full((128, 128, 3), (shade, shade, 160), np.uint8), (64, 64), 30, (255, 255, 255), 8)
+
+    (monday,) = find_sites([shared / "data/PKLot/monday.mp4"])
+    moments = monday.load((), read_crops(shared / "data/PKLot/bays.csv"), 8, 0)
+    houses = sorted((shared / "data/PACS/photo/house").iterdir())[:20]
+    foreign = [*map(card, range(0, 200, 10)), *map(read_image, houses)]
+    with edgeunidg.Predictor(classes=["free", "occupied"], smooth=False) as predictor:
+        for image, label in moments[6][::2]:
+            predictor.teach(image, label)
+        assert [x.status for x in predictor.predict_batch(image for image, _ in moments[7])].count("ok") > 20
+        assert "ok" not in {predictor.predict(x).status for x in foreign}
+        predictor.teach(card(0), "free")
+        assert predictor.predict(card(0)).status == "ok"
