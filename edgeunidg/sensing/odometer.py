@@ -111,6 +111,11 @@ class Odometer:
         self._held = self._reviewed(found, np.where(at_rest, _LEAD_AT_REST, _LEAD) / confidence)
         return self._held
 
+    def may_show(self, count: int) -> Flags:
+        """[wheels, 10]: each wheel's digit at this reading, and around a carry its neighbour."""
+        counts, each = np.array([count]), np.eye(10, dtype=bool)
+        return each[self._digits(counts)[0]] | each[(self._digits(counts) + self._turns(counts))[0] % 10]
+
     def _reviewed(self, found: Hypotheses, lead: Chances) -> Hypotheses:
         """A wheel that stands is judged by the mean of its costs. Their sum would take one mistake for many."""
         above = np.where(found.witnessed | (self._places == 1), 0, found.costs.argmin(2))
@@ -139,13 +144,17 @@ class Odometer:
 
         Around a carry, a wheel that shows its neighbour speaks for its own digit. The first result is without that.
         """
-        above, below = np.arange(10), counts[:, None] % self._places
-        turn = np.where(self._places > 1, (below == self._places - 1).astype(int) - (below == 0), 0) * self._rising
+        above, turn = np.arange(10), self._turns(counts)
         chances = digits[np.arange(len(digits))[:, None], (self._digits(counts)[..., None] + above) % 10]
         neighbour = (above == turn[..., None] % 10) & (above > 0)
         turning = np.where(neighbour, _MISREAD / 10, chances)
         turning[..., 0] = np.maximum(chances[..., 0], _TURNING * (chances * neighbour).sum(2))
         return np.log(digits.max(1)[:, None] / chances), np.log(digits.max(1)[:, None] / turning)
+
+    def _turns(self, counts: Counts) -> Counts:
+        """[counts, wheels]: 1 for a wheel that is about to carry, and -1 for one that just has."""
+        below = counts[:, None] % self._places
+        return np.where(self._places > 1, (below == self._places - 1).astype(int) - (below == 0), 0) * self._rising
 
     def _log_chance(self, steps: Counts, most: float, *, gap: bool) -> Chances:
         widths, sizes = np.diff(self._bins), self._bins[:-1] + 1

@@ -13,7 +13,7 @@ import numpy as np
 from edgeunidg.config import MOST_DIGITS
 from edgeunidg.errors import UserError
 from edgeunidg.pictures.signature import coarse, has_changed, signature
-from edgeunidg.sensing.appearance import Appearance, weighed
+from edgeunidg.sensing.appearance import Appearance, is_borne_out, weighed
 from edgeunidg.sensing.hold import Hold
 from edgeunidg.sensing.odometer import PROVEN, Chances, Flags, Hypotheses, Odometer
 from edgeunidg.teaching.classes import spelt
@@ -122,8 +122,12 @@ class Meter(Reader):
             return None, fault, None
         with self._lock:
             still = self._are_still(predictions)
-            count, clear = _choice(self._decode(predictions, still), between=self.rising and bool(still[-1]))
-            self._best = count
+            guesses = np.stack([_digits(p) for p in predictions])
+            found = self._decode(predictions, guesses, still)
+            count, clear = _choice(found, between=self.rising and bool(still[-1]))
+            # A wheel that stands shows one picture, and would repeat one mistake.
+            borne_out = is_borne_out(self._odometer.may_show(count), guesses, self._looks)
+            self._best, clear = count, clear and bool((borne_out | found.witnessed[0] | ~still)[:-1].all())
             clear, detail = self._publish(count) if clear and self.rising else (clear, None)
         sign = -1 if not self.rising and any(p.label == "-" for p in predictions) else 1
         return sign * count / 10**self.decimals if self.decimals else sign * count, "ok" if clear else "unsure", detail
@@ -135,8 +139,8 @@ class Meter(Reader):
         self._pictures = [self._pictures[wheel] if still[wheel] else x for wheel, x in enumerate(pictures)]
         return still
 
-    def _decode(self, predictions: Sequence[Prediction], still: Flags) -> Hypotheses:
-        now, guesses = predictions[0].frame.time, np.stack([_digits(p) for p in predictions])
+    def _decode(self, predictions: Sequence[Prediction], guesses: Chances, still: Flags) -> Hypotheses:
+        now = predictions[0].frame.time
         passed = math.inf if self._time is None or now < self._time else now - self._time
         gap = passed > max(_GAP_S, _GAP * median(self._intervals or [0]))
         if passed < math.inf:

@@ -123,6 +123,18 @@ def test_a_digit_that_the_model_always_misreads_is_learnt_from_the_last_wheels_a
     assert readings[30:] == list(map(int, truth[30:]))
 
 
+@pytest.mark.parametrize(("sure", "shown"), [(0.89, "8"), (0.9999, "3")], ids=["in doubt", "contradicted"])
+def test_the_one_picture_of_a_wheel_that_stands_must_be_borne_out(sure, shown):
+    def told(digit, t, label=None, sure=0.9999):
+        picture = written(np.full((48, 32, 3), 60, np.uint8), digit, (5, 0), 38)
+        return wheel(label or digit, t, sure, "3", picture=picture)
+
+    meter, numbers = Meter(3), [42, 43, 44] if shown == "3" else [44]
+    for t, number in enumerate(numbers + [44] * 8):
+        value = meter([told(shown, t, "8", sure), *(told(x, t) for x in str(number))])
+        assert value.status == "unsure" or value.value == 300 + number
+
+
 def test_a_wheel_that_is_misread_from_its_carry_on_follows_the_sequence():
     truth = [*rising(20_960, 40), *["21000"] * 20]
     assert misread(Meter(5), truth, {"1": "7"}, sure=0.95)[40:] == [21000] * 20
