@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from edgeunidg.types import Floats
 
 _ROWS, _VIEWS = 240, 3  # that are used: in all, and of one example
-_DIRECTIONS, _ROWS_EACH = 24, 4
-_NEAR = 4.0  # the residual up to which a picture of the pool counts as the site's
+_DIRECTIONS, _ROWS_EACH = 8, 4
+_NEAR = 4.0  # times the median residual, up to which a picture of the pool counts as the site's
 
 
 class Spread:
@@ -38,11 +38,15 @@ class Spread:
 def fit_spread(
     features: Floats, views: Floats, labels: NDArray[np.int64], pool: Floats | None, blocks: Sequence[int]
 ) -> Spread:
-    """To the newest examples of each class, and the pool's pictures near them. So a card never becomes usual."""
+    """To the newest examples of each class, and the pool's pictures near them. So an odd card does not become usual."""
     newer = np.zeros(len(labels), int)
     for label in np.unique(labels):
         newer[labels == label] = np.arange(np.count_nonzero(labels == label))[::-1]
     chosen = np.argsort(newer, kind="stable")[: _ROWS // (1 + min(_VIEWS, views.shape[1]))]
     rows = np.vstack([features[chosen], *views[chosen, :_VIEWS]])
     taught = Spread(rows, blocks)
-    return taught if pool is None else Spread(np.vstack([rows, pool[taught.residuals(pool) < _NEAR]]), blocks)
+    if pool is None:
+        return taught
+    residuals = taught.residuals(np.vstack([rows, pool]))
+    near = residuals[len(rows) :] < _NEAR * np.median(residuals)
+    return Spread(np.vstack([rows, pool[near]]), blocks)
