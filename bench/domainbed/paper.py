@@ -12,6 +12,10 @@ from pathlib import Path
 from edgeunidg.bench.domainbed.catalogue import loosely
 from edgeunidg.bench.domainbed.sources import GIVEN, SourceModel
 
+PROTOCOL = (
+    "The paper's protocol differs: its authors' code scores the unadapted model with batch statistics, as our row "
+    "batch-norm does, and chooses UniDG's settings by the target's labels."
+)
 ABLATION = (
     "The paper, for ResNet-50 over four datasets: frozen 67.6, margin alone 70.9, bank alone 70.8, both 71.9 (Table 4)."
 )

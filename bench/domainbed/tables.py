@@ -21,7 +21,8 @@ def overview(groups: Sequence[Group]) -> Table:
         means = [line.mean.mean for _, line in same if line.mean]
         average = f"{fmean(means):.1f}" if len(means) == len(datasets) else ""
         rows.append([same[0][0].model, same[0][1].row.label, *(texts.get(name, "") for name in datasets), average])
-    note = "Mean accuracy (%) over the target domains, with the paper's in brackets." + _oracle([p[1] for p in pairs])
+    note = "Mean accuracy (%) over the target domains, with the paper's in brackets."
+    note += _oracle(lines := [p[1] for p in pairs]) + _protocol(lines)
     return Table("Overview", note, ["Model", "Method", *datasets, "Average"], rows, text_columns=2)
 
 
@@ -32,7 +33,7 @@ def tables(group: Group) -> Iterator[Table]:
     about = "Accuracy (%), one seed." if seeds == 1 else f"Accuracy (%): mean ± standard error over {seeds} seeds."
     header = [*group.targets, "Mean", "Gain"]
     rows = [row for line in methods for row in (_row(line, frozen), *_papers_row(group, line, frozen))]
-    yield Table(group.title, about + _oracle(methods), ["Method", *header], rows)
+    yield Table(group.title, about + _oracle(methods) + _protocol(methods), ["Method", *header], rows)
     flat = "Sigmas that every feature distance exceeds give the same gradient, and so equal rows."
     for name, title, first, note in (
         ("ablation", "ablation of unidg", "Parts", paper.ABLATION),
@@ -47,11 +48,17 @@ def tables(group: Group) -> Iterator[Table]:
         rows = [_forgetting_row(line, frozen) for line in fixed]
         yield Table(f"{group.title}: the source after adapting to each target", note, ["Method", *header], rows)
     note = f"Wall-clock time, without decoding or start-up. Jobs that share a machine slow each other. {paper.TIME}"
-    yield Table(f"{group.title}: time", note, ["Method", "ms an image", "s a pass"], list(map(_time_row, fixed)))
+    tent = next((_seconds_an_image(line) for line in fixed if line.row.method == "tent"), None)
+    header = ["Method", "ms an image", "Against tent", "s a pass"]
+    yield Table(f"{group.title}: time", note, header, [_time_row(line, tent) for line in fixed])
 
 
 def _oracle(lines: Sequence[Line]) -> str:
     return _ORACLE * any(line.row.selection == "oracle" for line in lines)
+
+
+def _protocol(lines: Sequence[Line]) -> str:
+    return f" {paper.PROTOCOL}" * any(line.paper for line in lines)
 
 
 def _text(score: Score | None) -> str:
@@ -100,9 +107,13 @@ def _forgetting_row(line: Line, frozen: Line) -> list[str]:
     return _row(ours, ours if line is frozen else scores(frozen))
 
 
-def _time_row(line: Line) -> list[str]:
+def _seconds_an_image(line: Line) -> float | None:
     results = [cell.result for cell in line.cells if cell.result]
-    if not results:
-        return [line.row.label, _FAILED, _FAILED]
-    seconds, images = (sum(result[name] for result in results) for name in ("seconds", "images"))
-    return [line.row.label, f"{1000 * seconds / images:.1f}", f"{seconds / len(results):.1f}"]
+    return sum(x["seconds"] for x in results) / sum(x["images"] for x in results) if results else None
+
+
+def _time_row(line: Line, tent: float | None) -> list[str]:
+    if (each := _seconds_an_image(line)) is None:
+        return [line.row.label, *[_FAILED] * 3]
+    a_pass = fmean(cell.result["seconds"] for cell in line.cells if cell.result)
+    return [line.row.label, f"{1000 * each:.1f}", f"{each / tent:.2f}" if tent else "", f"{a_pass:.1f}"]

@@ -8,7 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgeunidg.pictures.captions import without_captions
-from edgeunidg.sensing.alignment import Edges, Grey, Pose, edges_of, find_pose, find_pose_near, put_back, refine, size_of, tiles_of
+from edgeunidg.sensing.alignment import (
+    Edges,
+    Grey,
+    Pose,
+    edges_of,
+    find_pose,
+    find_pose_near,
+    put_back,
+    refine,
+    size_of,
+    tiles_of,
+)
 from edgeunidg.sensing.moves import SLIGHT, Move
 from edgeunidg.sensing.wall import Wall, steep_in
 from edgeunidg.streams.opencv import opencv

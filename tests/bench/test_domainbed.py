@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import re
 import secrets
 import shutil
 import signal
@@ -84,7 +85,7 @@ def test_scores_are_those_of_a_stream_over_the_targets_80_percent(bench, here, t
 
 def test_means_errors_and_the_papers_figures(bench, here, tmp_path, monkeypatch):
     monkeypatch.setattr("edgeunidg.bench.domainbed.sources.short_name", lambda _: "resnet-18")
-    cells = bench("--methods", "t3a", "--limit", 7)
+    cells = bench("--methods", "t3a,tent", "--limit", 7)
     with (tmp_path / "out/results.csv").open(encoding="utf-8") as file:
         rows = {(row["row"], row["target"]): row for row in csv.DictReader(file)}
     seeds = [fmean(c["accuracy"] for c in cells if (c["row"], c["seed"]) == ("t3a", seed)) for seed in range(3)]
@@ -94,6 +95,7 @@ def test_means_errors_and_the_papers_figures(bench, here, tmp_path, monkeypatch)
     assert [rows[key]["paper"] for key in [("none", ""), ("t3a", ""), ("t3a", "sketch")]] == ["79.2", "80.83", "71.44"]
     page = (tmp_path / "out/results.md").read_text()
     assert "| ↳ paper, Table 8 | 78.8 | 77.1 | 95.9 | 71.4 | 80.8 |" in page and "cut to 7 images" in page
+    assert "The paper's protocol differs" in page and re.search(r"\| tent \| [\d.]+ \| 1\.00 \|", page)
 
 
 def test_the_papers_domains_average_to_its_means():
