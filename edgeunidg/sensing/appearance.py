@@ -101,9 +101,8 @@ def is_borne_out(digits: Flags, guesses: Chances, looks: Chances) -> Flags:
     The kept pictures must clearly say so. Or else the model must be sure, and they must not prefer another digit.
     """
     own, rival = (looks * digits).max(1), (looks * ~digits).max(1)
-    return (own >= _BORNE_OUT * rival) | (
-        ((guesses * digits).sum(1) >= _SURE) & (rival <= _BY_CHANCE * own.clip(min=1))
-    )
+    sure, unopposed = (guesses * digits).sum(1) >= _SURE, rival <= _BY_CHANCE * own.clip(min=1)
+    return (own >= _BORNE_OUT * rival) | (sure & unopposed)
 
 
 def _looks(likeness: Floats, counted: Flags, digits: Chances) -> Chances:
