@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from edgeunidg.bench.domainbed.catalogue import CATALOGUE, Known, loosely, recognise
-from edgeunidg.bench.keys import digest
+from edgeunidg.bench.keys import digest, file_digest
 from edgeunidg.data.labelled import LabelledImage
 from edgeunidg.data.layout import read_folder
 from edgeunidg.errors import UserError
@@ -23,7 +23,7 @@ class Dataset:
     images: dict[str, int]
     """By domain."""
     fingerprint: str
-    """Changes with any image's path, size or time."""
+    """Changes with any image's path or content, so a copy of the folder has the same."""
     known: Known | None
 
 
@@ -32,7 +32,7 @@ def listing(folder: Path, fingerprint: str) -> list[LabelledImage]:
     """For a job, which must see the very files that its key stands for."""
     examples = read_folder(folder)
     if _fingerprint(examples) != fingerprint:
-        raise UserError(f"{folder} has changed since the sweep began, or is another copy on this worker.")
+        raise UserError(f"{folder} has changed since the sweep began, or differs on this worker.")
     return examples
 
 
@@ -41,7 +41,7 @@ def relative(example: LabelledImage) -> str:
 
 
 def _fingerprint(examples: Sequence[LabelledImage]) -> str:
-    return digest([f"{relative(e)} {(stat := e.path.stat()).st_size} {stat.st_mtime_ns}" for e in examples])
+    return digest([f"{relative(example)} {file_digest(example.path)}" for example in examples])
 
 
 def find_datasets(folders: Sequence[Path]) -> list[Dataset]:
