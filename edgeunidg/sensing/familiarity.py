@@ -9,7 +9,7 @@ limit, or rises well above its own usual level.
 import numpy as np
 
 from edgeunidg.backends.base import SourceFeatures
-from edgeunidg.teaching.head import dots
+from edgeunidg.teaching.products import dots
 from edgeunidg.types import Floats
 
 _RATE, _USUAL_RATE = 0.15, 0.005

@@ -23,6 +23,7 @@ from numpy.typing import NDArray
 from edgeunidg.adaptation.smoothing import softmax
 from edgeunidg.pictures.signature import COARSE, VISIBLE, Signature, coarse, same_as
 from edgeunidg.teaching import ridge
+from edgeunidg.teaching.products import dots
 from edgeunidg.teaching.spread import Spread, fit_spread
 from edgeunidg.types import Floats
 
@@ -286,8 +287,3 @@ def _unit(rows: Floats) -> Floats:
 
 def _lengths(rows: Floats) -> Floats:
     return np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
-
-
-def dots(rows: Floats, others: Floats) -> Floats:
-    """For each frame. Not by BLAS, whose threads would spin and take the cores from the encoders."""
-    return np.einsum("ik,jk->ij", rows, np.ascontiguousarray(others))

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from edgeunidg.teaching.products import dots
 from edgeunidg.types import Floats
 
 _ROWS, _VIEWS = 240, 3  # that are used: in all, and of one example
@@ -31,7 +32,7 @@ class Spread:
     def residuals(self, features: Floats) -> Floats:
         """About 1 for the pictures that it was fitted to."""
         scaled = (features - self._centre) / self._scale
-        inside = np.einsum("ik,jk->ij", scaled, self._directions)
+        inside = dots(scaled, self._directions)
         return ((scaled**2).sum(1) - (inside**2).sum(1)) / self._usual
 
 
