@@ -57,8 +57,9 @@ def composed(
 
 
 def score(name: str, model: Path, moments: Sequence[tuple[int, list[Pixels]]]) -> Score:
-    meter, joined, exact, readings = Meter(_WHEELS), 0, 0, []
+    joined, exact, readings = 0, 0, []
     with Predictor(model, device="cpu") as predictor:
+        meter = Meter(_WHEELS, predictor.examine)
         for truth, wheels in moments:
             predictions = predictor.predict_batch(wheels)
             joined += "".join(p.label for p in predictions) == f"{truth:0{_WHEELS}d}"

@@ -145,6 +145,13 @@ class ModelRunner:
             self.learner.observe(encoded, kept, probabilities, place[1])
         return prediction
 
+    def examine(self, image: Pixels) -> str:
+        """The label of a picture from outside the stream, or none while it is untaught. Nothing is learnt from it."""
+        snapshot = self.learner.snapshot
+        if not snapshot.known:
+            return ""
+        return snapshot.known[snapshot.probabilities(self._encodings.encode(image)).argmax()]
+
     def learn(self) -> None:
         """Take any step that is due. A call does so by itself, so this is for when the frames end."""
         if self._unlearnt and not self.frozen:

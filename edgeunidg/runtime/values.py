@@ -38,7 +38,7 @@ class Values:
         self._saves: dict[str, _Saves] = {}
         for name, value in configs.items():
             self._check(name, value)
-            self.readers[name] = reader = _reader(name, value, runners[self._regions(value)[0]].config.hold)
+            self.readers[name] = reader = _reader(name, value, [runners[region] for region in self._regions(value)])
             if isinstance(reader, Meter) and (folder := runners[value.digits[-1]].config.state):
                 self._saves[name] = _Saves(reader, appearance_file(folder, name), runners[value.digits[-1]])
 
@@ -156,8 +156,17 @@ def _called(label: str, runner: ModelRunner) -> str:
     return called(label, snapshot.changes, snapshot.classes)
 
 
-def _reader(name: str, config: ValueConfig, hold: float) -> Reader:
+def _reader(name: str, config: ValueConfig, runners: Sequence[ModelRunner]) -> Reader:
+    hold = runners[0].config.hold
     if config.count:
         return Count(config.count, name=name, unit=config.unit, hold=hold)
-    how = {"decimals": config.decimals, "rising": config.rising, "max_rate": config.max_rate}
-    return Meter(len(config.digits), name=name, unit=config.unit, hold=hold, **how)  # type: ignore[arg-type]
+    return Meter(
+        len(config.digits),
+        [runner.examine for runner in runners],
+        decimals=config.decimals,
+        rising=config.rising,
+        max_rate=config.max_rate,
+        name=name,
+        unit=config.unit,
+        hold=hold,
+    )

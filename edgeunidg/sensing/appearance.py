@@ -21,8 +21,6 @@ _PRIOR = 0.3  # pictures of each digit that say nothing
 _MODEL, _LOOKS = 0.5, 2.8  # the weights of the two opinions. The model's mistakes repeat themselves
 _MODEL_FLOOR, _LOOKS_FLOOR = 3e-4, 0.2  # neither can rule a digit out
 _LEARNING = 0.45  # of those weights. With all of them, the first mistakes would confirm each other
-_BORNE_OUT = 2.5  # times the looks of any other digit
-_SURE, _BY_CHANCE = 0.9, 1.3  # the model's chance, and by how much another digit's looks may lead
 _UNSEEN = 0.01  # the chance that the tens have turned, and their picture has not changed
 
 _READINGS = np.arange(100)  # of the last two wheels
@@ -93,16 +91,6 @@ def weighed(guesses: Chances, looks: Chances, weight: float = 1.0) -> Chances:
     """Each digit's chance, from the model's opinion and that of the kept pictures."""
     chances = ((guesses + _MODEL_FLOOR) ** _MODEL * (looks + _LOOKS_FLOOR) ** _LOOKS) ** weight
     return chances / chances.sum(1, keepdims=True)
-
-
-def is_borne_out(digits: Flags, guesses: Chances, looks: Chances) -> Flags:
-    """Whether one picture of each wheel is proof enough that it shows one of its `digits`.
-
-    The kept pictures must clearly say so. Or else the model must be sure, and they must not prefer another digit.
-    """
-    own, rival = (looks * digits).max(1), (looks * ~digits).max(1)
-    sure, unopposed = (guesses * digits).sum(1) >= _SURE, rival <= _BY_CHANCE * own.clip(min=1)
-    return (own >= _BORNE_OUT * rival) | (sure & unopposed)
 
 
 def _looks(likeness: Floats, counted: Flags, digits: Chances) -> Chances:

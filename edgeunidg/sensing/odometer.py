@@ -33,7 +33,6 @@ _KEEPS = 0.4  # the share of its lead that a settled digit must keep
 # With a model that is sure of its labels. With one that is not, the mean is longer and the lead greater:
 _RATE = 0.24  # of the running mean of a wheel's costs
 _LEAD = 1.25  # by which a digit must cost less than any other in that mean, for its wheel to be settled
-_LEAD_AT_REST = 0.85  # a still picture of a meter that stands will tell no more
 # The most that a frame costs a hypothesis by misreading a wheel just as the frame before did:
 _AGAIN = 3.0
 _AGAIN_WITNESSED = 0.7  # if that wheel was seen to carry from one digit to the next, or was typed
@@ -107,8 +106,7 @@ class Odometer:
         chances = np.exp(scores - np.logaddexp.reduce(scores)).clip(min=1e-30)
         order = np.argsort(-scores)[:_KEPT]
         found = Hypotheses._make(x[order] for x in (counts, chances, ages, witnessed, settled, costs))
-        at_rest = still & (self._steps[1:].sum() <= 1)
-        self._held = self._reviewed(found, np.where(at_rest, _LEAD_AT_REST, _LEAD) / confidence)
+        self._held = self._reviewed(found, _LEAD / confidence)
         return self._held
 
     def may_show(self, count: int) -> Flags:
@@ -116,7 +114,7 @@ class Odometer:
         counts, each = np.array([count]), np.eye(10, dtype=bool)
         return each[self._digits(counts)[0]] | each[(self._digits(counts) + self._turns(counts))[0] % 10]
 
-    def _reviewed(self, found: Hypotheses, lead: Chances) -> Hypotheses:
+    def _reviewed(self, found: Hypotheses, lead: float) -> Hypotheses:
         """A wheel that stands is judged by the mean of its costs. Their sum would take one mistake for many."""
         above = np.where(found.witnessed | (self._places == 1), 0, found.costs.argmin(2))
         counts = (self._digits(found.counts) + above) % 10 @ self._places

@@ -13,9 +13,10 @@ import numpy as np
 from edgeunidg.config import MOST_DIGITS
 from edgeunidg.errors import UserError
 from edgeunidg.pictures.signature import coarse, has_changed, signature
-from edgeunidg.sensing.appearance import Appearance, is_borne_out, weighed
+from edgeunidg.sensing.appearance import Appearance, weighed
 from edgeunidg.sensing.hold import Hold
 from edgeunidg.sensing.odometer import PROVEN, Chances, Flags, Hypotheses, Odometer
+from edgeunidg.sensing.proofs import Examine, Proofs, digit_of
 from edgeunidg.teaching.classes import spelt
 from edgeunidg.types import NO_PICTURE, Floats, Prediction, Value
 
@@ -77,6 +78,7 @@ class Meter(Reader):
     def __init__(
         self,
         digits: int,
+        examine: Examine | Sequence[Examine] = (),
         *,
         decimals: int = 0,
         rising: bool = True,
@@ -85,13 +87,14 @@ class Meter(Reader):
         unit: str | None = None,
         hold: float = 10.0,
     ) -> None:
-        """`max_rate` is in units an hour."""
+        """`examine` is the predictor's, or one for each wheel. `max_rate` is in units an hour."""
         if not 0 < digits <= MOST_DIGITS or not 0 <= decimals <= MOST_DIGITS:
             raise UserError(f"A meter cannot have {digits} digits and {decimals} decimals. Give up to {MOST_DIGITS}.")
         super().__init__(name, unit, hold)
         self.digits, self.decimals, self.rising, self._max_rate = digits, decimals, rising, max_rate
         self._odometer, self._lock = Odometer(digits, rising=rising), threading.Lock()
         self.appearance, self._looks = Appearance(), np.ones((digits, 10))
+        self._proofs = Proofs(digits, [examine] * digits if callable(examine) else examine)
         self._best: int | None = None
         self._pictures: list[Floats] = []  # of each wheel, when it last changed
         self._time: float | None = None
@@ -112,6 +115,7 @@ class Meter(Reader):
                 # What it has learnt may be the cause of its mistake.
                 self.appearance, self._looks = Appearance(), np.ones((self.digits, 10))
             self._odometer.start_at(count, present=time is None)
+            self._proofs.grant(count)
             self._published, self._below = count, 0
             self._time = self._time if time is None else time
 
@@ -122,12 +126,11 @@ class Meter(Reader):
             return None, fault, None
         with self._lock:
             still = self._are_still(predictions)
-            guesses = np.stack([_digits(p) for p in predictions])
-            found = self._decode(predictions, guesses, still)
+            found = self._decode(predictions, still)
             count, clear = _choice(found, between=self.rising and bool(still[-1]))
-            # A wheel that stands shows one picture, and would repeat one mistake.
-            borne_out = is_borne_out(self._odometer.may_show(count), guesses, self._looks)
-            self._best, clear = count, clear and bool((borne_out | found.witnessed[0] | ~still)[:-1].all())
+            digits = self._odometer.may_show(count)
+            proven = self._proofs(count, digits, found.witnessed[0], self._looks, predictions, still)
+            self._best, clear = count, clear and proven
             clear, detail = self._publish(count) if clear and self.rising else (clear, None)
         sign = -1 if not self.rising and any(p.label == "-" for p in predictions) else 1
         return sign * count / 10**self.decimals if self.decimals else sign * count, "ok" if clear else "unsure", detail
@@ -139,7 +142,8 @@ class Meter(Reader):
         self._pictures = [self._pictures[wheel] if still[wheel] else x for wheel, x in enumerate(pictures)]
         return still
 
-    def _decode(self, predictions: Sequence[Prediction], guesses: Chances, still: Flags) -> Hypotheses:
+    def _decode(self, predictions: Sequence[Prediction], still: Flags) -> Hypotheses:
+        guesses = np.stack([_digits(p) for p in predictions])
         now = predictions[0].frame.time
         passed = math.inf if self._time is None or now < self._time else now - self._time
         gap = passed > max(_GAP_S, _GAP * median(self._intervals or [0]))
@@ -168,13 +172,10 @@ class Meter(Reader):
 
 
 def _digits(prediction: Prediction) -> Chances:
-    """A display's minus sign, or a place that it leaves dark, stands for a zero. Other classes say nothing."""
     chances = np.zeros(10)
     for label, chance in prediction.top_k:
-        if label in ("-", "blank"):
-            chances[0] += chance
-        elif len(label) == 1 and label in "0123456789":
-            chances[int(label)] += chance
+        if (digit := digit_of(label)) is not None:
+            chances[digit] += chance
     return chances + max(0.0, 1 - chances.sum()) / 10
 
 

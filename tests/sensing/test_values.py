@@ -13,12 +13,24 @@ from hypothesis import strategies as st
 from meters import noisy, written
 from PIL import Image
 
-from edgeunidg import Count, Frame, Meter, Prediction, UserError
+import edgeunidg
+from edgeunidg import Count, Frame, Prediction, UserError
 from edgeunidg.runtime.site_file import parse_site
 from edgeunidg.state.appearance import appearance_file, read_appearance
 
 PICTURES = np.random.default_rng(0).integers(0, 255, (12, 32, 32, 3), np.uint8)
 SAVED = Path(__file__).parents[1] / "fixtures/meter-v1.safetensors"
+
+
+class Meter(edgeunidg.Meter):
+    """With a model that keeps its word in closer views."""
+
+    def __init__(self, digits, **options):
+        super().__init__(digits, [lambda _, n=n: self.seen[n].label for n in range(digits)], **options)
+
+    def __call__(self, predictions):
+        self.seen = predictions
+        return super().__call__(predictions)
 
 
 def wheel(label, time=0, sure=0.999, rival="x", status="ok", picture=None):
@@ -127,12 +139,32 @@ def test_a_digit_that_the_model_always_misreads_is_learnt_from_the_last_wheels_a
 def test_the_one_picture_of_a_wheel_that_stands_must_be_borne_out(sure, shown):
     def told(digit, t, label=None, sure=0.9999):
         picture = written(np.full((48, 32, 3), 60, np.uint8), digit, (5, 0), 38)
-        return wheel(label or digit, t, sure, "3", picture=picture)
+        return wheel(label or digit, t, sure, "3", "ok" if sure > 0.9 else "unsure", picture)
 
     meter, numbers = Meter(3), [42, 43, 44] if shown == "3" else [44]
     for t, number in enumerate(numbers + [44] * 8):
         value = meter([told(shown, t, "8", sure), *(told(x, t) for x in str(number))])
         assert value.status == "unsure" or value.value == 300 + number
+
+
+@pytest.mark.parametrize("flickers", [False, True])
+def test_a_sure_label_that_a_closer_view_overturns_gives_no_ok_until_the_reading_is_typed(flickers):
+    looked = []
+    meter = edgeunidg.Meter(2, lambda image: looked.append(image.shape) or "3")
+    tens = [PICTURES[3] // (1 + flickers * (t % 2)) for t in range(12)]
+    values = [meter([wheel("8", t, picture=x), wheel("1", t)]) for t, x in enumerate(tens)]
+    assert {x.status for x in values} == {"unsure"}
+    assert len(looked) == (12 if flickers else 1) and looked[0] == (26, 26, 3)
+    meter.set(31)
+    value = meter([wheel("8", 12, picture=tens[0]), wheel("1", 12)])
+    assert (value.value, value.status) == (31, "ok")
+
+
+def test_without_a_closer_view_only_a_reading_from_before_a_restart_is_ok_while_the_meter_stands():
+    assert set(read(edgeunidg.Meter(5), ["20537"] * 8)) == {None}
+    meter = edgeunidg.Meter(5)
+    meter.set(20537, time=0)
+    assert read(meter, ["20537"] * 8, start=100)[-1] == 20537
 
 
 def test_a_wheel_that_is_misread_from_its_carry_on_follows_the_sequence():
