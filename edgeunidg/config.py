@@ -7,8 +7,9 @@ takes from above.
 import math
 import re
 import secrets
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -17,6 +18,7 @@ from edgeunidg.errors import UserError, suggest
 from edgeunidg.fields import (
     as_box,
     as_classes,
+    as_descriptions,
     as_fingerprint,
     as_levels,
     as_megabytes,
@@ -59,6 +61,8 @@ class PredictorConfig(Config):
     classes: Annotated[tuple[str, ...], BeforeValidator(as_classes)] = option(
         (), "The classes to teach. Without a model, it starts from these and learns from your labels.", "A,B"
     )
+    descriptions: Annotated[tuple[tuple[str, str], ...], BeforeValidator(as_descriptions)] = ()
+    """Each class with its words, if `classes` was given as a table."""
     backbone: str | None = option(
         None, "The encoder for --classes without a model, as in `train`. [default: mobilenet-v3]", "NAME"
     )
@@ -116,9 +120,26 @@ class PredictorConfig(Config):
     )
     retrain_data: _Path = option(None, "The model's training images, for retraining to mix in.", "DIR")
     teacher: _Path = option(None, "A larger model, which answers the questions. Retraining follows.", "MODEL")
+    word_teacher: str = option(
+        "google/siglip-base-patch16-224", "The SigLIP model that labels from the classes' descriptions.", "NAME"
+    )
     teacher_budget: Annotated[
         float, needs(lambda x: 0 < x <= 1, "The teacher's budget is {}. Give a share above 0 and up to 1.")
-    ] = option(0.1, "The share of the time that --teacher may take.", "SHARE")
+    ] = option(0.1, "The share of the time that teachers may take.", "SHARE")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _classes_in_words(cls, values: Any) -> Any:
+        """Classes that are set anew do not inherit the descriptions of others."""
+        if not isinstance(values, Mapping) or "classes" not in values:
+            return values
+        if isinstance(classes := values["classes"], Mapping):
+            return {**values, "classes": list(classes), "descriptions": classes}
+        return {"descriptions": (), **values}
+
+    @property
+    def described(self) -> dict[str, str]:
+        return dict(self.descriptions)
 
     @property
     def names_classes(self) -> bool:
@@ -127,7 +148,7 @@ class PredictorConfig(Config):
 
     @property
     def asks(self) -> bool:
-        return self.ask or self.teacher is not None
+        return self.ask or self.teacher is not None or bool(self.descriptions)
 
 
 class SourceConfig(Config):
@@ -173,7 +194,7 @@ class RegionConfig(PredictorConfig):
 
     def revision(self) -> str:
         """It changes with what the page can set."""
-        return short_hash((self.name, self.crop, self.model, self.classes))
+        return short_hash((self.name, self.crop, self.model, self.classes, self.descriptions))
 
 
 class ValueSettings(Config):

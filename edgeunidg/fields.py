@@ -13,7 +13,7 @@ from pydantic import ByteSize, TypeAdapter
 
 from edgeunidg.types import Box
 
-_LONGEST_NAME = 80
+_LONGEST_NAME, _LONGEST_DESCRIPTION = 80, 200
 _SWITCHES = {"true", "false", "yes", "no", "on", "off", "none", "null"}
 _BYTES = TypeAdapter(ByteSize)
 
@@ -101,6 +101,22 @@ def as_classes(given: Any) -> tuple[str, ...]:
     if not all(name and name.isprintable() for name in names):
         raise ValueError(f"The classes are {given!r}. Give each a name on one line.")
     return tuple(dict.fromkeys(names))
+
+
+def as_descriptions(given: Any) -> tuple[tuple[str, str], ...]:
+    """A class whose description is empty has none."""
+    texts = dict(given) if isinstance(given, Mapping | tuple) else None
+    if texts is None or not all(isinstance(text, str) for text in texts.values()):
+        raise ValueError('Describe each class in words, as in classes = {open = "an open gate", shut = "a shut gate"}.')
+    described = {str(name).strip(): " ".join(text.split()) for name, text in texts.items() if text.strip()}
+    if len(described) == 1:
+        raise ValueError("Describe at least two classes, as the teacher chooses among their descriptions.")
+    if len({text.casefold() for text in described.values()}) < len(described):
+        raise ValueError("Two classes have the same description. Say what tells them apart.")
+    for name, text in described.items():
+        if len(text) > _LONGEST_DESCRIPTION or not text.isprintable():
+            raise ValueError(f"Describe {name!r} in plain text of at most {_LONGEST_DESCRIPTION} characters.")
+    return tuple(described.items())
 
 
 def as_fingerprint(given: str | None) -> str | None:

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, get_args
 
@@ -56,6 +57,7 @@ class Config(BaseModel):
         except ValidationError as error:
             problem = error.errors()[0]
             key = ".".join(map(str, problem["loc"]))
+            key = re.sub(r"(^|\.)descriptions$", r"\1classes", key)  # which is where they are given
             if key == "rotate":
                 raise UserError(f"{origin(key)} {NO_ROTATE}") from None
             if problem["type"] == "extra_forbidden":

@@ -63,24 +63,25 @@ class Score:
 
 class Site:
     def __init__(self, recording: Recording, crops: Crops, backbone: str | None, *, frigate: bool) -> None:
-        self._name, self._backbone = recording.name, backbone
+        self.name, self._backbone = recording.name, backbone
         moments = recording.load((), crops if recording.data.is_file() else {None: None}, None, 0)
         self.pictures = [(image, label) for moment in moments for image, label in moment if label]
-        self._classes = sorted({label for _, label in self.pictures})
-        self._a_class = _A_DIGIT if len(self._classes) >= 10 else _A_CLASS
+        self.classes = sorted({label for _, label in self.pictures})
+        self._a_class = _A_DIGIT if len(self.classes) >= 10 else _A_CLASS
         self._early = self.pictures[: self._first_part()]
-        self._later = _spread(self.pictures[len(self._early) :], _SCORED)
-        if len({label for _, label in self._early}) < 2 or len(self._later) < 2:
-            raise UserError(f"The first third of {self._name} shows fewer than two classes. Give a longer recording.")
+        self.watched = _spread(self._early, _WATCHED)
+        self.later = _spread(self.pictures[len(self._early) :], _SCORED)
+        if len({label for _, label in self._early}) < 2 or len(self.later) < 2:
+            raise UserError(f"The first third of {self.name} shows fewer than two classes. Give a longer recording.")
         self._frigate = None
         if frigate:
             from edgeunidg.bench.sites.frigate import Frigate
 
-            self._frigate = Frigate(backbone or "mobilenet-v3", None, self._classes)
-            self._features = self._frigate.features([image for image, _ in self._later])
+            self._frigate = Frigate(backbone or "mobilenet-v3", None, self.classes)
+            self._features = self._frigate.features([image for image, _ in self.later])
 
     def run(self, seed: int) -> Score:
-        rng, truth, half = random.Random(seed), [label for _, label in self._later], len(self._later) // 2
+        rng, truth, half = random.Random(seed), [label for _, label in self.later], len(self.later) // 2
         members = grouped(self._early, lambda picture: picture[1]).values()
         first = [picture for own in members for picture in rng.sample(own, min(len(own), self._a_class))]
         guesses, _, _ = self._play(first, 0, seed)
@@ -91,19 +92,21 @@ class Site:
             theirs[1] = class_mean(self._frigate.label(first + answers, self._features[half:], seed), truth[half:])
         ours = class_mean(guesses, truth), class_mean(after_asking[half:], truth[half:])
         ok, ok_right, ece = trust(later, truth[half:])
-        return Score(self._name, seed, len(first), *ours, theirs[0], theirs[1], ok, ok_right, ece)
+        return Score(self.name, seed, len(first), *ours, theirs[0], theirs[1], ok, ok_right, ece)
+
+    def predictor(self, seed: int, *, ask: bool) -> Predictor:
+        return Predictor(classes=self.classes, ask=ask, backbone=self._backbone, smooth=False, device="cpu", seed=seed)
 
     def _play(
         self, first: Sequence[Labelled], budget: int, seed: int
     ) -> tuple[list[str], list[Prediction], list[Labelled]]:
         """The later pictures' labels, each from before any answer to it, the second half in full, and the answers."""
-        options: dict[str, Any] = {"backbone": self._backbone, "smooth": False, "device": "cpu", "seed": seed}
-        person, half = Person("asked", 0, self._classes, seed), len(self._later) // 2
-        with Predictor(classes=self._classes, ask=budget > 0, **options) as predictor:
-            person.attend(predictor, [[picture] for picture in _spread(self._early, _WATCHED)], 0)
+        person, half = Person("asked", 0, self.classes, seed), len(self.later) // 2
+        with self.predictor(seed, ask=budget > 0) as predictor:
+            person.attend(predictor, [[picture] for picture in self.watched], 0)
             predictor._learner.do(*(Teach(Picture(image, Origin(0)), label, "simulation") for image, label in first))
-            guesses = person.attend(predictor, [[picture] for picture in self._later[:half]], budget)
-            later = [predictor.predict(image) for image, _ in self._later[half:]]
+            guesses = person.attend(predictor, [[picture] for picture in self.later[:half]], budget)
+            later = [predictor.predict(image) for image, _ in self.later[half:]]
         return guesses + [p.label for p in later], later, person.given
 
     def _first_part(self) -> int:
@@ -111,7 +114,7 @@ class Site:
         seen = Counter[str]()
         for count, (_, label) in enumerate(self.pictures[: len(self.pictures) // 3], 1):
             seen[label] += 1
-            if count >= len(self.pictures) // 5 and all(seen[name] >= self._a_class for name in self._classes):
+            if count >= len(self.pictures) // 5 and all(seen[name] >= self._a_class for name in self.classes):
                 return count
         return seen.total()
 

@@ -9,7 +9,9 @@ from edgeunidg.config import PredictorConfig
 from edgeunidg.pictures.decoding import read_image
 from edgeunidg.runtime.loaders.choice import make_loader
 from edgeunidg.runtime.predictor import Predictor
-from edgeunidg.runtime.teacher import Teacher
+from edgeunidg.runtime.teachers.base import Teacher
+from edgeunidg.runtime.teachers.model import ModelTeacher
+from edgeunidg.runtime.teachers.words import A_TURN, WordTeacher
 from edgeunidg.types import Pixels
 
 log = logging.getLogger(__name__)
@@ -27,12 +29,27 @@ class TeacherModel:
 
     def attend(self, predictor: Predictor, moments: Sequence[Moment], budget: int) -> list[str]:
         """Returns the labels that the pictures got, each before its answer."""
-        student, labels = make_loader(self._student, self._config), []
-        teacher = Teacher(predictor._learner, student, self._config, lambda _, text: log.info("%s.", text))
+        teacher, labels = self._teacher(predictor), []
         for done, moment in enumerate(moments, 1):
             labels += [p.label for p in predictor.predict_batch(image for image, _ in moment)]
             if done % _A_VISIT == 0 or done == len(moments):
-                while teacher.answers < budget * done // len(moments) and teacher.work():
-                    pass
+                self._catch_up(teacher, budget * done // len(moments), last=done == len(moments))
         self.given, self.seconds = [(read_image(x.path), x.label) for x in predictor.examples()], teacher.seconds
         return labels
+
+    def _teacher(self, predictor: Predictor) -> Teacher:
+        if self._config.described:
+            return WordTeacher(predictor._learner, self._config, _log)
+        return ModelTeacher(predictor._learner, make_loader(self._student, self._config), self._config, _log)
+
+    @staticmethod
+    def _catch_up(teacher: Teacher, due: int, *, last: bool) -> None:
+        if not isinstance(teacher, WordTeacher):
+            while teacher.asked < due and teacher.work():
+                pass
+        elif last or due - teacher.asked >= A_TURN:
+            teacher.work(due - teacher.asked)
+
+
+def _log(kind: str, detail: str) -> None:
+    log.info("%s.", detail)

@@ -47,6 +47,7 @@ PLANS = {
     "wrong": Plan(wrong=0.1),
     "frigate": Plan(retrains=False),
     "teacher": Plan("teacher"),
+    "words": Plan("words", retrains=False),
     "new-memory": Plan("new", retrains=False),
     "new-retrained": Plan("new"),
 }
@@ -121,6 +122,9 @@ class Trials:
             person = TeacherModel(
                 self._model, PredictorConfig(teacher=setup.teacher, retrain_data=setup.source, **setup.options)
             )
+        elif plan.choosing == "words":
+            described = {label: f"a {label.replace('_', ' ')}" for label in self._classes}
+            person = TeacherModel(self._model, PredictorConfig.of({"classes": described, **setup.options}))
         method = "none" if name == "frozen" else "unidg-live"
         with (
             TemporaryDirectory() as state,

@@ -22,6 +22,9 @@ def run(
     regions: Annotated[
         Path | None, Option(metavar="CSV|TOML", help="The videos' crops: region,x,y,width,height, or a site file.")
     ] = None,
+    describe: Annotated[
+        Path | None, Option(metavar="TOML", help="Give no labels, but these descriptions, with a table for each site.")
+    ] = None,
     draws: Annotated[int, Option(min=1, help="How often the first labels are drawn anew.")] = 3,
     frigate: Annotated[bool, Option(help="Give Frigate's recipe the same labels. It needs the full install.")] = True,
     cost: Annotated[bool, Option(help="Measure the time and memory of teaching, on the first site's pictures.")] = True,
@@ -30,15 +33,26 @@ def run(
     seed: Seed = 0,
 ) -> None:
     """Score learning from a few labels, with no model, on real sites."""
-    from edgeunidg.bench.sites import from_nothing
+    from edgeunidg.bench.sites import from_nothing, from_words
     from edgeunidg.bench.sites.cost import measure_cost
     from edgeunidg.bench.sites.recordings import find_sites, read_crops
 
     check_writable(out / "sites.json")
+    recordings, crops = find_sites(sites), read_crops(regions)
+    setup = {"sites": list(map(str, sites)), "regions": regions and str(regions), "backbone": backbone, "seed": seed}
+    if describe:
+        configs, found = from_words.read_descriptions(describe, [x.name for x in recordings]), []
+        with console.progress(len(recordings)) as update:
+            for done, recording in enumerate(recordings):
+                update(done, recording.name)
+                site = from_nothing.Site(recording, crops, backbone, frigate=False)
+                found.append(from_words.score(site, configs[recording.name], seed))
+        table = from_words.write_report(found, setup | {"describe": {k: x.described for k, x in configs.items()}}, out)
+        console.table(table.header, table.rows)
+        return console.say(f"In {out}: words.md and words.json.")
     if frigate and not find_spec("torch"):
         frigate = False
         console.say("Frigate's recipe needs the full install, and is left out.")
-    recordings, crops = find_sites(sites), read_crops(regions)
     scores, costs = list[from_nothing.Score](), None
     with console.progress(len(recordings) * draws) as update:
         for recording in recordings:
@@ -50,8 +64,7 @@ def run(
             if cost and not costs:
                 update(len(scores), "measuring time and memory")
                 costs = measure_cost(site.pictures, backbone)
-    setup = {"sites": list(map(str, sites)), "regions": regions and str(regions), "backbone": backbone}
-    for table in from_nothing.write_report(scores, costs, setup | {"draws": draws, "seed": seed}, out):
+    for table in from_nothing.write_report(scores, costs, setup | {"draws": draws}, out):
         console.say(f"{table.title}. {table.note}", "bold")
         console.table(table.header, table.rows)
     console.say(f"In {out}: sites.md and sites.json.")

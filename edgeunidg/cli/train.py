@@ -1,11 +1,14 @@
 """`edgeunidg train`"""
 
+from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 from typer import Option
 
 from edgeunidg.cli import console
+from edgeunidg.cli.flags import described
 from edgeunidg.cli.options import (
     Average,
     BatchNorm,
@@ -19,12 +22,23 @@ from edgeunidg.cli.options import (
     Seed,
     levels_of,
 )
+from edgeunidg.config import PredictorConfig
+from edgeunidg.errors import UserError
 from edgeunidg.files import check_writable
 
 
 def run(
-    data: Annotated[Path, Option(metavar="DIR", help="Images in class folders, or with a CSV of labels.")],
     out: ModelOut,
+    data: Annotated[
+        Path | None, Option(metavar="DIR", help="Images in class folders, or with a CSV of labels.")
+    ] = None,
+    describe: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME=TEXT", help="In the place of --data: a class in words, to label --unlabelled. Repeatable."
+        ),
+    ] = None,
+    word_teacher: Annotated[str, described("word_teacher")] = PredictorConfig().word_teacher,
     holdout: Holdout = None,
     layout: Layout = "auto",
     backbone: Annotated[
@@ -34,7 +48,7 @@ def run(
     pretrained: Pretrained = True,
     probe: Annotated[bool, Option("--probe", help="Leave the backbone frozen, and fit a head in one pass.")] = False,
     teacher: Annotated[Path | None, Option(metavar="MODEL", help="A model file to distil.")] = None,
-    unlabelled: Annotated[Path | None, Option(metavar="DIR", help="More images, for --teacher to label.")] = None,
+    unlabelled: Annotated[Path | None, Option(metavar="DIR", help="Images for --teacher or --describe.")] = None,
     trainer: Annotated[str, Option(help="erm, coral or miro.")] = "erm",
     penalty: Penalty = None,
     batch_norm: BatchNorm = "training",
@@ -69,10 +83,15 @@ def run(
     device: Device = "auto",
     seed: Seed = 0,
 ) -> None:
-    """Train a model on a folder of labelled images."""
+    """Train a model on a folder of labelled images, or from descriptions of the classes."""
+    if (data is None) == (not describe):
+        raise UserError("Give either --data, with labelled images, or --describe for each class.")
+    if describe and not unlabelled:
+        raise UserError("--describe needs images to label. Give --unlabelled too.")
     inputs = [Path(backbone), Path(backbone, "model.safetensors")] if backbone else []
     check_writable(out, protect=[*inputs, *filter(None, [teacher])])
 
+    from edgeunidg.cli.describe import descriptions_of, label_into
     from edgeunidg.models.checkpoint import save_model
     from edgeunidg.training.fitting import train
     from edgeunidg.training.recipe import Recipe
@@ -95,13 +114,18 @@ def run(
         average=average,
         probe=probe,
         teacher=teacher,
-        unlabelled=unlabelled,
+        unlabelled=None if describe else unlabelled,
         layout=layout,
         balance=balance,
         mixed_precision=mixed_precision,
     )
     resume, best = out.with_name(f"{out.name}.resume"), ""
-    with console.progress(1) as update:
+    with ExitStack() as stack:
+        if data is None:
+            assert describe and unlabelled
+            data = Path(stack.enter_context(TemporaryDirectory()))
+            label_into(data, unlabelled, descriptions_of(describe), word_teacher, recipe.levels, seed)
+        update = stack.enter_context(console.progress(1))
 
         def on_step(step: int, accuracy: float | None) -> None:
             nonlocal best

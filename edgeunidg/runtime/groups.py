@@ -112,13 +112,22 @@ def _agreed(camera: str | None, regions: _Regions) -> RegionConfig:
     (first, config), *others = regions.items()
     for name, other in others:
         for key in OF_THE_MODEL:
-            if key != "classes" and getattr(other, key) != getattr(config, key):
+            if key not in ("classes", "descriptions") and getattr(other, key) != getattr(config, key):
                 raise UserError(
                     f"The regions {first} and {name} of {camera} share a model, and so a predictor, but differ in "
                     f"{key.replace('_', '-')!r}. Set that for the camera."
                 )
     classes = tuple(dict.fromkeys(name for region in regions.values() for name in region.classes))
-    return config if classes == config.classes else config.model_copy(update={"classes": classes})
+    described: dict[str, str] = {}
+    for id, region in regions.items():
+        for name, text in region.descriptions:
+            if described.setdefault(name, text) != text:
+                raise UserError(
+                    f"The region {id} of {camera} shares a predictor with one that describes {name!r} differently. "
+                    "Set `classes` for the camera."
+                )
+    united = {"classes": classes, "descriptions": tuple(described.items())}
+    return config.model_copy(update={key: x for key, x in united.items() if x != getattr(config, key)})
 
 
 def _title(config: RegionConfig, others: list[RegionConfig]) -> str:

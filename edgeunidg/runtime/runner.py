@@ -19,6 +19,8 @@ from edgeunidg.pictures.signature import Signature, signature
 from edgeunidg.runtime.loaders.base import Loader
 from edgeunidg.runtime.results import Result, results_of
 from edgeunidg.runtime.retrainer import Retrainer
+from edgeunidg.runtime.teachers.base import Teacher
+from edgeunidg.runtime.teachers.words import WordTeacher
 from edgeunidg.runtime.version_loader import Loaded, VersionLoader
 from edgeunidg.sensing.assessment import Assessment, Assessor
 from edgeunidg.sensing.confidence import Calibration
@@ -70,10 +72,15 @@ class ModelRunner:
             stack.callback(self._versions.close)
             retrainer = Retrainer(loader, config, self.versions, self.learner, self._report)
             self.retrainer = stack.enter_context(closing(retrainer))
+            self.teachers: list[Teacher] = []
             if config.teacher:
-                from edgeunidg.runtime.teacher import Teacher
+                from edgeunidg.runtime.teachers.model import ModelTeacher
 
-                stack.enter_context(closing(Teacher(self.learner, loader, config, self._report))).start()
+                self.teachers.append(ModelTeacher(self.learner, loader, config, self._report))
+            if config.described:
+                self.teachers.append(WordTeacher(self.learner, config, self._report))
+            for teacher in self.teachers:
+                stack.enter_context(closing(teacher)).start()
             self._open = stack.pop_all()
         self.resumed = self.backend.progress()
         self.undone = 0

@@ -120,7 +120,7 @@ def _as_typed(
             }
         elif name in ("crop", "levels") and isinstance(value, list):
             values[name] = ",".join(map(str, value))
-        elif name == "classes" and isinstance(value, list):
+        elif name == "classes" and isinstance(value, list | dict):
             values[name] = value
         elif isinstance(value, dict | list) or (isinstance(value, bool) and annotation is not bool):
             raise UserError(f"{where} takes one value, as on the command line.{_SEE_HELP}")

@@ -1,6 +1,6 @@
 """Confidence, which is the chance that a label is right at this site.
 
-The label's log-odds are scaled by a factor that is learnt from the examples. Each of the newest, audits included, is
+The label's log-odds are scaled by a factor that is learnt from the examples. Each of people's newest, audits too, is
 labelled by a head that was fitted without it and its views, and the factor is the one that best explains which of those
 were right. A log-normal prior holds it back while the examples are few or all easy. `familiarity` gives two more
 factors, for a strange picture and for a strange site. Without a model, the odds are those against the second-best
@@ -15,7 +15,7 @@ from edgeunidg.teaching.head import Head
 from edgeunidg.teaching.odds import fit_scale, log_odds, scaled
 from edgeunidg.types import Floats
 
-_FROM_NOTHING = 0.75  # the prior's centre without a model
+_FROM_NOTHING, _FROM_WORDS = 0.75, 0.45  # the prior's centre without a model: with people's labels, and a teacher's
 _WORST_OVER_MEAN = 10  # among `ok` labels, the greatest chance of being wrong over the mean one
 
 
@@ -32,12 +32,14 @@ class Calibration:
         # Ridge regression gives the classes that it rules out a score of about nothing, however sure it is.
         self._runner_up = head is not None and not head.corrects
         if head:
-            tried = head.left_out
+            tried, by_people = head.left_out, ~head.left_out.by_model  # a teacher picks easy pictures, and can err
             guesses = tried.probabilities.argmax(1)
             odds = log_odds(tried.probabilities, guesses, runner_up=self._runner_up)
             if strangeness:
                 odds = scaled(odds, caution(untaught_strangeness(strangeness(tried.features), tried.likeness)))
-            self._scale = fit_scale(odds, guesses == tried.labels, 1.0 if head.corrects else _FROM_NOTHING)
+            right = guesses == tried.labels
+            centre = 1.0 if head.corrects else _FROM_WORDS + (_FROM_NOTHING - _FROM_WORDS) * float(by_people.mean())
+            self._scale = fit_scale(odds[by_people], right[by_people], centre)
 
     def __call__(self, own: Floats, smoothed: Floats, cautions: Floats) -> NDArray[np.float64]:
         """The smoothed probabilities in the same order, with the best one as the chance that it is right.

@@ -57,6 +57,8 @@ class _Drawn(_OfCamera):
     model: str | None = None
     """The id or the path of one of the camera's models, a file in the folder, or `new:` and any text."""
     classes: Classes | None = None
+    descriptions: dict[str, str] | None = None
+    """The words for each of its classes. An empty text takes a description away."""
 
 
 class AddRegion(_Adding, _Drawn):

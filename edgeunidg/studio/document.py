@@ -51,7 +51,7 @@ class Document:
                 if last and value is None:
                     del data[key], table[key]
                 elif last and value != {}:
-                    data[key], table[key] = deepcopy(value), value
+                    data[key], table[key] = deepcopy(value), _on_one_line(value)
                 else:
                     if key not in data:
                         inline = isinstance(table, InlineTable)
@@ -80,6 +80,14 @@ class Document:
                 f"The page cannot make this change to {self._path} as it is written. Make it there, or give each "
                 "camera, region and value a [heading] of its own."
             ) from error
+
+
+def _on_one_line(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    table = tomlkit.inline_table()
+    table.update(value)
+    return table
 
 
 def _spelt(table: dict[str, Any], key: str, depth: int) -> str:

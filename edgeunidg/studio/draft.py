@@ -205,6 +205,8 @@ class Draft:
         if change.crop:
             self._set_crop(at, change.crop)
         self._models.choose(change.camera, at, change.model, change.classes)
+        if change.descriptions is not None:
+            self._models.describe(change.camera, at, change.descriptions)
         return at[-1]
 
     def _set_value(self, change: do.AddValue | do.ChangeValue) -> str:

@@ -1,12 +1,13 @@
 """Giving the regions of a draft their models, so that no model loses its examples or takes over another's."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import count
 from pathlib import Path
 
 from edgeunidg.config import CameraConfig, SiteConfig
 from edgeunidg.errors import UserError
 from edgeunidg.exporters.live_format import FOLDER
+from edgeunidg.fields import as_classes, as_descriptions
 from edgeunidg.runtime.groups import OF_THE_MODEL, planned_model
 from edgeunidg.state.site import predictor_folder
 from edgeunidg.studio.changes import NEW_MODEL
@@ -52,6 +53,19 @@ class ModelChoice:
                 classes = classes or ()
         if classes is not None and not shared:
             self._file.set((*at, "classes"), None if tuple(classes) == above.classes else list(classes))
+
+    def describe(self, camera: str | None, at: Keys, texts: Mapping[str, str]) -> None:
+        """The region keeps its classes. The `texts` go by their present names."""
+        above = self._cameras.get(camera) or CameraConfig().under(self._site)
+        model, written = self._members.get(at), self._file.get((*at, "classes"))
+        keys = above.classes if written is None else as_classes(written)
+        words = {key: texts.get(model.called(key) if model else key, "").strip() for key in keys}
+        try:
+            described = as_descriptions(words)
+        except ValueError as error:
+            raise UserError(str(error), field="descriptions") from error
+        if written is not None or described != above.descriptions:
+            self._file.set((*at, "classes"), words if described else list(keys))
 
     def keep_folders(self) -> None:
         """A group without a model has its folder named after a region. Once its regions change, a model names it."""

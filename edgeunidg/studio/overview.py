@@ -66,6 +66,7 @@ def _region(
         "box": _box(name, config.crop, scene) if name else None,
         "model": view.id,
         "classes": list(map(view.called, config.classes)),
+        "descriptions": {view.called(key): text for key, text in config.descriptions},
         "prediction": prediction and prediction.record(),
     }
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from edgeunidg.config import ValueConfig
 from edgeunidg.runtime.remote import values_of_class
+from edgeunidg.runtime.runner import ModelRunner
 from edgeunidg.studio.labelling import described
 from edgeunidg.teaching.audits import is_right, newest_audits
-from edgeunidg.teaching.classes import name_since, restorable
-from edgeunidg.teaching.learner import Learner
+from edgeunidg.teaching.classes import called, name_since, restorable
 from edgeunidg.teaching.snapshot import Snapshot
 from edgeunidg.teaching.suspects import Doubt, doubts
 from edgeunidg.teaching.trash import KEPT_S
@@ -22,21 +22,22 @@ _DAY_S = 86400
 Row = dict[str, Any]
 
 
-def review(learner: Learner, regions: Collection[str | None], values: Mapping[str, ValueConfig]) -> Row:
+def review(runner: ModelRunner, regions: Collection[str | None], values: Mapping[str, ValueConfig]) -> Row:
     """The model serves these regions of a camera that has these values."""
-    snapshot = learner.snapshot
-    examples = _examples(snapshot, learner.confirmed)
+    snapshot = runner.learner.snapshot
+    examples = _examples(snapshot, runner.learner.confirmed)
     by_class: dict[str, list[Row]] = {name: [] for name in snapshot.classes}
     for example in examples:
         by_class[example["label"]].append(example)
     suspects = sum(bool(x["overruled"] or x["looks_like"]) for x in examples)
+    advice = [*_about_teachers(runner, snapshot), *_advice(snapshot, suspects)]
     return {
         "classes": [
             {"name": name, "examples": own, "values": list(values_of_class(name, snapshot, regions, values))}
             for name, own in by_class.items()
         ],
         "removed": list(_removed(snapshot)),
-        "advice": [{"about": about, "text": text} for about, text in _advice(snapshot, suspects)],
+        "advice": [{"about": about, "text": text} for about, text in advice],
     }
 
 
@@ -56,6 +57,17 @@ def _removed(snapshot: Snapshot) -> Iterator[Row]:
         if time.time() - (change := snapshot.changes[row]).time < KEPT_S:
             into = change.after and name_since(change.after, snapshot.changes, change.time)
             yield {"name": name, "into": into, "examples": len(change.examples), "time": change.time}
+
+
+def _about_teachers(runner: ModelRunner, snapshot: Snapshot) -> Iterator[tuple[str, str]]:
+    if trouble := next(filter(None, (teacher.trouble for teacher in runner.teachers)), None):
+        yield "labels", f"The teacher {trouble}."
+        return
+    described = {called(key, snapshot.changes, snapshot.classes) for key in runner.config.described}
+    taught = {example.label for example in snapshot.examples.values()}
+    if waiting := [f"“{name}”" for name in snapshot.classes if name in described - taught]:
+        cure = "If it is in view, label one yourself, or reword its description."
+        yield "labels", f"The teacher is still waiting for a clear picture of {_listed(waiting, 'and')}. {cure}"
 
 
 def _advice(snapshot: Snapshot, suspects: int) -> Iterator[tuple[str, str]]:

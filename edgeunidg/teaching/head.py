@@ -103,6 +103,7 @@ class LeftOut(NamedTuple):
     probabilities: Floats
     likeness: Floats
     """The cosine to the nearest other."""
+    by_model: NDArray[np.bool_]
 
 
 @dataclass(frozen=True, eq=False)
@@ -220,7 +221,7 @@ def _leave_out(
     lengths = _lengths(rows[:count]).clip(min=1e-12)
     likeness = (kernel[:count, :count] / lengths / lengths.T - 2 * np.eye(count)).max(1).astype(np.float32)
     probabilities = _classified(scores) if bias else _corrected(own.probabilities, scores)
-    return LeftOut(own.features, examples.labels[first:], probabilities, likeness)
+    return LeftOut(own.features, examples.labels[first:], probabilities, likeness, examples.by_model[first:])
 
 
 def _keep_their_class(views: Floats, examples: Floats, owners: Labels, labels: Labels) -> NDArray[np.bool_]:

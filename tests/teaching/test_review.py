@@ -28,7 +28,7 @@ def test_an_overruled_example_comes_first_and_is_advised_on(backbone, frames):
     with edgeunidg.Predictor(classes=["open", "shut", "van"], backbone=backbone) as predictor:
         first = predictor.teach(frames[0] // 2, "open")
         predictor.teach(frames[15], "open"), predictor.teach(frames[0] // 2 + 1, "shut")
-        found = review(predictor._learner, [None], {})
+        found = review(predictor._runner, [None], {})
     assert [(x["id"] == first.id, x["overruled"]) for x in found["classes"][0]["examples"]] == [(1, 1), (0, 0)]
     assert [x["about"] for x in found["advice"]] == ["labels", "examples", "labels", "audits"]
     assert (

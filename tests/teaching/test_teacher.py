@@ -11,7 +11,7 @@ import edgeunidg
 from edgeunidg.config import PredictorConfig
 from edgeunidg.runtime import retrain_job
 from edgeunidg.runtime.loaders.choice import make_loader
-from edgeunidg.runtime.teacher import Teacher
+from edgeunidg.runtime.teachers.model import ModelTeacher
 from edgeunidg.teaching.commands import Answer
 from edgeunidg.teaching.pictures import Picture
 from edgeunidg.teaching.vetting import vet
@@ -38,7 +38,7 @@ class Site:
         self.predictor, self.events = edgeunidg.Predictor(student, state=state, ask=True, smooth=False), []
         config = PredictorConfig(teacher=teacher, **options)
         teaching, loader = self.predictor._learner, make_loader(student, config)
-        self.teacher = Teacher(teaching, loader, config, lambda *event: self.events.append(event))
+        self.teacher = ModelTeacher(teaching, loader, config, lambda *event: self.events.append(event))
 
     def watch(self, frames):
         for frame in frames:
@@ -95,7 +95,7 @@ def test_people_s_labels_outweigh_the_source_only_when_they_are_clear():
 
 
 def test_it_leaves_room_for_people(scene, frames, tmp_path, monkeypatch):
-    monkeypatch.setattr("edgeunidg.runtime.teacher.MOST_ANSWERS", 3)
+    monkeypatch.setattr("edgeunidg.runtime.teachers.base.MOST_ANSWERS", 3)
     site = Site(scene.model, scene.model_file, tmp_path)
     with site.predictor:
         assert len(site.watch(frames[:300:10])) == 3 and "leaves the rest" in site.events[-1][1]

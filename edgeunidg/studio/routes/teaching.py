@@ -62,7 +62,7 @@ def pictures(asked: Annotated[OfModel, Query()], running: Now) -> Answer:
 def examples(asked: Annotated[OfModel, Query()], running: Now) -> Answer:
     """The examples by class, the classes that can be restored, and what would raise the accuracy."""
     model = running.model(asked.model)
-    return review(model.taught().learner, model.plan.regions, running.values_of(model.camera))
+    return review(model.taught(), model.plan.regions, running.values_of(model.camera))
 
 
 @router.get("/copies")

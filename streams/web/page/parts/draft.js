@@ -12,6 +12,7 @@ addEventListener("beforeunload", event => {
 export const NEW_MODEL = "new:";
 export const newKey = () => `drawn:${++serial}`;
 export const savedKey = id => `saved:${id}`;
+export const namesIn = typed => [...new Set(typed.split(",").map(name => name.trim()).filter(Boolean))];
 
 /** Changes with the same `run`, such as the letters of a name, are one step to take back. */
 export function useDraft(camera) {
@@ -27,8 +28,8 @@ export function useDraft(camera) {
 
 /** The saved regions as the draft changes them, and then its new ones. Only a saved one has an `id`. */
 export function regionsOf(camera, draft) {
-  const saved = camera.regions.filter(({name}) => name).map(({name, title, box, model, revision}) => (
-    {key: savedKey(name), id: name, title, box, model, revision, ...draft.get(savedKey(name)), unsaved: draft.has(savedKey(name))}
+  const saved = camera.regions.filter(({name}) => name).map(({name, title, box, model, revision, classes, descriptions}) => (
+    {key: savedKey(name), id: name, title, box, model, revision, declared: classes, descriptions, ...draft.get(savedKey(name)), unsaved: draft.has(savedKey(name))}
   ));
   return [...saved, ...[...draft].filter(([, {id}]) => !id).map(([key, fields]) => ({key, ...fields, unsaved: true}))];
 }
@@ -45,18 +46,18 @@ export const without = (draft, keys) => new Map([...draft].filter(([key]) => !ke
 /** New regions like these, with these boxes, and with the next free numbers in their names. */
 export function copies(originals, boxes, regions) {
   const taken = new Set(regions.map(({title}) => title));
-  return originals.map(({id, like = id, title: last, model, classes}, index) => {
+  return originals.map(({id, like = id, title: last, model, classes, descriptions}, index) => {
     const [, stem, digits] = last.match(/^(.*?)(\d{1,9})$/) ?? [null, `${last} `, "1"];
     let number = Number(digits), title;
     do title = stem + String(++number).padStart(digits.length, "0"); while (taken.has(title));
     taken.add(title);
-    return [{key: newKey()}, {title, box: boxes[index], model, classes, like}];
+    return [{key: newKey()}, {title, box: boxes[index], model, classes, descriptions, like}];
   });
 }
 
 /** For the server, in the draft's order. A copy that keeps its original's model takes its other settings too. */
-export const changesOf = (camera, draft) => [...draft.values()].map(({id, revision, title, box, model, classes, like}) => ({
+export const changesOf = (camera, draft) => [...draft.values()].map(({id, revision, title, box, model, classes, descriptions, like}) => ({
   do: id ? "change-region" : "add-region", camera: camera.name, region: id, revision, name: title?.trim(), crop: box && cropOf(box), model,
   like: camera.regions.find(region => region.name === like && region.model === model)?.name,
-  classes: classes?.trim() ? classes.split(",").map(name => name.trim()).filter(Boolean) : undefined,
+  classes: classes?.trim() ? namesIn(classes) : undefined, descriptions,
 }));

@@ -1,9 +1,7 @@
-"""A larger model that answers a predictor's questions, as a person would. docs/teaching.md gives the rules."""
+"""A teacher that is a model of the same classes. It is used for as long as it does better than its student."""
 
 import random
-import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,37 +18,29 @@ from edgeunidg.data.classes import ClassNames
 from edgeunidg.data.labelled import match_classes
 from edgeunidg.data.layout import read_folder
 from edgeunidg.data.split import split
-from edgeunidg.errors import UnreadableImage, UserError, first_line, some
+from edgeunidg.errors import UnreadableImage, UserError, some
 from edgeunidg.models.checkpoint import load_model
 from edgeunidg.models.classifier import Classifier
 from edgeunidg.pictures.decoding import read_image
 from edgeunidg.runtime.loaders.base import Loader
+from edgeunidg.runtime.teachers.base import Report, Teacher
 from edgeunidg.teaching.classes import name_after
-from edgeunidg.teaching.commands import Answer, TakeBack
+from edgeunidg.teaching.commands import Answer
 from edgeunidg.teaching.learner import Learner
 from edgeunidg.teaching.vetting import Trust, vet
 from edgeunidg.training.precision import autocast
 from edgeunidg.types import BY_MODEL, Floats, Pixels
 
-MOST_ANSWERS = 2000
 _SOURCE_IMAGES = 150
 _STUDENT_S_SAY = 0.5  # the weight of its log-probabilities beside the teacher's
-_IDLE_S = 0.2
 
 
-class Teacher:
-    """`start` has it work in a thread of its own. A benchmark calls `work` itself."""
-
-    _turn: ClassVar[threading.Lock] = threading.Lock()
-    """All of a site's teachers share one budget of time."""
+class ModelTeacher(Teacher):
     _loaded: ClassVar[WeakValueDictionary[object, Classifier]] = WeakValueDictionary()
 
-    def __init__(
-        self, learner: Learner, student: Loader, config: PredictorConfig, report: Callable[[str, str], None]
-    ) -> None:
-        """`report` takes an event's kind and detail."""
+    def __init__(self, learner: Learner, student: Loader, config: PredictorConfig, report: Report) -> None:
         assert config.teacher
-        self._learner, self._config, self._report, self._name = learner, config, report, config.teacher.stem
+        super().__init__(config.teacher.stem, learner, config, report)
         device = choose_device(config.device)
         key = config.teacher.resolve(), config.teacher.exists() and config.teacher.stat().st_mtime_ns, device
         self._model = self._loaded[key] = self._loaded.get(key) or _open(config.teacher, device)
@@ -70,17 +60,6 @@ class Teacher:
         self._on_source = list[tuple[bool, bool]]()
         self._on_people: dict[tuple[str, str], tuple[bool, bool] | None] = {}
         self._trust: Trust | None = None
-        self._full, self._closed = False, threading.Event()
-        self._thread = threading.Thread(target=self._run, name="edgeunidg-teacher", daemon=True)
-        self.answers, self.seconds = 0, 0.0
-
-    def start(self) -> None:
-        self._thread.start()
-
-    def close(self) -> None:
-        self._closed.set()
-        if self._thread.is_alive():
-            self._thread.join()
 
     def work(self) -> bool:
         """Look at one picture: a test if any is due, or else a question. Returns whether there was one."""
@@ -99,26 +78,10 @@ class Teacher:
         self._on_people = {key: self._on_people[key] for key in people}
         own = [x for x in examples if x.by_model]
         trusted = self._judge()
-        wrong = [
+        self._take_back(
             x for x in own if x.id in snapshot.overruled or (not trusted and x.origin.who == BY_MODEL + self._name)
-        ]
-        if wrong:
-            self._learner.do(*(TakeBack(example.id) for example in wrong))
-        return trusted and self._has_room(len(own)) and self._answer()
-
-    def _run(self) -> None:
-        while not self._closed.is_set():
-            if not self._turn.acquire(timeout=_IDLE_S):
-                continue
-            try:
-                started = time.monotonic()
-                worked = self.work()
-                self._closed.wait((time.monotonic() - started) * (1 / self._config.teacher_budget - 1))
-            except Exception as error:  # the stream must go on without it
-                return self._report("teacher-failed", f"{self._name} has stopped: {first_line(error)}")
-            finally:
-                self._turn.release()
-            self._closed.wait(0.001 if worked else _IDLE_S)  # and the lock goes to another
+        )
+        return trusted and self._has_room() and self._answer()
 
     def _judge(self) -> bool:
         trust = vet(self._source_accuracies(), list(filter(None, self._on_people.values())))
@@ -134,15 +97,6 @@ class Teacher:
         teacher, student = np.mean(self._on_source, 0) if self._on_source else noted
         return None if teacher is None or student is None else (teacher, student)
 
-    def _has_room(self, answers: int) -> bool:
-        full = answers >= MOST_ANSWERS or self._learner.share_of_room() >= 0.5
-        if full and not self._full:
-            self._report(
-                "teacher", f"{self._name} has given {answers} answers, and leaves the rest of the room to people"
-            )
-        self._full = full
-        return not full
-
     def _answer(self) -> bool:
         """It leaves alone what looks like a class that people have added, as it could only get that wrong."""
         snapshot = self._learner.snapshot
@@ -155,8 +109,8 @@ class Teacher:
                     raise UserError("it gives values that are not finite")
                 scores += _STUDENT_S_SAY * np.log([max(1e-9, student.get(name or "", 0)) for name in names])
                 _, best = max((score, name) for score, name in zip(scores, names, strict=True) if name)
-                self._learner.do(Answer(question.picture, best, self._name))
-                self.answers += 1
+                self._give([Answer(question.picture, best, self._name)])
+                self.asked += 1
                 return True
         return False
 

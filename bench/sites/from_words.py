@@ -1,0 +1,110 @@
+"""`bench sites --describe`: from the classes' descriptions to a sensor, with no true label.
+
+The sensor watches a site's first part, and the teacher looks at the pictures that it asks about. It is then scored on
+the later pictures. It is also shown each class of that part alone, to see whether another gets examples.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from edgeunidg.bench.machine import describe_machine
+from edgeunidg.bench.sites.from_nothing import Labelled, Site, trust
+from edgeunidg.bench.sites.recordings import class_mean
+from edgeunidg.bench.tables import Table, grouped
+from edgeunidg.config import PredictorConfig
+from edgeunidg.errors import UserError, some
+from edgeunidg.files import write_whole
+from edgeunidg.runtime.predictor import Predictor
+from edgeunidg.runtime.site_file import parse_toml
+from edgeunidg.runtime.teachers.scorer import Scorer
+from edgeunidg.runtime.teachers.words import WordTeacher
+from edgeunidg.streams.text import read_text
+from edgeunidg.teaching.pictures import Picture
+from edgeunidg.types import Floats, Origin
+
+FORMAT_VERSION = 1
+_A_VISIT = 50  # pictures
+_ROWS = {
+    "accuracy": "Mean over classes",
+    "ok": "Labels that are `ok`, %",
+    "ok_right": "Right among those, %",
+    "waiting": "Classes without an example",
+    "invented": "One-class stretches that gave another class an example",
+}
+
+
+@dataclass(frozen=True)
+class Score:
+    site: str
+    accuracy: float
+    ok: float
+    ok_right: float | None
+    waiting: int
+    invented: int
+    asked: int
+
+
+class _Remembered(Scorer):
+    """It scores a site's pictures once, for all the runs."""
+
+    def __init__(self, config: PredictorConfig, pictures: Sequence[Labelled]) -> None:
+        super().__init__(config.word_teacher)
+        shown = [Picture(image, Origin(0)) for image, _ in pictures]
+        scores = super().__call__(list(config.described.values()), shown)
+        self._known = {picture.id: row for picture, row in zip(shown, scores, strict=True)}
+
+    def __call__(self, texts: Sequence[str], pictures: Sequence[Picture], progress: object = None) -> Floats:
+        return np.stack([self._known[picture.id] for picture in pictures])
+
+
+def read_descriptions(path: Path, sites: Sequence[str]) -> dict[str, PredictorConfig]:
+    """The file has a table for each site, with a description for each class."""
+    tables = parse_toml(read_text(path), path)
+    if missing := [name for name in sites if not isinstance(tables.get(name), dict)]:
+        raise UserError(f"{path} has no table for {some(missing)}. Add one, with a description for each class.")
+    return {name: PredictorConfig.of({"classes": tables[name]}, f"{path}: [{name}] {{}}".format) for name in sites}
+
+
+def score(site: Site, config: PredictorConfig, seed: int) -> Score:
+    if set(config.described) != set(site.classes):
+        raise UserError(f"Describe exactly the classes of {site.name}, which are {', '.join(site.classes)}.")
+    scorer, invented = _Remembered(config, site.watched), 0
+    for label, stretch in grouped(site.watched, lambda picture: picture[1]).items():
+        with site.predictor(seed, ask=True) as predictor:
+            _watch(predictor, stretch, config, scorer)
+            invented += any(example.label != label for example in predictor.examples())
+    with site.predictor(seed, ask=True) as predictor:
+        asked = _watch(predictor, site.watched, config, scorer)
+        waiting = len(set(site.classes) - {example.label for example in predictor.examples()})
+        later, truth = [predictor.predict(image) for image, _ in site.later], [label for _, label in site.later]
+    ok, ok_right, _ = trust(later, truth)
+    return Score(site.name, class_mean([p.label for p in later], truth), ok, ok_right, waiting, invented, asked)
+
+
+def _watch(predictor: Predictor, pictures: Sequence[Labelled], config: PredictorConfig, scorer: Scorer) -> int:
+    """Returns how many of them the teacher has looked at."""
+    teacher = WordTeacher(predictor._learner, config, lambda kind, detail: None, scorer)
+    for number, (image, _) in enumerate(pictures, 1):
+        predictor.predict(image)
+        if number % _A_VISIT == 0 or number == len(pictures):
+            teacher.work()
+    return teacher.asked
+
+
+def write_report(scores: Sequence[Score], setup: Mapping[str, Any], folder: Path) -> Table:
+    rows = []
+    for measure, title in _ROWS.items():
+        values = [getattr(score, measure) for score in scores]
+        known = [value for value in values if value is not None]
+        rows.append([title, *("" if x is None else f"{x:.1f}" for x in (*values, fmean(known) if known else None))])
+    table = Table("From descriptions", "No true label is given.", ["", *(x.site for x in scores), "Mean"], rows)
+    results = {"setup": {**setup, **describe_machine()}, "scores": list(map(asdict, scores))}
+    write_whole(folder / "words.json", json.dumps({"format_version": FORMAT_VERSION, **results}, indent=1))
+    write_whole(folder / "words.md", table.markdown())
+    return table

@@ -1,0 +1,1 @@
+"""Larger models that answer a predictor's questions, as a person would. docs/teaching.md gives the rules."""

@@ -1,0 +1,152 @@
+"""A teacher that knows the classes only from their descriptions."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+
+import numpy as np
+
+from edgeunidg.config import PredictorConfig
+from edgeunidg.errors import UnreadableImage
+from edgeunidg.runtime.teachers.base import Report, Teacher
+from edgeunidg.runtime.teachers.scorer import Scorer
+from edgeunidg.teaching.classes import called
+from edgeunidg.teaching.commands import Answer
+from edgeunidg.teaching.descriptions import NONE, Reading, read_scores
+from edgeunidg.teaching.learner import Learner
+from edgeunidg.teaching.pictures import Picture
+from edgeunidg.teaching.pool import Sighting
+from edgeunidg.teaching.questions import askable
+from edgeunidg.types import BY_MODEL, Example, Floats
+
+_WORDS = "words "  # starts the name under which it answers, which also has the description
+A_TURN = 48  # pictures. Loading the model takes as long as a third of them
+_FEW, _MOST = 20, 100  # examples of a class. Between these, it adds one a turn that the student does not know
+_KNOWN = 0.9
+
+
+class WordTeacher(Teacher):
+    head_start = 150.0
+
+    def __init__(self, learner: Learner, config: PredictorConfig, report: Report, scorer: Scorer | None = None) -> None:
+        super().__init__(config.word_teacher.rstrip("/").rpartition("/")[2], learner, config, report)
+        self._scorer = scorer or Scorer(config.word_teacher)
+        self._keys, self._texts = list(config.described), list(config.described.values())
+        self._scores: dict[str, Floats] = {}  # by id, of the pictures in the pool and among the examples
+        self._answered: set[str] = set()  # so that one which a person has deleted stays so
+        self._fetched: Future[object] | None = None
+        self._judged = -1  # the examples' revision
+
+    def start(self) -> None:
+        """A download cannot be stopped, so it has a thread that nothing waits for."""
+        fetched = self._fetched = Future()
+
+        def fetch() -> None:
+            try:
+                fetched.set_result(self._scorer.fetch())
+            except Exception as error:
+                fetched.set_exception(error)
+
+        threading.Thread(target=fetch, name="edgeunidg-download", daemon=True).start()
+        super().start()
+
+    def close(self) -> None:
+        self._closed.set()
+        self._scorer.close()
+        super().close()
+
+    def work(self, most: int = A_TURN) -> bool:
+        """Look at so many more pictures at the most, and bring its answers into line with all that it has seen."""
+        current = {BY_MODEL + self._signed(column) for column in range(len(self._texts))}
+        self._take_back(x for x in self._own() if x.origin.who not in current)
+        if self._fetched:
+            if not self._fetched.done():
+                return False
+            self._fetched.result()
+        sightings, examples = self._sightings(), self._learner.snapshot.examples
+        # After a restart, its earlier answers come first. They are its reason to think that a class has been seen.
+        earlier = [x for x in examples.values() if _was_answered(x) and x.id not in self._scores]
+        new = [x.picture for x in sightings if x.picture.id not in self._scores][: max(0, most - len(earlier))]
+        self._score(dict(self._read(earlier[:most])) | {picture.id: picture for picture in new})
+        self.asked += len(new)
+        if len(earlier) <= most and (earlier or new or self._judged != self._learner.snapshot.revision):
+            self._judge(sightings)
+        return bool(earlier or new)
+
+    def _sightings(self) -> list[Sighting]:
+        """The best questions first. It leaves the audits to people."""
+        questions = [x for x in self._learner.questions() if not x.picture.origin.audit]
+        return list(dict.fromkeys([*questions, *askable(self._learner.pool, self._learner.snapshot)[1]]))
+
+    def _read(self, examples: Sequence[Example]) -> Iterator[tuple[str, Picture]]:
+        """One that cannot be read gets scores that speak for no class."""
+        for example in examples:
+            self._scores[example.id] = np.zeros(len(self._texts), np.float32)
+            with suppress(UnreadableImage, FileNotFoundError):
+                yield example.id, Picture.read(example.path, self._learner.scale)
+
+    def _score(self, pictures: Mapping[str, Picture]) -> None:
+        if pictures:
+            started = time.perf_counter()
+            scores = self._scorer(self._texts, list(pictures.values()))
+            self._scores.update(zip(pictures, scores, strict=True))
+            self.seconds += time.perf_counter() - started
+
+    def _judge(self, sightings: Sequence[Sighting]) -> None:
+        snapshot = self._learner.snapshot
+        kept = {x.picture.id for part in (sightings, *self._learner.pool.parts()) for x in part} | {*snapshot.examples}
+        self._scores = {id: scores for id, scores in self._scores.items() if id in kept}
+        self._answered &= kept
+        names = [called(key, snapshot.changes, snapshot.classes) for key in self._keys]
+        by_people = {id: x.label for id, x in snapshot.examples.items() if not x.by_model}
+        denied = np.array([[by_people.get(id, name) != name for name in names] for id in self._scores], bool)
+        shape = len(self._scores), len(names)
+        readings = read_scores(np.reshape(list(self._scores.values()), shape), denied.reshape(shape))
+        found = {
+            id: reading
+            for id, reading in zip(self._scores, readings, strict=True)
+            if reading.column != NONE and names[reading.column] in snapshot.classes
+        }
+        self._take_back(
+            x
+            for x in self._own()
+            if x.id in snapshot.overruled or x.id not in found or names[found[x.id].column] != x.label
+        )
+        if self._has_room():
+            self._give(self._answers(sightings, found, names))
+        self._judged = self._learner.snapshot.revision
+
+    def _answers(
+        self, sightings: Sequence[Sighting], found: Mapping[str, Reading], names: Sequence[str]
+    ) -> Iterator[Answer]:
+        snapshot = self._learner.snapshot
+        counts, added = Counter(example.label for example in self._own()), set[str]()
+        for sighting in sightings:
+            picture, reading = sighting.picture, found.get(sighting.picture.id)
+            if reading is None or picture.id in self._answered or picture.id in snapshot.examples:
+                continue
+            name = names[reading.column]
+            chances = dict(zip(snapshot.known, snapshot.probabilities(sighting.encoded)[0], strict=False))
+            if chances and max(chances, key=chances.__getitem__) not in names:
+                continue  # it looks like a class without a description, which the teacher could only get wrong
+            is_news = counts[name] < _MOST and name not in added and chances.get(name, 0) < _KNOWN
+            if reading.is_surest or counts[name] < _FEW or is_news:
+                counts[name] += 1
+                added.add(name)
+                self._answered.add(picture.id)
+                yield Answer(picture, name, self._signed(reading.column))
+
+    def _signed(self, column: int) -> str:
+        return f'{_WORDS}"{self._texts[column]}"'
+
+    def _own(self) -> list[Example]:
+        examples = self._learner.snapshot.examples.values()
+        return [x for x in examples if x.by_model and (x.origin.who or "").startswith(BY_MODEL + _WORDS)]
+
+
+def _was_answered(example: Example) -> bool:
+    """By a teacher. If a person has given it another label since, that is a reason to doubt the class."""
+    return example.origin.model_label is not None

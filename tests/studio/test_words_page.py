@@ -1,0 +1,47 @@
+"""Classes in words, on the page and with the real teacher."""
+
+import psutil
+import pytest
+from helpers import wait_for
+from playwright.sync_api import expect
+from yard import button
+
+from edgeunidg import UserError
+from edgeunidg.config import PredictorConfig
+from edgeunidg.runtime.site_file import read_site
+from edgeunidg.runtime.teachers.scorer import Scorer
+
+
+@pytest.fixture
+def siglip():
+    try:
+        Scorer(PredictorConfig().word_teacher).fetch()
+    except UserError:
+        pytest.skip("the hub's SigLIP cannot be fetched")
+
+
+def test_two_descriptions_make_a_sensor(siglip, site, desktop):
+    shades, page = ["open", "shut"] * 6, desktop
+    site.write(bays=len(shades))
+    site.show(*shades)
+    site.start()
+    page.goto(site.url("setup"))
+    button(page, "bay-1").click()
+    page.get_by_text("Describe the classes").click()
+    page.get_by_label("What open looks like").fill("green <b>tiles")
+    button(page, "Save regions").click()
+    expect(page.get_by_role("alert")).to_contain_text("at least two")
+    page.get_by_label("What shut looks like").fill("red tiles")
+    button(page, "Save regions").click()
+    expect(page.locator(".unsaved-bar")).to_have_count(0)
+    for region in read_site(site.file).all_cameras()["yard"].all_regions().values():
+        assert region.described == {"open": "green <b>tiles", "shut": "red tiles"}
+
+    def labels():
+        return [(x["prediction"] or {}).get("label") for x in site.run.api("site")["cameras"][0]["regions"]]
+
+    wait_for(lambda: labels() == shades, 240)
+    page.goto(site.url("label?tab=examples"))
+    expect(page.get_by_text("from the teacher model")).to_have_count(2)
+    family = psutil.Process(site.run.pid)
+    wait_for(lambda: not any("siglip:scores" in " ".join(x.cmdline()) for x in family.children(recursive=True)), 120)

@@ -1,0 +1,181 @@
+"""Classes in words. Here the teacher's scores come from the pictures' colours. The page's test has the real one."""
+
+import json
+
+import numpy as np
+import pytest
+from helpers import lamp, wait_for
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+
+import edgeunidg
+from edgeunidg.config import PredictorConfig
+from edgeunidg.runtime.groups import plan_groups
+from edgeunidg.runtime.site_file import parse_site
+from edgeunidg.runtime.teachers.scorer import Scorer
+from edgeunidg.runtime.teachers.words import WordTeacher
+from edgeunidg.studio.review import review
+from edgeunidg.teaching.descriptions import NONE, read_scores
+
+WORDS = {"stop": "a red lamp", "go": "a green lamp"}
+COLOURS = {"stop": (250, 30, 30), "go": (30, 250, 30)}
+
+
+@pytest.fixture
+def by_colour(monkeypatch):
+    """It leans to red by 2 nats, so that centring alone would find red among green lamps."""
+
+    def scores(self, texts, pictures, progress=None):
+        brightest = np.array([picture.image.max((0, 1)) for picture in pictures], np.float32)
+        return np.stack([brightest[:, int("green" in text)] / 18 + 2 * ("red" in text) for text in texts], 1)
+
+    monkeypatch.setattr(Scorer, "fetch", lambda self: None)
+    monkeypatch.setattr(Scorer, "__call__", scores)
+
+
+def lamps(name, count, seed=0):
+    rng = np.random.default_rng(seed)
+    return [lamp(rng, COLOURS[name], light=(0.6, 1), left=10, wobble=8) for _ in range(count)]
+
+
+class Site:
+    """A predictor, and a teacher that works only when told to."""
+
+    def __init__(self, backbone, state, words=WORDS):
+        self.predictor = edgeunidg.Predictor(
+            classes=list(words), backbone=backbone, state=state, ask=True, smooth=False
+        )
+        self.teacher = WordTeacher(self.predictor._learner, PredictorConfig(classes=words), print)
+
+    def watch(self, pictures):
+        told = list(map(self.predictor.predict, pictures))
+        while self.teacher.work():
+            pass
+        return told
+
+    def answers(self, label):
+        return [x for x in self.predictor.examples() if x.by_model and x.label == label]
+
+
+@settings(max_examples=30)
+@given(st.integers(0, 1000), st.floats(-1, 1), st.integers(3, 40))
+def test_a_class_is_found_however_rare_and_only_if_it_is_there(seed, leaning, rare):
+    rng, truth = np.random.default_rng(seed), np.r_[np.zeros(150, int), np.ones(rare, int)]
+    scores = 7 * np.eye(3)[truth] + rng.uniform(-0.8, 0.8, (len(truth), 3)) + [0, leaning, 4]
+    scores[:, 2] -= 1  # a class that is never there, and that the teacher leans to
+    found = np.array([x.column for x in read_scores(scores, np.zeros(scores.shape, bool))])
+    assert set(found) <= {NONE, 0, 1} and (found == truth)[found != NONE].all()
+    pair = np.array([x.column for x in read_scores(scores[:, :2], np.zeros((len(truth), 2), bool))])
+    assert (pair == truth).mean() > 0.9 and (pair == 1).sum() >= 3
+    assert 1 not in [x.column for x in read_scores(scores[:150, :2], np.zeros((150, 2), bool))]
+
+
+def test_a_class_waits_until_it_appears_and_is_then_learnt(by_colour, backbone, tmp_path):
+    site = Site(backbone, tmp_path)
+    with site.predictor as predictor:
+        site.watch(lamps("go", 30))
+        assert site.answers("go") and not site.answers("stop")
+        assert {p.status for p in site.watch(lamps("go", 10, 1))} == {"untaught"}
+        site.watch(lamps("stop", 12))
+        assert site.answers("stop")[0].origin.who == 'model:words "a red lamp"'
+        assert all(predictor.predict(x).label == name for name in WORDS for x in lamps(name, 5, 2))
+        assert predictor.accuracy() is None and not any(x.origin.audit for x in predictor.examples())
+
+
+def test_a_new_description_replaces_only_its_own_examples_and_a_restart_none(by_colour, backbone, tmp_path):
+    site = Site(backbone, tmp_path)
+    with site.predictor as predictor:
+        site.watch([*lamps("go", 12), *lamps("stop", 12)])
+        kept = predictor.teach(site.answers("stop")[0], "stop")
+        before = {x.id for x in predictor.examples()}
+    site = Site(backbone, tmp_path)
+    with site.predictor as predictor:
+        site.teacher.work(most=len(before) - 1)
+        assert {x.id for x in predictor.examples()} == before
+        site.watch([])
+        assert {x.id for x in predictor.examples()} >= before
+        green = {x.id for x in site.answers("go")}
+    site = Site(backbone, tmp_path, WORDS | {"stop": "a red light"})
+    with site.predictor as predictor:
+        site.watch(lamps("stop", 12, 3))
+        assert {x.origin.who for x in site.answers("stop")} == {'model:words "a red light"'}
+        assert {x.id for x in site.answers("go")} >= green and kept.id in {x.id for x in predictor.examples()}
+
+
+def test_people_overrule_it(by_colour, backbone, tmp_path):
+    site = Site(backbone, tmp_path)
+    with site.predictor as predictor:
+        site.watch([*lamps("go", 12), *lamps("stop", 12)])
+        predictor.withdraw(deleted := site.answers("go")[0])
+        site.watch([])
+        assert deleted.id not in {x.id for x in predictor.examples()}
+        for example in site.answers("stop"):
+            predictor.teach(example, "go")
+        site.watch(lamps("stop", 3, 5))
+        assert not site.answers("stop")
+
+
+def test_it_works_beside_prediction_and_the_page_says_what_it_waits_for(by_colour, backbone):
+    with edgeunidg.Predictor(classes=WORDS, backbone=backbone) as predictor:
+        list(map(predictor.predict, lamps("go", 20)))
+        wait_for(predictor.examples)
+        advice = review(predictor._runner, [None], {})["advice"][0]["text"]
+        assert "waiting for a clear picture of “stop”." in advice
+
+
+def test_without_its_model_it_says_so_and_takes_labels(backbone, tmp_path):
+    events = []
+    options = {"backbone": backbone, "word_teacher": str(tmp_path), "on_event": events.append}
+    with edgeunidg.Predictor(classes=WORDS, **options) as predictor:
+        wait_for(lambda: predictor.predict(lamps("go", 1)[0]) and any(x.kind == "teacher-failed" for x in events))
+        assert "has no config.json" in review(predictor._runner, [None], {})["advice"][0]["text"]
+        for name in WORDS:
+            predictor.teach(lamps(name, 1)[0], name)
+        assert predictor.predict(lamps("stop", 1)[0]).label == "stop"
+
+
+def test_regions_inherit_descriptions_with_the_classes_and_not_without(tmp_path):
+    text = """[cameras.c]\nclasses = {stop = " a red  lamp", go = "a green lamp", off = ""}
+        [cameras.c.regions.a]\n[cameras.c.regions.b]\nclasses = ["open", "shut"]"""
+    plans = plan_groups(parse_site(text, tmp_path).all_cameras(), None)["c"]
+    assert [(x.config.classes, x.config.described) for x in plans] == [((*WORDS, "off"), WORDS), (("open", "shut"), {})]
+
+
+@pytest.mark.parametrize(
+    ("classes", "said"),
+    [("a = 'x', b = ''", "at least two"), ("a = 'x', b = 'X'", "same description"), ("a = 1, b = 2", "in words")],
+)
+def test_bad_descriptions_are_refused_by_their_key(classes, said, tmp_path):
+    with pytest.raises(edgeunidg.UserError, match=rf"'cameras\.c\.classes': .*{said}"):
+        parse_site(f"[cameras.c]\nclasses = {{{classes}}}", tmp_path)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (folder := tmp_path / "lamps").mkdir()
+    pairs = [pair for both in zip(lamps("go", 30), lamps("stop", 30), strict=True) for pair in both]
+    for number, picture in enumerate(pairs):
+        Image.fromarray(picture).save(folder / f"{number:02d}.png")
+    rows = (f"{number:02d}.png,{['go', 'stop'][number % 2]}\n" for number in range(len(pairs)))
+    (tmp_path / "lamps.csv").write_text("path,label\n" + "".join(rows))
+    return folder
+
+
+def test_training_from_descriptions(by_colour, cli, backbone, folder, tmp_path):
+    out = tmp_path / "model.safetensors"
+    options = "--unlabelled", folder, "--out", out, "--backbone", backbone, "--probe", "--describe", "go=a green lamp"
+    assert "model-labelled" in cli("train", *options, "--describe", "stop=a red lamp").err
+    with edgeunidg.Predictor(out, method="none", smooth=False) as predictor:
+        assert all(predictor.predict(x).label == name for name in WORDS for x in lamps(name, 3, 7))
+    for picture in sorted(folder.iterdir())[1::2]:
+        picture.unlink()
+    assert "clearly shows 'stop'" in cli("train", *options, "--describe", "stop=a red lamp", status=2).err
+    assert "Give a class and its words" in cli("train", *options, "--describe", "stop", status=2).err
+
+
+def test_the_benchmark(by_colour, cli, backbone, folder, tmp_path):
+    (words := tmp_path / "words.toml").write_text("[lamps]\nstop = 'a red lamp'\ngo = 'a green lamp'")
+    cli("bench", "sites", folder, "--describe", words, "--backbone", backbone, "--out", tmp_path / "out")
+    (score,) = json.loads((tmp_path / "out/words.json").read_text())["scores"]
+    assert (score["waiting"], score["invented"]) == (0, 0) and score["accuracy"] > 90
