@@ -1,4 +1,18 @@
-"""The tables, JSON and plot of `bench speed`."""
+"""The tables, JSON and plot of `bench speed`.
+
+The JSON has `format_version`, `setup`, `machine` and `results`. Each result has:
+
+- `backbone`, `size`, `method`, `engine`, `case`, `batch_size`, `device` and `reference`, which name the row. `engine`
+  is `plain`, `tuned` or `runner`, and `case` is `batch`, `all-new` or `camera`.
+- `step_ms`, for one batch, with any learning that is done in line.
+- `fps` and `round_fps`, with smoothing and the rest of the loop: the median, and each round's.
+- `latency_p50_ms` and `latency_p99_ms`, from a frame's arrival to its label.
+- `frames` and `learnt`, the frames seen and those learnt from.
+- `peak_resident_mb`, and `peak_gpu_mb`, which is torch's peak allocation on CUDA and leaves out ONNX Runtime's.
+- `startup_s`, from reading the model file to the first label, with Python's imports done and the ONNX exports cached.
+- With `--source`, `stages_ms` for one frame: `decode`, `preprocess`, `predict`, `learn` and `write`. The first two
+  overlap with the rest. `tent` and `unidg` learn within `predict`.
+"""
 
 import json
 from collections.abc import Sequence

@@ -2,6 +2,9 @@
 
 It is written once for torch and numpy: `unidg-live` smooths its pseudo-labels on the device, and each region's
 labels are smoothed on the host.
+
+With q the softmax of half the logits over K classes, and m the mean of the last few frames' q, the probabilities are in
+proportion to (q ((1 - r) / K + r m))^2. The strength r is at most 0.95.
 """
 
 from collections.abc import Callable

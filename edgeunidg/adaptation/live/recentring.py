@@ -1,4 +1,8 @@
-"""The correction of a model without BatchNorm, whose only statistics are those of its features."""
+"""The correction of a model without BatchNorm, whose only statistics are those of its features.
+
+With p the mean of the bank's prototypes and p0 that of the source's, z becomes z - |z| (p - p0) / 0.7, where 0.7 is the
+evidence's highest weight. The evidence then takes squared distances, as cosines would not show such a move.
+"""
 
 from torch import Tensor
 

@@ -1,4 +1,8 @@
-"""The random changes of colour and position under which ROID and RoTTA ask for the same prediction."""
+"""The random changes of colour and position under which ROID and RoTTA ask for the same prediction.
+
+It has the authors' ranges of colour, rotation, shift and scale, and their mirroring. But it changes the colours in a
+fixed order, turns the hue in RGB, and leaves out RoTTA's slight blur and noise.
+"""
 
 import math
 

@@ -1,5 +1,14 @@
 """`roid`: Marsden et al., "Universal Test-time Adaptation through Weight Ensembling, Diversity Weighting, and Prior
 Correction", WACV 2024.
+
+It uses batch statistics. It weights each image by its certainty and by how unlike the recent predictions it is, and
+drops those that are less unlike them than the batch's mean. Its loss is the soft likelihood ratio, plus the symmetric
+cross-entropy to an augmented copy. After each step the weights move 1% of the way back to the source.
+
+The authors use Adam at 1e-3 with batches of 200 on CIFAR, and SGD at 2.5e-4 with batches of 64 on ImageNet. This has
+the first optimiser, and batches of 32. As in their code, the logits are multiplied by the batch's smoothed class mix.
+Here they are also multiplied by the number of classes, which keeps their scale and changes no label. In the augmented
+batch, copies of the kept images take the place of the dropped ones, to keep shapes fixed.
 """
 
 from itertools import permutations

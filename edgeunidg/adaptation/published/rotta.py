@@ -1,4 +1,12 @@
-"""`rotta`: Yuan et al., "Robust Test-Time Adaptation in Dynamic Scenarios", CVPR 2023."""
+"""`rotta`: Yuan et al., "Robust Test-Time Adaptation in Dynamic Scenarios", CVPR 2023.
+
+Every 64 images, the running statistics move 5% of the way to those of a bank of 64 images, a student takes a step
+towards the teacher's predictions on an augmented copy of the bank, and the teacher moves 0.1% of the way to the
+student. Older images count for less in that step.
+
+Unlike the authors' code, it takes that step at the end of the batch that holds the 64th image, and trains LayerNorm as
+well as BatchNorm.
+"""
 
 import math
 from collections.abc import Callable

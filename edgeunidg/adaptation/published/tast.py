@@ -1,4 +1,8 @@
-"""`tast`: Jang et al., "Test-Time Adaptation via Self-Training with Nearest Neighbor Information", ICLR 2023."""
+"""`tast`: Jang et al., "Test-Time Adaptation via Self-Training with Nearest Neighbor Information", ICLR 2023.
+
+The authors search 1, 2, 4 and 8 neighbours, and the default of 4 is from the middle of that range. `tast-bn` fills its
+bank's empty slots with copies of the batch, to keep shapes fixed.
+"""
 
 import math
 from abc import abstractmethod
