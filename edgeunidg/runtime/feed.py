@@ -172,6 +172,7 @@ class Feed:
                 yield replace(item, camera=self.name)
                 yield from self.lose(item.time) if item.kind == "outage" else ()
             yield from self._events()
+            self._wait_for_teachers()
             if self._pausing:
                 yield from self._predict(batch)
                 self._turn.wait_for(lambda: not self._pausing)
@@ -180,6 +181,11 @@ class Feed:
         for runner in self.runners:
             runner.learn()
         yield from self._events()
+
+    def _wait_for_teachers(self) -> None:
+        """A camera never waits."""
+        while not (self.source.live or self._stopping) and any(x.holds_up for r in self.runners for x in r.teachers):
+            time.sleep(0.05)
 
     def _prepare(self, image: Pixels) -> Pixels:
         return self._whole.runner.backend.resize(image) if self._whole else image

@@ -77,7 +77,7 @@ class ModelRunner:
                 from edgeunidg.runtime.teachers.model import ModelTeacher
 
                 self.teachers.append(ModelTeacher(self.learner, loader, config, self._report))
-            if config.described:
+            if config.described and not config.freeze:
                 self.teachers.append(WordTeacher(self.learner, config, self._report))
             for teacher in self.teachers:
                 stack.enter_context(closing(teacher)).start()

@@ -60,12 +60,13 @@ def _removed(snapshot: Snapshot) -> Iterator[Row]:
 
 
 def _about_teachers(runner: ModelRunner, snapshot: Snapshot) -> Iterator[tuple[str, str]]:
-    if trouble := next(filter(None, (teacher.trouble for teacher in runner.teachers)), None):
-        yield "labels", f"The teacher {trouble}."
-        return
     described = {called(key, snapshot.changes, snapshot.classes) for key in runner.config.described}
     taught = {example.label for example in snapshot.examples.values()}
-    if waiting := [f"“{name}”" for name in snapshot.classes if name in described - taught]:
+    waiting = [f"“{name}”" for name in snapshot.classes if name in described - taught]
+    trouble = next(filter(None, (teacher.trouble for teacher in runner.teachers)), None)
+    if waiting and trouble:
+        yield "labels", f"The teacher {trouble}."
+    elif waiting:
         cure = "If it is in view, label one yourself, or reword its description."
         yield "labels", f"The teacher is still waiting for a clear picture of {_listed(waiting, 'and')}. {cure}"
 

@@ -135,6 +135,8 @@ def test_a_sweep_resumes_and_never_reuses_a_stale_result(bench, here, tmp_path, 
     for kept in (tmp_path / "out/jobs").iterdir():
         kept.write_text(kept.read_text().replace('"accuracy": ', '"accuracy": 1'))
     assert [runs(), runs()] == [1, 0]
+    (tmp_path / "data/photo/c0/5.png").touch()
+    assert runs() == 0
     write_image(tmp_path / "data/photo/c0/5.png")
     assert runs() == 1
     shutil.copy(tmp_path / "sketch.safetensors", tmp_path / "photo.safetensors")

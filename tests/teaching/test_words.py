@@ -174,6 +174,12 @@ def test_training_from_descriptions(by_colour, cli, backbone, folder, tmp_path):
     assert "Give a class and its words" in cli("train", *options, "--describe", "stop", status=2).err
 
 
+def test_a_recording_waits_for_it(by_colour, backbone):
+    pictures = [pair for both in zip(lamps("go", 100), lamps("stop", 100), strict=True) for pair in both]
+    told = list(edgeunidg.stream(pictures, classes=WORDS, backbone=backbone, smooth=False))
+    assert told[0].status == "untaught" and [p.label for p in told[-20:]] == ["go", "stop"] * 10
+
+
 def test_the_benchmark(by_colour, cli, backbone, folder, tmp_path):
     (words := tmp_path / "words.toml").write_text("[lamps]\nstop = 'a red lamp'\ngo = 'a green lamp'")
     cli("bench", "sites", folder, "--describe", words, "--backbone", backbone, "--out", tmp_path / "out")

@@ -29,7 +29,7 @@ class Teacher(ABC):
 
     def __init__(self, name: str, learner: Learner, config: PredictorConfig, report: Report) -> None:
         self._name, self._learner, self._config, self._report = name, learner, config, report
-        self._full, self._closed = False, threading.Event()
+        self._full, self._closed, self._free = False, threading.Event(), self.head_start
         self._thread = threading.Thread(target=self._run, name="edgeunidg-teacher", daemon=True)
         self.asked, self.seconds = 0, 0.0
         """The site's pictures that it has looked at, and the time that all its looking took."""
@@ -40,6 +40,11 @@ class Teacher(ABC):
     def work(self) -> bool:
         """Take one turn. Returns whether there was anything to do."""
 
+    @property
+    def holds_up(self) -> bool:
+        """Whether a recording should wait for it, as that would otherwise end before anything is taught."""
+        return False
+
     def start(self) -> None:
         self._thread.start()
 
@@ -49,7 +54,6 @@ class Teacher(ABC):
             self._thread.join()
 
     def _run(self) -> None:
-        free = self.head_start
         while not self._closed.is_set():
             if not self._turn.acquire(timeout=_IDLE_S):
                 continue
@@ -57,8 +61,8 @@ class Teacher(ABC):
                 started = time.monotonic()
                 worked = self.work()
                 spent = time.monotonic() - started
-                if worked and free > 0:
-                    free -= spent
+                if worked and self._free > 0:
+                    self._free -= spent
                 else:
                     self._closed.wait(spent * (1 / self._config.teacher_budget - 1))
             except Exception as error:  # the stream must go on without it

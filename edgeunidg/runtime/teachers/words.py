@@ -38,7 +38,12 @@ class WordTeacher(Teacher):
         self._scores: dict[str, Floats] = {}  # by id, of the pictures in the pool and among the examples
         self._answered: set[str] = set()  # so that one which a person has deleted stays so
         self._fetched: Future[object] | None = None
+        self._passed: set[str] = set()  # those of the pool that need no further look
         self._judged = -1  # the examples' revision
+
+    @property
+    def holds_up(self) -> bool:
+        return self._free > 0 and self._thread.is_alive() and len(self._in_pool() - self._passed) >= A_TURN
 
     def start(self) -> None:
         """A download cannot be stopped, so it has a thread that nothing waits for."""
@@ -66,15 +71,22 @@ class WordTeacher(Teacher):
             if not self._fetched.done():
                 return False
             self._fetched.result()
+        in_pool = self._in_pool()
+        if in_pool <= self._passed and self._judged == self._learner.snapshot.revision:
+            return False
         sightings, examples = self._sightings(), self._learner.snapshot.examples
         # After a restart, its earlier answers come first. They are its reason to think that a class has been seen.
         earlier = [x for x in examples.values() if _was_answered(x) and x.id not in self._scores]
         new = [x.picture for x in sightings if x.picture.id not in self._scores][: max(0, most - len(earlier))]
         self._score(dict(self._read(earlier[:most])) | {picture.id: picture for picture in new})
         self.asked += len(new)
-        if len(earlier) <= most and (earlier or new or self._judged != self._learner.snapshot.revision):
+        if len(earlier) <= most:
             self._judge(sightings)
+        self._passed = in_pool - {x.picture.id for x in sightings if x.picture.id not in self._scores}
         return bool(earlier or new)
+
+    def _in_pool(self) -> set[str]:
+        return {sighting.picture.id for part in self._learner.pool.parts() for sighting in part}
 
     def _sightings(self) -> list[Sighting]:
         """The best questions first. It leaves the audits to people."""
@@ -97,7 +109,7 @@ class WordTeacher(Teacher):
 
     def _judge(self, sightings: Sequence[Sighting]) -> None:
         snapshot = self._learner.snapshot
-        kept = {x.picture.id for part in (sightings, *self._learner.pool.parts()) for x in part} | {*snapshot.examples}
+        kept = {*self._in_pool(), *snapshot.examples, *(x.picture.id for x in sightings)}
         self._scores = {id: scores for id, scores in self._scores.items() if id in kept}
         self._answered &= kept
         names = [called(key, snapshot.changes, snapshot.classes) for key in self._keys]
