@@ -125,13 +125,24 @@ def answer_a_spot_check_by_touch(page, site, teaching):
     expect(group(page, "What would raise it")).to_contain_text("Answer 29 more")
 
 
+def opens_a_new_picture(page):
+    """In a still scene, the picture that has just been taught stands for the next few frames."""
+    page.locator(".glimpse").first.tap()
+    dialog = page.get_by_role("dialog")
+    expect(button(dialog, "shut")).to_be_enabled()
+    if is_taught := "It is labelled" in dialog.inner_text():
+        button(dialog, "Cancel").tap()
+        expect(dialog).to_have_count(0)
+    return not is_taught
+
+
 def correct_a_correction_by_touch(page, site):
     site.show("van", "shut", "open")
     expect(page.locator(".glimpse .chip").last).to_have_text("open")
     page.locator(".glimpse").first.tap()
     button(page.get_by_role("dialog"), "shut").tap()
     now(page, "shut", "shut", "open")
-    page.locator(".glimpse").first.tap()
+    wait_for(lambda: opens_a_new_picture(page))
     expect(page.get_by_label("to 1 earlier example of the same scene")).to_be_checked()
     page.get_by_role("dialog").get_by_label("New class").fill("<i>van")
     button(page.get_by_role("dialog"), "Add").tap()
