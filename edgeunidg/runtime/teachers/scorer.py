@@ -7,7 +7,6 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import psutil
-from huggingface_hub import hf_hub_download
 
 from edgeunidg.errors import UserError, first_line
 from edgeunidg.jobs import Job
@@ -62,6 +61,8 @@ class Scorer:
         self._job.close()
 
     def _download(self) -> Path:
+        from huggingface_hub import hf_hub_download  # not at every start
+
         try:
             return [Path(hf_hub_download(self._name, file)) for file in _FILES][-1].parent
         except Exception as error:  # the hub client's errors share no base class from one release to the next
