@@ -20,6 +20,13 @@ def siglip():
         pytest.skip("the hub's SigLIP cannot be fetched")
 
 
+def runs_the_teacher(pid):
+    """A process may end while it is looked at, which `process_iter` allows for."""
+    family = {x.pid for x in psutil.Process(pid).children(recursive=True)}
+    commands = (x.info["cmdline"] or [] for x in psutil.process_iter(["cmdline"]) if x.pid in family)
+    return any("siglip:scores" in " ".join(command) for command in commands)
+
+
 def test_two_descriptions_make_a_sensor(siglip, site, desktop):
     shades, page = ["open", "shut"] * 6, desktop
     site.write(bays=len(shades))
@@ -43,5 +50,4 @@ def test_two_descriptions_make_a_sensor(siglip, site, desktop):
     wait_for(lambda: labels() == shades, 240)
     page.goto(site.url("label?tab=examples"))
     expect(page.get_by_text("from the teacher model")).to_have_count(2)
-    family = psutil.Process(site.run.pid)
-    wait_for(lambda: not any("siglip:scores" in " ".join(x.cmdline()) for x in family.children(recursive=True)), 120)
+    wait_for(lambda: not runs_the_teacher(site.run.pid), 120)
