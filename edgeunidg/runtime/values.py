@@ -53,6 +53,12 @@ class Values:
         self.save(only_due=True)
         return tuple(values)
 
+    def keep(self, name: str, earlier: Reader) -> None:
+        """Go on with a reader from before an edit. The runners that it looked with may be closed by now."""
+        fresh, self.readers[name] = self.readers[name], earlier
+        if isinstance(earlier, Meter) and isinstance(fresh, Meter):
+            earlier.proofs.examine = fresh.proofs.examine
+
     def save(self, *, only_due: bool = False) -> None:
         """What the meters have learnt of their digits."""
         for name, reader in self.readers.items():

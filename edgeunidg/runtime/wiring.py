@@ -98,7 +98,9 @@ def wire(
     holds = frozenset(runner.config.hold for runner in groups)
     for id, value in values.items():
         same = id, holds, *value.model_dump().values()
-        parts[same] = joined.readers[id] = kept.get(same) or joined.readers[id]
+        if same in kept:
+            joined.keep(id, kept[same])
+        parts[same] = joined.readers[id]
     crops, frozen = [region.crop for region in regions], any(runner.config.freeze for runner in groups)
     seen = tuple(map(str, crops)), view_file and view_file.path, config.align, frozen
     if earlier and seen not in kept:

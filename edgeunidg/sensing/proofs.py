@@ -26,7 +26,7 @@ _VIEWS = (0.1, 0.1), (0.0, 0.15)  # the shares that are cut from the top and the
 class Proofs:
     def __init__(self, wheels: int, examine: Sequence[Examine]) -> None:
         """There is an `examine` for each wheel, or none. Without them, a model's word is never enough."""
-        self._size, self._places, self._examine = 10**wheels, 10 ** np.arange(wheels)[::-1], examine
+        self._size, self._places, self.examine = 10**wheels, 10 ** np.arange(wheels)[::-1], examine
         self._proven: list[int | None] = [None] * wheels  # the reading at which each wheel was last known
         self._refuted: list[str | None] = [None] * wheels  # the label that its present picture has failed to keep
 
@@ -60,11 +60,11 @@ class Proofs:
 
     def _is_sure(self, wheel: int, seen: Prediction, digits: Flags) -> bool:
         digit = digit_of(seen.label)
-        if not self._examine or seen.status != "ok" or digit is None or not digits[digit]:
+        if not self.examine or seen.status != "ok" or digit is None or not digits[digit]:
             return False
         if self._refuted[wheel] == seen.label:
             return False
-        if all(self._examine[wheel](_closer(seen.frame.image, *view)) == seen.label for view in _VIEWS):
+        if all(self.examine[wheel](_closer(seen.frame.image, *view)) == seen.label for view in _VIEWS):
             return True
         self._refuted[wheel] = seen.label
         return False

@@ -94,7 +94,7 @@ class Meter(Reader):
         self.digits, self.decimals, self.rising, self._max_rate = digits, decimals, rising, max_rate
         self._odometer, self._lock = Odometer(digits, rising=rising), threading.Lock()
         self.appearance, self._looks = Appearance(), np.ones((digits, 10))
-        self._proofs = Proofs(digits, [examine] * digits if callable(examine) else examine)
+        self.proofs = Proofs(digits, [examine] * digits if callable(examine) else examine)
         self._best: int | None = None
         self._pictures: list[Floats] = []  # of each wheel, when it last changed
         self._time: float | None = None
@@ -115,7 +115,7 @@ class Meter(Reader):
                 # What it has learnt may be the cause of its mistake.
                 self.appearance, self._looks = Appearance(), np.ones((self.digits, 10))
             self._odometer.start_at(count, present=time is None)
-            self._proofs.grant(count)
+            self.proofs.grant(count)
             self._published, self._below = count, 0
             self._time = self._time if time is None else time
 
@@ -129,7 +129,7 @@ class Meter(Reader):
             found = self._decode(predictions, still)
             count, clear = _choice(found, between=self.rising and bool(still[-1]))
             digits = self._odometer.may_show(count)
-            proven = self._proofs(count, digits, found.witnessed[0], self._looks, predictions, still)
+            proven = self.proofs(count, digits, found.witnessed[0], self._looks, predictions, still)
             self._best, clear = count, clear and proven
             clear, detail = self._publish(count) if clear and self.rising else (clear, None)
         sign = -1 if not self.rising and any(p.label == "-" for p in predictions) else 1

@@ -16,6 +16,7 @@ from PIL import Image
 import edgeunidg
 from edgeunidg import Count, Frame, Prediction, UserError
 from edgeunidg.runtime.site_file import parse_site
+from edgeunidg.runtime.wiring import wire
 from edgeunidg.state.appearance import appearance_file, read_appearance
 
 PICTURES = np.random.default_rng(0).integers(0, 255, (12, 32, 32, 3), np.uint8)
@@ -256,6 +257,16 @@ def test_a_site_s_values_are_records(cli, scene, tmp_path):
     assert read_appearance(saved) is None
     site.write_text(f"{text}'free'")
     assert "'values.some.count': no region has the class 'free'" in cli("stream", "--config", site, status=2).err
+
+
+def test_a_meter_that_outlasts_an_edit_looks_with_the_new_model(scene, tmp_path):
+    text = "regions.a.crop = '0,0,0.5,1'\nregions.b.crop = '0.5,0,0.5,1'\nvalues.gas.digits = ['a', 'b']"
+    camera = parse_site(text, tmp_path).all_cameras()["camera"]
+    with edgeunidg.Predictor(scene.model, method="none") as old, edgeunidg.Predictor(scene.model, method="none") as new:
+        before = wire("camera", camera, {old._runner: camera.all_regions()}, None, camera.values)
+        after = wire("camera", camera, {new._runner: camera.all_regions()}, None, camera.values, before)
+    meter = after.values.readers["gas"]
+    assert meter is before.values.readers["gas"] and meter.proofs.examine == [new._runner.examine] * 2
 
 
 def test_a_damaged_file_of_a_meter_s_digits_is_passed_over(tmp_path, caplog):
