@@ -59,7 +59,7 @@ def composed(
 def score(name: str, model: Path, moments: Sequence[tuple[int, list[Pixels]]]) -> Score:
     joined, exact, readings = 0, 0, []
     with Predictor(model, device="cpu") as predictor:
-        meter = Meter(_WHEELS, predictor.examine)
+        meter = Meter(_WHEELS)
         for truth, wheels in moments:
             predictions = predictor.predict_batch(wheels)
             joined += "".join(p.label for p in predictions) == f"{truth:0{_WHEELS}d}"

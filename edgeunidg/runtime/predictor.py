@@ -90,12 +90,6 @@ class Predictor:
             self._report(region.changes.event(p) for region, p in zip(self._regions, predictions, strict=True))
         return predictions
 
-    def examine(self, image: Pixels | Image.Image) -> str:
-        """The label of a picture that is no frame of the stream. Nothing is learnt from it, and nothing is held."""
-        with self._lock:
-            self._check_open()
-            return self._runner.examine(as_pixels(image, self._scale))
-
     def teach(self, image: Pixels | Image.Image | Question | Example, label: str, *, who: str = "python") -> Example:
         """It counts from the next frame. A new name is a new class, and a picture that has a label gets this one."""
         self._check_open()

@@ -1,6 +1,6 @@
 """From what the backend made of a region's pictures to their labels: the head, smoothing, confidence and the status."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -40,8 +40,9 @@ def results_of(
     snapshot: Snapshot,
     calibration: Calibration,
     version: int,
+    encode: Callable[[Pixels], Encoded],
 ) -> list[Result]:
-    """For consecutive pictures of one region."""
+    """For consecutive pictures of one region. `encode` takes a picture from outside the stream."""
     features = outputs.logits[:, :0] if outputs.features is None else outputs.features
     pictures, cuts = encoded(features, signatures, outputs.logits), [x.look.cut for x in assessments]
     own = pictures.probabilities if snapshot.changes_nothing else snapshot.probabilities(pictures)
@@ -50,6 +51,15 @@ def results_of(
         logits = outputs.logits if snapshot.changes_nothing else np.log(own.clip(min=1e-30))
         smoothed = region.adapted(logits, cuts, snapshot.revision)
         chances = calibration(own, smoothed, np.array([x.caution for x in assessments], np.float32))
+
+    def classify(view: Pixels) -> Floats:
+        return snapshot.probabilities(encode(view))
+
+    for row, assessed in enumerate(assessments):
+        if assessed.away and assessed.status == "ok" and len(snapshot.known) > 1 and chances[row].max() >= region.least:
+            verdict = chances[row].argmax(), snapshot.revision, version
+            closer = region.second_look(images[row], signatures[row], verdict, classify)
+            chances[row] = calibration.no_surer_than(chances[row], closer, assessed.caution)
     frozen = None if outputs.frozen is None else region.frozen(outputs.frozen, cuts, version).argmax(1)
     finite = np.isfinite(outputs.logits.max(1) if outputs.logits.size else features.sum(1))
     read, results = was_read(features), []

@@ -133,7 +133,8 @@ class ModelRunner:
         for place, region in enumerate(regions):
             own = slice(place, None, count)
             column = images[own], signatures[own], assessments[own]
-            columns.append(results_of(region, outputs.rows(own), *column, snapshot, self._calibration, self.version))
+            judges = snapshot, self._calibration, self.version, self._encodings.encode
+            columns.append(results_of(region, outputs.rows(own), *column, *judges))
         return list(map(list, zip(*columns, strict=True)))
 
     def conclude(self, result: Result, frame: Frame, latency_ms: float, place: Place) -> Prediction:
@@ -151,13 +152,6 @@ class ModelRunner:
             kept = picture if self.config.asks else lambda: Picture(image.copy(), Origin(time()))
             self.learner.observe(encoded, kept, probabilities, place[1])
         return prediction
-
-    def examine(self, image: Pixels) -> str:
-        """The label of a picture from outside the stream, or none while it is untaught. Nothing is learnt from it."""
-        snapshot = self.learner.snapshot
-        if not snapshot.known:
-            return ""
-        return snapshot.known[snapshot.probabilities(self._encodings.encode(image)).argmax()]
 
     def learn(self) -> None:
         """Take any step that is due. A call does so by itself, so this is for when the frames end."""

@@ -38,7 +38,7 @@ class Values:
         self._saves: dict[str, _Saves] = {}
         for name, value in configs.items():
             self._check(name, value)
-            self.readers[name] = reader = _reader(name, value, [runners[region] for region in self._regions(value)])
+            self.readers[name] = reader = _reader(name, value, runners[self._regions(value)[0]].config.hold)
             if isinstance(reader, Meter) and (folder := runners[value.digits[-1]].config.state):
                 self._saves[name] = _Saves(reader, appearance_file(folder, name), runners[value.digits[-1]])
 
@@ -52,12 +52,6 @@ class Values:
             values.append(reader(own))
         self.save(only_due=True)
         return tuple(values)
-
-    def keep(self, name: str, earlier: Reader) -> None:
-        """Go on with a reader from before an edit. The runners that it looked with may be closed by now."""
-        fresh, self.readers[name] = self.readers[name], earlier
-        if isinstance(earlier, Meter) and isinstance(fresh, Meter):
-            earlier.proofs.examine = fresh.proofs.examine
 
     def save(self, *, only_due: bool = False) -> None:
         """What the meters have learnt of their digits."""
@@ -162,13 +156,11 @@ def _called(label: str, runner: ModelRunner) -> str:
     return called(label, snapshot.changes, snapshot.classes)
 
 
-def _reader(name: str, config: ValueConfig, runners: Sequence[ModelRunner]) -> Reader:
-    hold = runners[0].config.hold
+def _reader(name: str, config: ValueConfig, hold: float) -> Reader:
     if config.count:
         return Count(config.count, name=name, unit=config.unit, hold=hold)
     return Meter(
         len(config.digits),
-        [runner.examine for runner in runners],
         decimals=config.decimals,
         rising=config.rising,
         max_rate=config.max_rate,

@@ -99,7 +99,7 @@ def wire(
     for id, value in values.items():
         same = id, holds, *value.model_dump().values()
         if same in kept:
-            joined.keep(id, kept[same])
+            joined.readers[id] = kept[same]
         parts[same] = joined.readers[id]
     crops, frozen = [region.crop for region in regions], any(runner.config.freeze for runner in groups)
     seen = tuple(map(str, crops)), view_file and view_file.path, config.align, frozen

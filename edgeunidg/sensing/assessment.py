@@ -22,6 +22,8 @@ class Assessment(NamedTuple):
     strangeness: float
     caution: float
     look: Look
+    away: bool = False
+    """Whether the site's pictures are, on the whole, unlike those that the model or the head knows."""
 
     @property
     def is_scene(self) -> bool:
@@ -59,12 +61,12 @@ class Assessor:
         assessments = []
         for row, (level, share) in enumerate(zip(levels.tolist(), caution(untaught).tolist(), strict=True)):
             if (fault := faults[row]) and not (fault == "blank" and likeness[row] >= _TAUGHT_BLANK):
-                status = fault
-            else:
-                strange = regions[row].familiarity.is_strange(level) and likeness[row] < _TAUGHT
-                status = "unfamiliar" if strange else "ok"
-                share *= self._site_caution(float(untaught[row]), float(likeness[row]))
-            assessments.append(Assessment(status, level, share, looks[row]))
+                assessments.append(Assessment(fault, level, share, looks[row]))
+                continue
+            strange = regions[row].familiarity.is_strange(level) and likeness[row] < _TAUGHT
+            site_share, away = self._site_caution(float(untaught[row]), float(likeness[row]))
+            status = "unfamiliar" if strange else "ok"
+            assessments.append(Assessment(status, level, share * site_share, looks[row], away))
         return assessments
 
     def _frozen_strangeness(self, strangeness: Strangeness, features: Features) -> Floats:

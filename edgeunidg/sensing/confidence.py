@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 
 from edgeunidg.sensing.familiarity import Strangeness, caution, untaught_strangeness
 from edgeunidg.teaching.head import Head
-from edgeunidg.teaching.odds import fit_scale, log_odds, scaled
+from edgeunidg.teaching.odds import Odds, fit_scale, log_odds, scaled
 from edgeunidg.types import Floats
 
 _FROM_NOTHING, _FROM_WORDS = 0.75, 0.45  # the prior's centre without a model: with people's labels, and a teacher's
 _WORST_OVER_MEAN = 10  # among `ok` labels, the greatest chance of being wrong over the mean one
+
+Chances = NDArray[np.float64]
 
 
 def least_confidence(max_error: float) -> float:
@@ -41,18 +43,31 @@ class Calibration:
             centre = 1.0 if head.corrects else _FROM_WORDS + (_FROM_NOTHING - _FROM_WORDS) * float(by_people.mean())
             self._scale = fit_scale(odds[by_people], right[by_people], centre)
 
-    def __call__(self, own: Floats, smoothed: Floats, cautions: Floats) -> NDArray[np.float64]:
+    def __call__(self, own: Floats, smoothed: Floats, cautions: Floats) -> Chances:
         """The smoothed probabilities in the same order, with the best one as the chance that it is right.
 
         Frames that agree mostly share their mistakes, so smoothing may choose a label but does not make it surer.
         """
-        best, rows = smoothed.argmax(1), np.arange(len(smoothed))
+        best = smoothed.argmax(1)
         if smoothed.shape[1] < 2:
             return smoothed.astype(float)
         alone, together = (log_odds(x, best, runner_up=self._runner_up) for x in (own, smoothed))
         odds = scaled(np.minimum(together, np.maximum(alone, together / 2)), self._scale * cautions)
-        chance, others = np.exp(-np.logaddexp(0, -odds)), smoothed.astype(float).clip(min=1e-30)
-        others[rows, best] = 0
-        calibrated = others * ((1 - chance) / others.sum(1))[:, None]
-        calibrated[rows, best] = chance
-        return calibrated
+        return _with_odds(smoothed, best, odds)
+
+    def no_surer_than(self, chances: Chances, other: Floats, caution: float) -> Chances:
+        """One picture's, given the probabilities of another view of it. If the two disagree, the odds are even."""
+        best = chances[None].argmax(1)
+        odds = self._scale * caution * log_odds(other, best, runner_up=self._runner_up).clip(min=0)
+        lowered = _with_odds(chances[None], best, odds)[0]
+        return lowered if lowered.max() < chances.max() else chances
+
+
+def _with_odds(probabilities: Floats | Chances, best: NDArray[np.intp], odds: Odds) -> Chances:
+    """The other classes share what is left, in the proportions that they had."""
+    rows, chance = np.arange(len(best)), np.exp(-np.logaddexp(0, -odds))
+    others = probabilities.astype(float).clip(min=1e-30)
+    others[rows, best] = 0
+    calibrated = others * ((1 - chance) / others.sum(1))[:, None]
+    calibrated[rows, best] = chance
+    return calibrated

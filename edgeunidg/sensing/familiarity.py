@@ -41,11 +41,15 @@ class SiteCaution:
     def __init__(self) -> None:
         self._mean, self._seen = _SITE_AT_HOME, 1
 
-    def __call__(self, strangeness: float, likeness: float) -> float:
-        """Call it for each picture of the scene, in order. One that is like an example is spared."""
+    def __call__(self, strangeness: float, likeness: float) -> tuple[float, bool]:
+        """The caution, and whether the model is away from home. A picture that is like an example is spared.
+
+        Call it for each picture of the scene, in order.
+        """
         self._seen = min(self._seen + 1, _SITE_PICTURES)
         self._mean += (min(strangeness, 1.0) - self._mean) / self._seen
-        return (_SITE_AT_HOME / max(min(self._mean, _UNLIKE * (1 - likeness)), _SITE_AT_HOME)) ** 6
+        level = min(self._mean, _UNLIKE * (1 - likeness))
+        return (_SITE_AT_HOME / max(level, _SITE_AT_HOME)) ** 6, level > _AT_HOME
 
 
 class Strangeness:

@@ -11,6 +11,7 @@ from edgeunidg.pictures.signature import VISIBLE, Signature, coarse, has_changed
 from edgeunidg.sensing.confidence import least_confidence
 from edgeunidg.sensing.familiarity import Familiarity
 from edgeunidg.sensing.hold import LabelHold
+from edgeunidg.sensing.second_look import SecondLook
 from edgeunidg.sensing.statuses import StatusChanges
 from edgeunidg.types import Floats, Pixels
 
@@ -56,6 +57,7 @@ class History:
         self.hold = LabelHold(config.hold)
         self.least = max(least, least_confidence(config.max_error))
         self.familiarity, self.changes = Familiarity(), StatusChanges(unsure=least > 0)
+        self.second_look = SecondLook()
         self._changed: Floats | None = None
         self._previous: Floats | None = None
         self._motion, self._seen = 0.0, 0

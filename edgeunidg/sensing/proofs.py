@@ -5,30 +5,24 @@ Agreeing frames therefore prove nothing, and each wheel needs one proof of anoth
 
 - a person typed its digit, or it was seen to carry;
 - the digits that the meter has learnt bear it out; or
-- its label is `ok`, and stays the same in closer views. What misleads a sure model mostly lies at a region's edge.
+- its label is `ok`, and the digits that the meter has learnt do not oppose it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from edgeunidg.sensing.odometer import Chances, Flags
-from edgeunidg.types import Pixels, Prediction
-
-Examine = Callable[[Pixels], str]
-"""The label of a picture from outside the stream."""
+from edgeunidg.types import Prediction
 
 _BORNE_OUT = 2.5  # times the looks of any other digit
 _BY_CHANCE = 1.3  # by how much another digit's looks may lead, and not count against the model
-_VIEWS = (0.1, 0.1), (0.0, 0.15)  # the shares that are cut from the top and the bottom, and from each side
 
 
 class Proofs:
-    def __init__(self, wheels: int, examine: Sequence[Examine]) -> None:
-        """There is an `examine` for each wheel, or none. Without them, a model's word is never enough."""
-        self._size, self._places, self.examine = 10**wheels, 10 ** np.arange(wheels)[::-1], examine
+    def __init__(self, wheels: int) -> None:
+        self._size, self._places = 10**wheels, 10 ** np.arange(wheels)[::-1]
         self._proven: list[int | None] = [None] * wheels  # the reading at which each wheel was last known
-        self._refuted: list[str | None] = [None] * wheels  # the label that its present picture has failed to keep
 
     def grant(self, count: int) -> None:
         """A reading that was typed, or that was `ok` before a restart."""
@@ -44,10 +38,8 @@ class Proofs:
         contradicted = still & ~witnessed & (rival >= _BORNE_OUT * own.clip(min=1))
         higher = range(len(wheels) - 1)
         for wheel in higher:
-            if not still[wheel]:
-                self._refuted[wheel] = None  # a new picture is worth another look
             is_known = self._still_holds(wheel, count) or witnessed[wheel] or borne_out[wheel]
-            if is_known or (unopposed[wheel] and self._is_sure(wheel, wheels[wheel], digits[wheel])):
+            if is_known or (unopposed[wheel] and _is_sure(wheels[wheel], digits[wheel])):
                 self._proven[wheel] = count
         return all(self._proven[wheel] == count and not contradicted[wheel] for wheel in higher)
 
@@ -58,16 +50,10 @@ class Proofs:
             return False
         return bool(count // place % 10 == proven // place % 10 or (count - proven) % self._size < place)
 
-    def _is_sure(self, wheel: int, seen: Prediction, digits: Flags) -> bool:
-        digit = digit_of(seen.label)
-        if not self.examine or seen.status != "ok" or digit is None or not digits[digit]:
-            return False
-        if self._refuted[wheel] == seen.label:
-            return False
-        if all(self.examine[wheel](_closer(seen.frame.image, *view)) == seen.label for view in _VIEWS):
-            return True
-        self._refuted[wheel] = seen.label
-        return False
+
+def _is_sure(seen: Prediction, digits: Flags) -> bool:
+    digit = digit_of(seen.label)
+    return seen.status == "ok" and digit is not None and bool(digits[digit])
 
 
 def digit_of(label: str) -> int | None:
@@ -75,9 +61,3 @@ def digit_of(label: str) -> int | None:
     if label in ("-", "blank"):
         return 0
     return int(label) if len(label) == 1 and label in "0123456789" else None
-
-
-def _closer(image: Pixels, down: float, across: float) -> Pixels:
-    height, width = image.shape[:2]
-    top, left = int(height * down), int(width * across)
-    return np.ascontiguousarray(image[top : height - top, left : width - left])

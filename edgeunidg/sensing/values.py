@@ -16,7 +16,7 @@ from edgeunidg.pictures.signature import coarse, has_changed, signature
 from edgeunidg.sensing.appearance import Appearance, weighed
 from edgeunidg.sensing.hold import Hold
 from edgeunidg.sensing.odometer import PROVEN, Chances, Flags, Hypotheses, Odometer
-from edgeunidg.sensing.proofs import Examine, Proofs, digit_of
+from edgeunidg.sensing.proofs import Proofs, digit_of
 from edgeunidg.teaching.classes import spelt
 from edgeunidg.types import NO_PICTURE, Floats, Prediction, Value
 
@@ -78,7 +78,6 @@ class Meter(Reader):
     def __init__(
         self,
         digits: int,
-        examine: Examine | Sequence[Examine] = (),
         *,
         decimals: int = 0,
         rising: bool = True,
@@ -87,14 +86,14 @@ class Meter(Reader):
         unit: str | None = None,
         hold: float = 10.0,
     ) -> None:
-        """`examine` is the predictor's, or one for each wheel. `max_rate` is in units an hour."""
+        """`max_rate` is in units an hour."""
         if not 0 < digits <= MOST_DIGITS or not 0 <= decimals <= MOST_DIGITS:
             raise UserError(f"A meter cannot have {digits} digits and {decimals} decimals. Give up to {MOST_DIGITS}.")
         super().__init__(name, unit, hold)
         self.digits, self.decimals, self.rising, self._max_rate = digits, decimals, rising, max_rate
         self._odometer, self._lock = Odometer(digits, rising=rising), threading.Lock()
         self.appearance, self._looks = Appearance(), np.ones((digits, 10))
-        self.proofs = Proofs(digits, [examine] * digits if callable(examine) else examine)
+        self.proofs = Proofs(digits)
         self._best: int | None = None
         self._pictures: list[Floats] = []  # of each wheel, when it last changed
         self._time: float | None = None

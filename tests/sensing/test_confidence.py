@@ -15,8 +15,10 @@ from edgeunidg.bench.sites.from_nothing import trust
 from edgeunidg.bench.sites.recordings import find_sites, read_crops
 from edgeunidg.data.layout import read_folder
 from edgeunidg.pictures.decoding import read_image
+from edgeunidg.pictures.signature import signature
 from edgeunidg.sensing.confidence import Calibration
 from edgeunidg.sensing.familiarity import SiteCaution
+from edgeunidg.sensing.second_look import SecondLook
 from edgeunidg.teaching.head import Encoded, Labelled, fit_classifier
 from edgeunidg.teaching.odds import fit_scale
 from edgeunidg.training.scoring import calibrate
@@ -82,10 +84,32 @@ def test_a_model_that_is_too_sure_on_its_validation_is_tempered(scene):
 
 def test_caution_about_a_site_ignores_an_odd_picture_and_ends_soon_after_a_strange_stretch():
     site = SiteCaution()
-    assert {site(level, 0) for level in [0.3] * 20 + [3.0] + [0.3] * 20} == {1}
-    assert [site(0.95, 0) for _ in range(100)][-1] < 0.1
-    assert site(0.2, likeness=0.9) == 1
-    assert [site(0.3, 0) for _ in range(40)][-1] == 1
+    assert {site(level, 0)[0] for level in [0.3] * 20 + [3.0] + [0.3] * 20} == {1}
+    caution, away = [site(0.95, 0) for _ in range(100)][-1]
+    assert caution < 0.1 and away
+    assert site(0.2, likeness=0.9) == (1, False)
+    assert [site(0.3, 0) for _ in range(40)][-1][0] == 1
+    assert [site(0.3, 0) for _ in range(60)][-1] == (1, False)
+
+
+def test_a_model_that_the_rim_of_a_new_meter_misleads_is_not_sure_of_those_labels(shared):
+    (techem,) = find_sites([shared / "data/Meters/field/techem"])
+    with edgeunidg.Predictor(shared / "models/meters.safetensors", gradients="none") as predictor:
+        images, truth = zip(*(moment[0] for moment in techem.load(predictor.classes, {None: None}, 300, 0)), strict=True)
+        ok, right, _ = trust(list(map(predictor.predict, images)), truth)
+    assert ok > 45 and right > 98.5
+
+
+def test_one_second_look_serves_while_the_picture_and_its_label_stay():
+    look, views = SecondLook(), []
+    pictures = np.random.default_rng(0).integers(0, 255, (2, 40, 20, 3), np.uint8)
+
+    def count(picture, label):
+        look(picture, signature(picture), label, lambda view: views.append(view.shape) or np.ones((1, 2)))
+        return len(views)
+
+    assert [count(pictures[row], label) for row, label in [(0, "a"), (0, "a"), (0, "b"), (1, "b")]] == [1, 1, 2, 3]
+    assert [count(pictures[1], "b") for _ in range(40)][-1] == 4 and views[0] == (32, 16, 3)
 
 
 def test_a_model_that_is_mostly_wrong_at_a_strange_site_gives_hardly_a_wrong_ok(shared):

@@ -13,25 +13,12 @@ from hypothesis import strategies as st
 from meters import noisy, written
 from PIL import Image
 
-import edgeunidg
-from edgeunidg import Count, Frame, Prediction, UserError
+from edgeunidg import Count, Frame, Meter, Prediction, UserError
 from edgeunidg.runtime.site_file import parse_site
-from edgeunidg.runtime.wiring import wire
 from edgeunidg.state.appearance import appearance_file, read_appearance
 
 PICTURES = np.random.default_rng(0).integers(0, 255, (12, 32, 32, 3), np.uint8)
 SAVED = Path(__file__).parents[1] / "fixtures/meter-v1.safetensors"
-
-
-class Meter(edgeunidg.Meter):
-    """With a model that keeps its word in closer views."""
-
-    def __init__(self, digits, **options):
-        super().__init__(digits, [lambda _, n=n: self.seen[n].label for n in range(digits)], **options)
-
-    def __call__(self, predictions):
-        self.seen = predictions
-        return super().__call__(predictions)
 
 
 def wheel(label, time=0, sure=0.999, rival="x", status="ok", picture=None):
@@ -148,24 +135,14 @@ def test_the_one_picture_of_a_wheel_that_stands_must_be_borne_out(sure, shown):
         assert value.status == "unsure" or value.value == 300 + number
 
 
-@pytest.mark.parametrize("flickers", [False, True])
-def test_a_sure_label_that_a_closer_view_overturns_gives_no_ok_until_the_reading_is_typed(flickers):
-    looked = []
-    meter = edgeunidg.Meter(2, lambda image: looked.append(image.shape) or "3")
-    tens = [PICTURES[3] // (1 + flickers * (t % 2)) for t in range(12)]
-    values = [meter([wheel("8", t, picture=x), wheel("1", t)]) for t, x in enumerate(tens)]
-    assert {x.status for x in values} == {"unsure"}
-    assert len(looked) == (12 if flickers else 1) and looked[0] == (26, 26, 3)
-    meter.set(31)
-    value = meter([wheel("8", 12, picture=tens[0]), wheel("1", 12)])
-    assert (value.value, value.status) == (31, "ok")
+def test_a_standing_wheel_whose_label_is_unsure_gives_no_ok_until_the_reading_is_typed_or_resumed():
+    def statuses(meter):
+        return [meter([wheel("3", t, 0.89, status="unsure"), wheel("1", t)]).status for t in range(100, 112)]
 
-
-def test_without_a_closer_view_only_a_reading_from_before_a_restart_is_ok_while_the_meter_stands():
-    assert set(read(edgeunidg.Meter(5), ["20537"] * 8)) == {None}
-    meter = edgeunidg.Meter(5)
-    meter.set(20537, time=0)
-    assert read(meter, ["20537"] * 8, start=100)[-1] == 20537
+    assert set(statuses(Meter(2))) == {"unsure"}
+    for time in (None, 0):
+        (meter := Meter(2)).set(31, time)
+        assert statuses(meter)[-1] == "ok"
 
 
 def test_a_wheel_that_is_misread_from_its_carry_on_follows_the_sequence():
@@ -257,16 +234,6 @@ def test_a_site_s_values_are_records(cli, scene, tmp_path):
     assert read_appearance(saved) is None
     site.write_text(f"{text}'free'")
     assert "'values.some.count': no region has the class 'free'" in cli("stream", "--config", site, status=2).err
-
-
-def test_a_meter_that_outlasts_an_edit_looks_with_the_new_model(scene, tmp_path):
-    text = "regions.a.crop = '0,0,0.5,1'\nregions.b.crop = '0.5,0,0.5,1'\nvalues.gas.digits = ['a', 'b']"
-    camera = parse_site(text, tmp_path).all_cameras()["camera"]
-    with edgeunidg.Predictor(scene.model, method="none") as old, edgeunidg.Predictor(scene.model, method="none") as new:
-        before = wire("camera", camera, {old._runner: camera.all_regions()}, None, camera.values)
-        after = wire("camera", camera, {new._runner: camera.all_regions()}, None, camera.values, before)
-    meter = after.values.readers["gas"]
-    assert meter is before.values.readers["gas"] and meter.proofs.examine == [new._runner.examine] * 2
 
 
 def test_a_damaged_file_of_a_meter_s_digits_is_passed_over(tmp_path, caplog):
