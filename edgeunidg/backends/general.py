@@ -1,4 +1,8 @@
-"""The general encoder, which a site starts from when it has no model. It needs only numpy and ONNX Runtime."""
+"""The general encoder, which a site starts from when it has no model. It needs no torch.
+
+A picture's features are those of a pretrained network's stages, and a template of its edges. The network goes mostly by
+texture, so the template helps where the classes differ in shape, as digits do.
+"""
 
 import json
 import logging
@@ -23,6 +27,7 @@ from edgeunidg.exporters.runtime import CUDA, frame_workers, open_graph
 from edgeunidg.exporters.stages_format import SHIPPED
 from edgeunidg.files import cache_folder, write_whole
 from edgeunidg.models.backbones import BACKBONES, DEFAULT_MODEL
+from edgeunidg.pictures.edges import LENGTH, template
 from edgeunidg.pictures.resize import Resize
 from edgeunidg.types import Floats, Pixels
 
@@ -89,11 +94,11 @@ class GeneralBackend:
         if config.device.startswith("cuda") and graph.provider != CUDA:
             raise UserError("ONNX Runtime's CUDA provider does not load. Fix that, or use --device cpu.")
         self.resize = Resize(**json.loads(about["resize"]))
-        self.blocks: tuple[int, ...] = tuple(json.loads(about["blocks"]))
+        self.blocks: tuple[int, ...] = (*json.loads(about["blocks"]), LENGTH // 2, LENGTH // 2)
         self.batch_size, self.adapts, self.seconds = batch_size, config.method != "none", 0.0
         self.device = f"{f'cuda:{gpu}' if graph.provider == CUDA else 'cpu'}, fp32, without torch"
         self.reference = f"ONNX Runtime, {graph.provider}"
-        self._encode = partial(encode, graph, {}, workers, batch_size)
+        self._stages = partial(encode, graph, {}, workers, batch_size)
         self._stream = SkipRepeats(self._encode)
 
     def step(self, images: Sequence[Pixels], choose: Choose | None = None, *, all_frozen: bool = False) -> Outputs:
@@ -108,6 +113,9 @@ class GeneralBackend:
     def examine(self, images: Sequence[Pixels]) -> tuple[Floats, Floats]:
         features = self._encode(np.stack(images))
         return features, features[:, :0]
+
+    def _encode(self, images: Pixels) -> Floats:
+        return np.hstack([self._stages(images), np.stack([template(image) for image in images])])
 
     def learn(self) -> list[str]:
         return []

@@ -50,12 +50,13 @@ class Assessor:
         """Consecutive pictures, each with its region. The `features` are there if a reference runs."""
         levels, likeness = np.zeros(len(regions), np.float32), np.full(len(regions), -np.inf, np.float32)
         looks = [region.look(signature) for region, signature in zip(regions, signatures, strict=True)]
+        measured = self.strangeness is not None or bool(head and head.spread)
         if features is not None and self.strangeness:
             levels = self._frozen_strangeness(self.strangeness, features)
         elif features is not None and head and head.spread:
             levels = strangeness_of(head.spread.residuals(features.frozen))
         doubted = "blank" in faults or (caution(levels) < 1).any() or any(x.familiarity.strange for x in regions)
-        if features is not None and head and (self.strangeness or doubted):
+        if features is not None and head and (head.corrects or doubted):
             likeness = head.likeness(features.frozen, signatures).max(1)
         untaught = untaught_strangeness(levels, likeness) if head or self._always_cautious else np.zeros_like(levels)
         assessments = []
@@ -65,6 +66,8 @@ class Assessor:
                 continue
             strange = regions[row].familiarity.is_strange(level) and likeness[row] < _TAUGHT
             site_share, away = self._site_caution(float(untaught[row]), float(likeness[row]))
+            if self._always_cautious and not measured:  # a model without source statistics may be anywhere
+                away = bool(likeness[row] < _TAUGHT)
             status = "unfamiliar" if strange else "ok"
             assessments.append(Assessment(status, level, share * site_share, looks[row], away))
         return assessments

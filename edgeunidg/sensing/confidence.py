@@ -15,7 +15,8 @@ from edgeunidg.teaching.head import Head
 from edgeunidg.teaching.odds import Odds, fit_scale, log_odds, scaled
 from edgeunidg.types import Floats
 
-_FROM_NOTHING, _FROM_WORDS = 0.75, 0.45  # the prior's centre without a model: with people's labels, and a teacher's
+_FROM_NOTHING, _FROM_WORDS = 0.7, 0.45  # the prior's centre without a model: with people's labels, and a teacher's
+_HARDER = 1.2  # without a model: by how much left-out examples, many of them asked for, understate the usual odds
 _WORST_OVER_MEAN = 10  # among `ok` labels, the greatest chance of being wrong over the mean one
 
 Chances = NDArray[np.float64]
@@ -40,7 +41,9 @@ class Calibration:
             if strangeness:
                 odds = scaled(odds, caution(untaught_strangeness(strangeness(tried.features), tried.likeness)))
             right = guesses == tried.labels
-            centre = 1.0 if head.corrects else _FROM_WORDS + (_FROM_NOTHING - _FROM_WORDS) * float(by_people.mean())
+            centre = 1.0
+            if not head.corrects:
+                odds, centre = odds / _HARDER, _FROM_WORDS + (_FROM_NOTHING - _FROM_WORDS) * float(by_people.mean())
             self._scale = fit_scale(odds[by_people], right[by_people], centre)
 
     def __call__(self, own: Floats, smoothed: Floats, cautions: Floats) -> Chances:
