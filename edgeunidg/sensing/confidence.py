@@ -16,7 +16,10 @@ from edgeunidg.teaching.odds import Odds, fit_scale, log_odds, scaled
 from edgeunidg.types import Floats
 
 _FROM_NOTHING, _FROM_WORDS = 0.7, 0.45  # the prior's centre without a model: with people's labels, and a teacher's
-_HARDER = 1.2  # without a model: by how much left-out examples, many of them asked for, understate the usual odds
+_UNDERSTATED, _FEW = 0.2, 60
+"""Without a model, a head of so few examples is better than it seems with one left out, by this share of the odds.
+
+With twice as many, nothing is made up for."""
 _WORST_OVER_MEAN = 10  # among `ok` labels, the greatest chance of being wrong over the mean one
 
 Chances = NDArray[np.float64]
@@ -43,7 +46,8 @@ class Calibration:
             right = guesses == tried.labels
             centre = 1.0
             if not head.corrects:
-                odds, centre = odds / _HARDER, _FROM_WORDS + (_FROM_NOTHING - _FROM_WORDS) * float(by_people.mean())
+                odds /= 1 + _UNDERSTATED * np.clip(2 - len(odds) / _FEW, 0, 1)
+                centre = _FROM_WORDS + (_FROM_NOTHING - _FROM_WORDS) * float(by_people.mean())
             self._scale = fit_scale(odds[by_people], right[by_people], centre)
 
     def __call__(self, own: Floats, smoothed: Floats, cautions: Floats) -> Chances:

@@ -93,7 +93,7 @@ class Meter(Reader):
         self.digits, self.decimals, self.rising, self._max_rate = digits, decimals, rising, max_rate
         self._odometer, self._lock = Odometer(digits, rising=rising), threading.Lock()
         self.appearance, self._looks = Appearance(), np.ones((digits, 10))
-        self.proofs = Proofs(digits)
+        self._proofs = Proofs(digits)
         self._best: int | None = None
         self._pictures: list[Floats] = []  # of each wheel, when it last changed
         self._time: float | None = None
@@ -114,7 +114,7 @@ class Meter(Reader):
                 # What it has learnt may be the cause of its mistake.
                 self.appearance, self._looks = Appearance(), np.ones((self.digits, 10))
             self._odometer.start_at(count, present=time is None)
-            self.proofs.grant(count)
+            self._proofs.grant(count)
             self._published, self._below = count, 0
             self._time = self._time if time is None else time
 
@@ -127,8 +127,8 @@ class Meter(Reader):
             still = self._are_still(predictions)
             found = self._decode(predictions, still)
             count, clear = _choice(found, between=self.rising and bool(still[-1]))
-            digits = self._odometer.may_show(count)
-            proven = self.proofs(count, digits, found.witnessed[0], self._looks, predictions, still)
+            digits, confidence = self._odometer.may_show(count), fmean(self._confidences)
+            proven = self._proofs(count, digits, found.witnessed[0], self._looks, predictions, still, confidence)
             self._best, clear = count, clear and proven
             clear, detail = self._publish(count) if clear and self.rising else (clear, None)
         sign = -1 if not self.rising and any(p.label == "-" for p in predictions) else 1

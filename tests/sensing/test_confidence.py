@@ -95,7 +95,9 @@ def test_caution_about_a_site_ignores_an_odd_picture_and_ends_soon_after_a_stran
 def test_a_model_that_the_rim_of_a_new_meter_misleads_is_not_sure_of_those_labels(shared):
     (techem,) = find_sites([shared / "data/Meters/field/techem"])
     with edgeunidg.Predictor(shared / "models/meters.safetensors", gradients="none") as predictor:
-        images, truth = zip(*(moment[0] for moment in techem.load(predictor.classes, {None: None}, 300, 0)), strict=True)
+        images, truth = zip(
+            *(moment[0] for moment in techem.load(predictor.classes, {None: None}, 300, 0)), strict=True
+        )
         ok, right, _ = trust(list(map(predictor.predict, images)), truth)
     assert ok > 45 and right > 98.5
 

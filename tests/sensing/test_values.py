@@ -145,6 +145,13 @@ def test_a_standing_wheel_whose_label_is_unsure_gives_no_ok_until_the_reading_is
         assert statuses(meter)[-1] == "ok"
 
 
+def test_a_standing_picture_that_was_ok_at_first_stops_counting_once_it_is_doubted():
+    meter = Meter(2)
+    told = [wheel("7", t) if t < 6 else wheel("7", t, 0.85, "1", "unsure") for t in range(12)]
+    statuses = [meter([tens, wheel("4", t)]).status for t, tens in enumerate(told)]
+    assert statuses[5:] == ["ok"] + ["unsure"] * 6
+
+
 def test_a_wheel_that_is_misread_from_its_carry_on_follows_the_sequence():
     truth = [*rising(20_960, 40), *["21000"] * 20]
     assert misread(Meter(5), truth, {"1": "7"}, sure=0.95)[40:] == [21000] * 20
