@@ -58,14 +58,15 @@ class Assessor:
         doubted = "blank" in faults or (caution(levels) < 1).any() or any(x.familiarity.strange for x in regions)
         if features is not None and head and (head.corrects or doubted):
             likeness = head.likeness(features.frozen, signatures).max(1)
-        untaught = untaught_strangeness(levels, likeness) if head or self._always_cautious else np.zeros_like(levels)
+        nearness = head.beyond_usual(likeness) if head else likeness
+        untaught = untaught_strangeness(levels, nearness) if head or self._always_cautious else np.zeros_like(levels)
         assessments = []
         for row, (level, share) in enumerate(zip(levels.tolist(), caution(untaught).tolist(), strict=True)):
             if (fault := faults[row]) and not (fault == "blank" and likeness[row] >= _TAUGHT_BLANK):
                 assessments.append(Assessment(fault, level, share, looks[row]))
                 continue
             strange = regions[row].familiarity.is_strange(level) and likeness[row] < _TAUGHT
-            site_share, away = self._site_caution(float(untaught[row]), float(likeness[row]))
+            site_share, away = self._site_caution(float(untaught[row]), float(nearness[row]))
             if self._always_cautious and not measured:  # a model without source statistics may be anywhere
                 away = bool(likeness[row] < _TAUGHT)
             status = "unfamiliar" if strange else "ok"

@@ -42,10 +42,12 @@ class Calibration:
             guesses = tried.probabilities.argmax(1)
             odds = log_odds(tried.probabilities, guesses, runner_up=self._runner_up)
             if strangeness:
-                odds = scaled(odds, caution(untaught_strangeness(strangeness(tried.features), tried.likeness)))
+                untaught = untaught_strangeness(strangeness(tried.features), head.beyond_usual(tried.likeness))
+                odds = scaled(odds, caution(untaught))
             right = guesses == tried.labels
-            centre = 1.0
-            if not head.corrects:
+            if head.softening:  # its sharpening also magnifies a correction's error
+                centre = float(head.softening.temperatures(tried.probabilities).mean()) ** -0.5
+            else:
                 odds /= 1 + _UNDERSTATED * np.clip(2 - len(odds) / _FEW, 0, 1)
                 centre = _FROM_WORDS + (_FROM_NOTHING - _FROM_WORDS) * float(by_people.mean())
             self._scale = fit_scale(odds[by_people], right[by_people], centre)

@@ -26,7 +26,7 @@ def strangeness_of(residuals: Floats) -> Floats:
 
 
 def untaught_strangeness(strangeness: Floats, likeness: Floats) -> Floats:
-    """What the examples leave of it. `likeness` is the cosine to the nearest one."""
+    """What the examples leave of it. `likeness` is to the nearest one, and 1 for the same picture."""
     return np.minimum(strangeness, _UNLIKE * (1 - likeness))
 
 

@@ -8,13 +8,13 @@ its class. Slightly changed views of each example, and the pool's surest picture
 probabilities are the softmax of the sharpened scores.
 
 Over a model, the head is fitted to that model's errors. A row is the model's features with the picture's pattern of
-light and dark, and its target is its class less the model's probabilities. The pool's pictures are anchors with a
-target of zero. The scores are added to the adapted model's probabilities, unless they are faint.
+light and dark, and its target is its class less the model's probabilities, which `softening` has evened out. The
+pool's pictures are anchors with a target of zero. The scores are added to the adapted model's softened probabilities.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +24,7 @@ from edgeunidg.adaptation.smoothing import softmax
 from edgeunidg.pictures.signature import COARSE, VISIBLE, Signature, coarse, same_as
 from edgeunidg.teaching import ridge
 from edgeunidg.teaching.products import dots
+from edgeunidg.teaching.softening import Softening
 from edgeunidg.teaching.spread import Spread, fit_spread
 from edgeunidg.types import Floats
 
@@ -35,12 +36,11 @@ _BANK_SHARE = 0.75
 _SHARPNESS = 8.0  # from scores to logits
 _ERROR_NOISE, _ANCHOR_NOISE = 0.1, 1.0  # over a model
 _NEAR = 0.4  # the squared distance from an example within which a picture is no anchor
-_FAINT = 0.2  # a smaller correction is left out: it would blur a sure label, which smoothing then outvotes
-_DISTRUST = 8.0
 _FIRM = 0.07  # times the anchors' noise, where nothing else holds a class's ground against a new one
+_MOST_USUAL = 0.7  # likeness, for a site whose pictures hardly differ
+_PATTERN_SHARE = 0.25  # of the say in how alike two pictures are
 _LEAST_PATTERN = 0.3  # a pattern that is nearer than this to the site's usual one is mostly noise
 _ANSWER_NOISE = 4.0  # times a person's, for a teacher model's example
-_KEPT = 0.01  # of a model's probability, whatever the correction
 _MISTAUGHT = 1e-12  # what is left to the other classes, for the very picture that was taught
 _TRIED = 300  # the newest examples, on which confidence is calibrated
 
@@ -92,7 +92,8 @@ class Space:
         if self.pattern is None or signatures is None:
             return z
         own = _patterns(signatures) - self.pattern
-        return np.hstack([z, own / _lengths(own).clip(min=_LEAST_PATTERN)]) * np.float32(0.5**0.5)
+        own /= _lengths(own).clip(min=_LEAST_PATTERN)
+        return np.hstack([z * (1 - _PATTERN_SHARE) ** 0.5, own * _PATTERN_SHARE**0.5])
 
 
 class LeftOut(NamedTuple):
@@ -110,22 +111,25 @@ class LeftOut(NamedTuple):
 class Head:
     space: Space
     weights: Floats
-    bias: Floats | None
-    """None for a head that corrects a model. Otherwise both have two halves: with the bank, and without it."""
+    """Without a model they have two halves, as the bias has: with the bank, and without it."""
     examples: Labelled
     left_out: LeftOut
+    softening: Softening | None = None
+    usual_likeness: float = 0.0
+    """Both over a model. The second is the cosine between any two of the site's pictures."""
+    bias: Floats | float = 0.0
     spread: Spread | None = None
     """Without a model. A model has its source statistics."""
 
     @property
     def corrects(self) -> bool:
-        return self.bias is None
+        return self.softening is not None
 
     def __call__(self, pictures: Encoded) -> Floats:
         """Probabilities. A picture that is the same as an example gets that example's label."""
         scores = dots(self.space(pictures.features, pictures.signatures), self.weights.T)
-        if self.bias is None:
-            probabilities = _corrected(pictures.probabilities, scores)
+        if self.softening:
+            probabilities = self.softening.corrected(pictures.probabilities, scores)
         else:
             probabilities = _classified(_no_surer_than(*np.hsplit(scores + self.bias, 2)))
         for row, signature in zip(probabilities, pictures.signatures, strict=True):
@@ -137,6 +141,10 @@ class Head:
     def likeness(self, features: Floats, signatures: Signature) -> Floats:
         """The cosine of each picture to each example."""
         return dots(_unit(self.space(features, signatures)), self._directions)
+
+    def beyond_usual(self, likeness: Floats) -> Floats:
+        """Far from a model's source, all pictures are alike, and that says nothing of their class."""
+        return (likeness - self.usual_likeness) / (1 - self.usual_likeness)
 
     @cached_property
     def _directions(self) -> Floats:
@@ -158,7 +166,7 @@ def fit_classifier(examples: Labelled, pool: Encoded | None, classes: int, block
         rows, targets = np.vstack([rows, z[kept]]), np.vstack([targets, targets[owners[kept]]])
         noise = np.concatenate([noise, _VIEW_NOISE * discounts[owners[kept]]])
         origins = np.concatenate([origins, owners[kept]])
-    left_out = _leave_out(examples, rows, targets, noise, origins, bias=True)
+    left_out = _leave_out(examples, rows, targets, noise, origins, _classified, bias=True)
     weights, bias = unaided = _with_bias(rows, targets, noise)
     if pool is not None and len(rows) + len(pool.features) <= EXACT_ROWS:
         z = space(pool.features)
@@ -167,35 +175,38 @@ def fit_classifier(examples: Labelled, pool: Encoded | None, classes: int, block
         noise = np.concatenate([noise, _BANK_NOISE * (sizes[guesses] / max(1, sizes.mean())).clip(min=0.25)])
         weights, bias = _with_bias(np.vstack([rows, z[chosen]]), np.vstack([targets, codes[guesses]]), noise)
     spread = fit_spread(features, views, labels, None if pool is None else pool.features, blocks)
-    return Head(space, np.hstack([weights, unaided[0]]), np.hstack([bias, unaided[1]]), examples, left_out, spread)
+    weights, bias = np.hstack([weights, unaided[0]]), np.hstack([bias, unaided[1]])
+    return Head(space, weights, examples, left_out, bias=bias, spread=spread)
 
 
 def fit_correction(examples: Labelled, pool: Encoded | None, centre: Floats | float) -> Head:
     """Over a model, whose features have this mean in its source.
 
     The pool's pictures are anchors, on which the model is taken to be right. So a correction reaches pictures like
-    its example, and stops short of the others.
+    its example, and stops short of the others. Anchors give way as their class gets examples.
     """
     own = examples.encoded
     usual = _patterns(own.signatures if pool is None else pool.signatures).mean(0)
     space = Space([own.features.shape[1]], centre, usual)
     rows = space(own.features, own.signatures)
-    errors = np.eye(own.probabilities.shape[1], dtype=np.float32)[examples.labels] - own.probabilities
+    classes = own.probabilities.shape[1]
+    softening = Softening(np.bincount(examples.labels, minlength=classes))
+    errors = np.eye(classes, dtype=np.float32)[examples.labels] - softening.softened(own.probabilities)
     noise = _ERROR_NOISE * _discounts(examples)
+    usual_likeness = 0.0
     if pool is not None:
         z = space(pool.features, pool.signatures)
+        usual_likeness = min(_MOST_USUAL, float((_unit(z).mean(0) ** 2).sum()))
         far = (_lengths(z) ** 2 + _lengths(rows).T ** 2 - 2 * z @ rows.T).min(1) > _NEAR
         anchors = pool.probabilities[far]
         rows, errors = np.vstack([rows, z[far]]), np.vstack([errors, np.zeros_like(anchors)])
-        noise = np.concatenate([noise, _ANCHOR_NOISE * _distrust(examples)[anchors.argmax(1)]])
+        temperatures, has_new_class = softening.temperatures(anchors)[:, 0], (own.probabilities.max(0) == 0).any()
+        looseness = np.where(has_new_class & (temperatures == 1), _FIRM, temperatures**2)
+        noise = np.concatenate([noise, _ANCHOR_NOISE * looseness])
     origins = np.concatenate([np.arange(len(own.features)), np.full(len(rows) - len(own.features), -1)])
-    left_out = _leave_out(examples, rows, errors, noise, origins, bias=False)
-    return Head(space, _solve(rows, errors, noise), None, examples, left_out)
-
-
-def _corrected(own: Floats, scores: Floats) -> Floats:
-    probabilities = np.maximum(own + scores * (abs(scores) > _FAINT), _KEPT * own)
-    return probabilities / probabilities.sum(1, keepdims=True)
+    corrected = partial(softening.corrected, own.probabilities[-_TRIED:])
+    left_out = _leave_out(examples, rows, errors, noise, origins, corrected, bias=False)
+    return Head(space, _solve(rows, errors, noise), examples, left_out, softening, usual_likeness)
 
 
 def _classified(scores: Floats) -> Floats:
@@ -210,9 +221,19 @@ def _no_surer_than(scores: Floats, unaided: Floats) -> Floats:
 
 
 def _leave_out(
-    examples: Labelled, rows: Floats, targets: Floats, noise: Floats, owners: Labels, *, bias: bool
+    examples: Labelled,
+    rows: Floats,
+    targets: Floats,
+    noise: Floats,
+    owners: Labels,
+    probabilities: Callable[[Floats], Floats],
+    *,
+    bias: bool,
 ) -> LeftOut:
-    """The first rows are the examples'. `owners` has the example that each row comes from, or -1 for an anchor."""
+    """The first rows are the examples'. `owners` has the example that each row comes from, or -1 for an anchor.
+
+    `probabilities` takes the scores of the newest examples.
+    """
     first = max(0, len(examples.labels) - _TRIED)
     used, own = (owners >= first) | (owners < 0), examples.encoded.rows(slice(first, None))
     rows, count = rows[used], len(own.features)
@@ -220,8 +241,7 @@ def _leave_out(
     scores = ridge.left_out(kernel + bias, targets[used], noise[used], owners[used])[:count]
     lengths = _lengths(rows[:count]).clip(min=1e-12)
     likeness = (kernel[:count, :count] / lengths / lengths.T - 2 * np.eye(count)).max(1).astype(np.float32)
-    probabilities = _classified(scores) if bias else _corrected(own.probabilities, scores)
-    return LeftOut(own.features, examples.labels[first:], probabilities, likeness, examples.by_model[first:])
+    return LeftOut(own.features, examples.labels[first:], probabilities(scores), likeness, examples.by_model[first:])
 
 
 def _keep_their_class(views: Floats, examples: Floats, owners: Labels, labels: Labels) -> NDArray[np.bool_]:
@@ -231,21 +251,6 @@ def _keep_their_class(views: Floats, examples: Floats, owners: Labels, labels: L
 
 def _discounts(examples: Labelled) -> Floats:
     return np.where(examples.by_model, np.float32(_ANSWER_NOISE), np.float32(1))
-
-
-def _distrust(examples: Labelled) -> Floats:
-    """For each class, by how much its anchors give way, as the model has been sure of it and wrong.
-
-    They give way mostly once the class has examples to hold its ground, and never to a class that the model lacks.
-    """
-    probabilities, labels = examples.encoded.probabilities, examples.labels
-    classes, guesses = probabilities.shape[1], probabilities.argmax(1)
-    sureness = probabilities.max(1) ** 4
-    new = probabilities.max(0) == 0
-    wrong = (guesses != labels) & ~new[labels]
-    share = np.bincount(guesses, sureness * wrong, classes) / (np.bincount(guesses, sureness, classes) + 2)
-    counts = np.bincount(labels, minlength=classes)
-    return np.exp(_DISTRUST * share * (counts + 1) / (counts + 3)) * np.where((counts == 0) & new.any(), _FIRM, 1)
 
 
 def _surest(scores: Floats) -> tuple[Labels, Labels]:

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import edgeunidg
 from edgeunidg.adaptation.smoothing import softmax
 from edgeunidg.bench.sites.from_nothing import trust
+from edgeunidg.bench.sites.person import Person
 from edgeunidg.bench.sites.recordings import find_sites, read_crops
 from edgeunidg.data.layout import read_folder
 from edgeunidg.pictures.decoding import read_image
@@ -100,6 +101,15 @@ def test_a_model_that_the_rim_of_a_new_meter_misleads_is_not_sure_of_those_label
         )
         ok, right, _ = trust(list(map(predictor.predict, images)), truth)
     assert ok > 45 and right > 98.5
+
+
+def test_a_few_labels_at_a_strange_site_do_not_make_a_poor_model_sure(shared):
+    (norpark,) = find_sites([shared / "data/Sites/norpark"])
+    with edgeunidg.Predictor(shared / "models/parking.safetensors", gradients="none", smooth=False, ask=True) as poor:
+        moments = norpark.load(poor.classes, {None: None}, 500, 0)
+        Person("asked", 0, poor.classes, 0).attend(poor, moments[:300], 10)
+        wrong = [p for ((image, label),) in moments[300:] if (p := poor.predict(image)).label != label]
+    assert len(wrong) > 10 and sum(p.status == "ok" for p in wrong) <= 1
 
 
 def test_one_second_look_serves_while_the_picture_and_its_label_stay():

@@ -16,6 +16,7 @@ import edgeunidg
 from edgeunidg.bench.sites.person import Person
 from edgeunidg.bench.sites.recordings import class_mean
 from edgeunidg.teaching import head, ridge
+from edgeunidg.teaching.softening import Softening
 
 MOST_COST = 0.5  # points
 
@@ -102,6 +103,15 @@ def test_both_forms_of_the_ridge_are_the_least_squares_fit(seed, count, width):
     rows, targets, noise = rng.normal(size=(count, width)), rng.normal(size=(count, 2)), rng.uniform(0.1, 2, count)
     weights = ridge.fit(rows, targets, noise)
     assert np.allclose(rows.T @ ((targets - rows @ weights) / noise[:, None]), weights, atol=1e-5)
+
+
+@given(st.lists(st.integers(0, 100), min_size=3, max_size=3))
+def test_softening_alone_changes_nothing_and_a_sure_class_gives_way_only_once_it_has_examples(counts):
+    sure, push = np.array([[0.999, 0.0009, 0.0001]], np.float32), np.array([[-0.25, 0.25, 0]], np.float32)
+    softening = Softening(np.array(counts))
+    np.testing.assert_allclose(softening.corrected(sure, 0 * push), sure, rtol=1e-3)
+    overturned = softening.corrected(sure, push).argmax() == 1
+    assert overturned if counts[0] >= 20 else counts[0] > 3 or not overturned
 
 
 def test_folded_features_still_tell_thousands_of_examples_apart():
