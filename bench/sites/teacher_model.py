@@ -11,7 +11,7 @@ from edgeunidg.runtime.loaders.choice import make_loader
 from edgeunidg.runtime.predictor import Predictor
 from edgeunidg.runtime.teachers.base import Teacher
 from edgeunidg.runtime.teachers.model import ModelTeacher
-from edgeunidg.runtime.teachers.words import A_TURN, WordTeacher
+from edgeunidg.runtime.teachers.words import WordTeacher
 from edgeunidg.types import Pixels
 
 log = logging.getLogger(__name__)
@@ -28,12 +28,18 @@ class TeacherModel:
         self.seconds = 0.0
 
     def attend(self, predictor: Predictor, moments: Sequence[Moment], budget: int) -> list[str]:
-        """Returns the labels that the pictures got, each before its answer."""
+        """Returns the labels that the pictures got, each before its answer.
+
+        A teacher with a head start spends its budget on the first pictures, as it does beside a camera.
+        """
         teacher, labels = self._teacher(predictor), []
+        a_visit = max(_A_VISIT, 2 * teacher.a_turn)
         for done, moment in enumerate(moments, 1):
             labels += [p.label for p in predictor.predict_batch(image for image, _ in moment)]
-            if done % _A_VISIT == 0 or done == len(moments):
-                self._catch_up(teacher, budget * done // len(moments), last=done == len(moments))
+            if done % a_visit == 0 or done == len(moments):
+                due = min(budget, done // 2) if teacher.head_start else budget * done // len(moments)
+                while teacher.asked < due and teacher.work(due - teacher.asked):
+                    pass
         self.given, self.seconds = [(read_image(x.path), x.label) for x in predictor.examples()], teacher.seconds
         return labels
 
@@ -41,14 +47,6 @@ class TeacherModel:
         if self._config.described:
             return WordTeacher(predictor._learner, self._config, _log)
         return ModelTeacher(predictor._learner, make_loader(self._student, self._config), self._config, _log)
-
-    @staticmethod
-    def _catch_up(teacher: Teacher, due: int, *, last: bool) -> None:
-        if not isinstance(teacher, WordTeacher):
-            while teacher.asked < due and teacher.work():
-                pass
-        elif last or due - teacher.asked >= A_TURN:
-            teacher.work(due - teacher.asked)
 
 
 def _log(kind: str, detail: str) -> None:

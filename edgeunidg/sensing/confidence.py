@@ -15,7 +15,7 @@ from edgeunidg.teaching.head import Head
 from edgeunidg.teaching.odds import Odds, fit_scale, log_odds, scaled
 from edgeunidg.types import Floats
 
-_FROM_NOTHING, _FROM_WORDS = 0.7, 0.45  # the prior's centre without a model: with people's labels, and a teacher's
+_FROM_NOTHING, _FROM_WORDS = 0.7, 0.33  # the prior's centre without a model: with people's labels, and a teacher's
 _UNDERSTATED, _FEW = 0.2, 60
 """Without a model, a head of so few examples is better than it seems with one left out, by this share of the odds.
 

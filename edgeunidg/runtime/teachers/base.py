@@ -24,6 +24,8 @@ class Teacher(ABC):
 
     head_start: ClassVar[float] = 0.0
     """The seconds that it may work at first, before its budget applies."""
+    a_turn: ClassVar[int] = 1
+    """The pictures that it looks at in one turn."""
     _turn: ClassVar[threading.Lock] = threading.Lock()
     """All of a site's teachers share one budget of time."""
 
@@ -37,8 +39,8 @@ class Teacher(ABC):
         """Why it has stopped."""
 
     @abstractmethod
-    def work(self) -> bool:
-        """Take one turn. Returns whether there was anything to do."""
+    def work(self, most: int = a_turn) -> bool:
+        """Take one turn, of so many pictures at the most. Returns whether there was anything to do."""
 
     @property
     def holds_up(self) -> bool:

@@ -61,7 +61,7 @@ class ModelTeacher(Teacher):
         self._on_people: dict[tuple[str, str], tuple[bool, bool] | None] = {}
         self._trust: Trust | None = None
 
-    def work(self) -> bool:
+    def work(self, most: int = 1) -> bool:
         """Look at one picture: a test if any is due, or else a question. Returns whether there was one."""
         if self._untested:
             self._on_source += filter(None, [self._test(*self._untested.pop())])

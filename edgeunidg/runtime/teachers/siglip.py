@@ -22,6 +22,7 @@ _TEMPLATES = (
     "a low resolution photo of {}.",
     "a security camera picture of {}.",
 )
+_APART, _ALIKE = 0.5, 0.25  # the distance between usual descriptions, and the least that is made up for
 _END = "</s>"  # which also pads, as the model was trained on texts of its full length
 
 
@@ -29,7 +30,7 @@ _END = "</s>"  # which also pads, as the model was trained on texts of its full 
 def scores(
     folder: str, texts: Sequence[str], files: Sequence[str], progress: Callable[[float], None] = lambda share: None
 ) -> list[list[float]]:
-    """The logit of each description for each picture."""
+    """The logit of each description for each picture, enlarged where the descriptions are much alike."""
     transformers_logging.set_verbosity_error()
     transformers_logging.disable_progress_bar()
     if (kind := AutoConfig.from_pretrained(folder, trust_remote_code=False).model_type) != "siglip":
@@ -38,6 +39,7 @@ def scores(
     model = SiglipModel.from_pretrained(folder, use_safetensors=True).eval().to(precision)  # type: ignore[arg-type]
     prepare = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
     directions = _text_directions(model, Path(folder), texts)
+    directions *= max(1.0, _APART / float(torch.pdist(directions).mean().clip(min=_ALIKE)))
     rows = []
     for file in files:
         pixels = prepare(Image.fromarray(read_image(Path(file))), return_tensors="pt").pixel_values

@@ -23,13 +23,13 @@ from edgeunidg.teaching.questions import askable
 from edgeunidg.types import BY_MODEL, Example, Floats
 
 _WORDS = "words "  # starts the name under which it answers, which also has the description
-A_TURN = 48  # pictures. Loading the model takes as long as a third of them
-_FEW, _MOST = 20, 100  # examples of a class. Between these, it adds one a turn that the student does not know
+_FEW, _MOST = 20, 100  # examples of a class. Between these, it adds only what the student does not know
 _KNOWN = 0.9
 
 
 class WordTeacher(Teacher):
     head_start = 150.0
+    a_turn = 48  # loading the model takes as long as a third of these
 
     def __init__(self, learner: Learner, config: PredictorConfig, report: Report, scorer: Scorer | None = None) -> None:
         super().__init__(config.word_teacher.rstrip("/").rpartition("/")[2], learner, config, report)
@@ -43,7 +43,7 @@ class WordTeacher(Teacher):
 
     @property
     def holds_up(self) -> bool:
-        return self._free > 0 and self._thread.is_alive() and len(self._in_pool() - self._passed) >= A_TURN
+        return self._free > 0 and self._thread.is_alive() and len(self._in_pool() - self._passed) >= self.a_turn
 
     def start(self) -> None:
         """A download cannot be stopped, so it has a thread that nothing waits for."""
@@ -63,8 +63,8 @@ class WordTeacher(Teacher):
         self._scorer.close()
         super().close()
 
-    def work(self, most: int = A_TURN) -> bool:
-        """Look at so many more pictures at the most, and bring its answers into line with all that it has seen."""
+    def work(self, most: int = a_turn) -> bool:
+        """It also brings its answers into line with all that it has seen."""
         current = {BY_MODEL + self._signed(column) for column in range(len(self._texts))}
         self._take_back(x for x in self._own() if x.origin.who not in current)
         if self._fetched:
@@ -135,7 +135,7 @@ class WordTeacher(Teacher):
         self, sightings: Sequence[Sighting], found: Mapping[str, Reading], names: Sequence[str]
     ) -> Iterator[Answer]:
         snapshot = self._learner.snapshot
-        counts, added = Counter(example.label for example in self._own()), set[str]()
+        counts = Counter(example.label for example in self._own())
         for sighting in sightings:
             picture, reading = sighting.picture, found.get(sighting.picture.id)
             if reading is None or picture.id in self._answered or picture.id in snapshot.examples:
@@ -144,10 +144,9 @@ class WordTeacher(Teacher):
             chances = dict(zip(snapshot.known, snapshot.probabilities(sighting.encoded)[0], strict=False))
             if chances and max(chances, key=chances.__getitem__) not in names:
                 continue  # it looks like a class without a description, which the teacher could only get wrong
-            is_news = counts[name] < _MOST and name not in added and chances.get(name, 0) < _KNOWN
+            is_news = counts[name] < _MOST and chances.get(name, 0) < _KNOWN
             if reading.is_surest or counts[name] < _FEW or is_news:
                 counts[name] += 1
-                added.add(name)
                 self._answered.add(picture.id)
                 yield Answer(picture, name, self._signed(reading.column))
 
