@@ -172,7 +172,7 @@ class SourceConfig(Config):
     wait_for_camera: bool = option(False, "Wait for a local camera that is missing at the start.")
     follow: bool = option(False, "Go on reading a folder, a glob or an image as a camera writes to it.")
     decoder: Annotated[str, one_of("decoder", "auto", "ffmpeg", "gstreamer")] = option(
-        "auto", "For a network camera: ffmpeg, gstreamer, or auto for a Jetson's hardware.", "NAME"
+        "auto", "For a network camera: ffmpeg, as auto is, or gstreamer for a Jetson's hardware.", "NAME"
     )
 
 

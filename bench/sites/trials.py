@@ -14,6 +14,7 @@ from torch import Tensor
 
 from edgeunidg.bench.keys import PREDICTING, code_version, digest, file_digest
 from edgeunidg.bench.sites.frigate import Frigate
+from edgeunidg.bench.sites.from_nothing import trust
 from edgeunidg.bench.sites.person import Person
 from edgeunidg.bench.sites.recordings import Moment, class_mean
 from edgeunidg.bench.sites.teacher_model import TeacherModel
@@ -89,6 +90,9 @@ class Score:
     single_pass: float | None = None
     """The accuracy over both halves, each picture before any answer to it."""
     teacher_seconds: float | None = None
+    ok: float | None = None
+    ok_right: float | None = None
+    """These two are over the second half's pictures: the labels that are `ok`, and the right ones among those."""
 
 
 class Trials:
@@ -136,9 +140,12 @@ class Trials:
                 accepted = predictor.retrain(setup.source if plan.source else None).accepted
                 seconds = time.perf_counter() - started
             if name == "frigate":
+                ok = ok_right = None
                 guesses = self._frigate.label(person.given, self._frigate_features, setup.options["seed"])
             else:
-                guesses = [p.label for moment in self._second for p in predictor.predict_batch(x for x, _ in moment)]
+                later = [p for moment in self._second for p in predictor.predict_batch(x for x, _ in moment)]
+                guesses, scored = [p.label for p in later], [row for row, label in enumerate(self._truth) if label]
+                ok, ok_right, _ = trust([later[row] for row in scored], list(filter(None, self._truth)))
                 held_out = self._held_out(Versions(Path(state)).folder(1) / MODEL if accepted else self._model)
         new = old = None
         if self.has_new_classes:
@@ -148,7 +155,7 @@ class Trials:
         truth = [label for moment in self._first for _, label in moment] + self._truth
         single_pass = None if name == "frigate" else class_mean(early + guesses, truth)
         accuracy, answering = class_mean(guesses, self._truth), getattr(person, "seconds", None)
-        found = accuracy, new, old, held_out, accepted, seconds, single_pass, answering
+        found = accuracy, new, old, held_out, accepted, seconds, single_pass, answering, ok, ok_right
         return Score(self._name, name, budget, len(person.given), *found)
 
     def _held_out(self, path: Path) -> float | None:

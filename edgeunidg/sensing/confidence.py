@@ -16,6 +16,7 @@ from edgeunidg.teaching.odds import Odds, fit_scale, log_odds, scaled
 from edgeunidg.types import Floats
 
 _FROM_NOTHING, _FROM_WORDS = 0.7, 0.33  # the prior's centre without a model: with people's labels, and a teacher's
+_VOUCHING = 20  # of people's own examples, after which a teacher's beside them give no cause for caution
 _UNDERSTATED, _FEW = 0.2, 60
 """Without a model, a head of so few examples is better than it seems with one left out, by this share of the odds.
 
@@ -38,7 +39,7 @@ class Calibration:
         # Ridge regression gives the classes that it rules out a score of about nothing, however sure it is.
         self._runner_up = head is not None and not head.corrects
         if head:
-            tried, by_people = head.left_out, ~head.left_out.by_model  # a teacher picks easy pictures, and can err
+            tried, by_people = head.left_out, ~head.left_out.easy  # a teacher knows nothing of the pictures between
             guesses = tried.probabilities.argmax(1)
             odds = log_odds(tried.probabilities, guesses, runner_up=self._runner_up)
             if strangeness:
@@ -49,7 +50,8 @@ class Calibration:
                 centre = float(head.softening.temperatures(tried.probabilities).mean()) ** -0.5
             else:
                 odds /= 1 + _UNDERSTATED * np.clip(2 - len(odds) / _FEW, 0, 1)
-                centre = _FROM_WORDS + (_FROM_NOTHING - _FROM_WORDS) * float(by_people.mean())
+                vouched = min(1, by_people.sum() / min(len(by_people), _VOUCHING))
+                centre = _FROM_WORDS + (_FROM_NOTHING - _FROM_WORDS) * vouched
             self._scale = fit_scale(odds[by_people], right[by_people], centre)
 
     def __call__(self, own: Floats, smoothed: Floats, cautions: Floats) -> Chances:

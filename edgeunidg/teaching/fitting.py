@@ -36,6 +36,7 @@ def fit(
         snapshot.renamed(encodings.of(counted)),
         np.array([columns[example.label] for example in counted]),
         np.array([example.by_model for example in counted]),
+        np.array([example.by_model or example.origin.model_label == example.label for example in counted]),
         encodings.views(counted),
     )
     site = snapshot.renamed(Encoded.joined(pool)) if pool else None

@@ -72,6 +72,8 @@ class Labelled(NamedTuple):
     encoded: Encoded
     labels: Labels
     by_model: NDArray[np.bool_]
+    easy: NDArray[np.bool_]
+    """Whether a teacher chose it for being clear, even if a person has confirmed it since."""
     views: Floats
     """[examples, views, width]: the features of slightly changed copies of each."""
 
@@ -104,7 +106,7 @@ class LeftOut(NamedTuple):
     probabilities: Floats
     likeness: Floats
     """The cosine to the nearest other."""
-    by_model: NDArray[np.bool_]
+    easy: NDArray[np.bool_]
 
 
 @dataclass(frozen=True, eq=False)
@@ -241,7 +243,7 @@ def _leave_out(
     scores = ridge.left_out(kernel + bias, targets[used], noise[used], owners[used])[:count]
     lengths = _lengths(rows[:count]).clip(min=1e-12)
     likeness = (kernel[:count, :count] / lengths / lengths.T - 2 * np.eye(count)).max(1).astype(np.float32)
-    return LeftOut(own.features, examples.labels[first:], probabilities(scores), likeness, examples.by_model[first:])
+    return LeftOut(own.features, examples.labels[first:], probabilities(scores), likeness, examples.easy[first:])
 
 
 def _keep_their_class(views: Floats, examples: Floats, owners: Labels, labels: Labels) -> NDArray[np.bool_]:

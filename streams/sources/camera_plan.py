@@ -89,10 +89,10 @@ def _network(address: Address, decoder: str, fingerprint: str | None) -> Plan:
         )
     if fingerprint and decoder == "gstreamer":
         raise UserError("GStreamer cannot check a certificate by its fingerprint. Give --decoder ffmpeg.")
-    rtsp = address.scheme.startswith("rtsp")
-    hardware = rtsp and not fingerprint and is_jetson() and has_element("nvv4l2decoder")
-    if decoder == "ffmpeg" or (decoder == "auto" and not (hardware and gstreamer_python())):
+    if decoder != "gstreamer":  # only FFmpeg tells of damage
         return Plan(str(address), tuple(address.urls()), "FFMPEG", fingerprint=fingerprint)
+    rtsp = address.scheme.startswith("rtsp")
+    hardware = rtsp and is_jetson() and has_element("nvv4l2decoder")
     source = "rtspsrc protocols=tcp latency=100" if rtsp else "souphttpsrc is-live=true"
     unpack = "application/x-rtp,media=video ! parsebin" if rtsp else "multipartdemux"
     decode = f"nvv4l2decoder ! {_FROM_NVMM}" if hardware else "decodebin"

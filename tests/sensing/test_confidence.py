@@ -57,7 +57,8 @@ def test_confidence_from_nothing_follows_how_well_the_classes_can_be_told_apart(
         return Encoded(features, rng.integers(0, 255, (count, 1024, 3), np.int16), features[:, :0]), labels
 
     (seen, labels), (later, truth) = drawn(120), drawn(600)
-    head = fit_classifier(Labelled(seen, labels, labels < 0, np.zeros((120, 0, 200), np.float32)), None, 2, [200])
+    examples = Labelled(seen, labels, *np.zeros((2, 120), bool), np.zeros((120, 0, 200), np.float32))
+    head = fit_classifier(examples, None, 2, [200])
     own = head(later)
     confidence, right = Calibration(head, None)(own, own, np.ones(600, np.float32)).max(1), own.argmax(1) == truth
     assert confidence.mean() == pytest.approx(right.mean(), abs=0.1)

@@ -261,16 +261,19 @@ def test_a_bad_pipeline_says_why(gstreamer):
         open_source('videotestsrc name="a ! zq9 b" ! video/x-raw,width=64 ! videoconvrt')
 
 
-def test_a_jetson_decodes_in_hardware(monkeypatch):
+def test_a_jetson_decodes_in_hardware_if_told_to(monkeypatch):
     """Only what is asked for: NVIDIA's elements are not here to run."""
     with pytest.raises(edgeunidg.UserError, match="needs a Jetson"):
         camera_plan.plan_camera("csi://1")
     for name, value in {"is_jetson": True, "has_element": True, "gstreamer_python": "python"}.items():
         monkeypatch.setattr(camera_plan, name, lambda *_, value=value: value)
-    csi, rtsp = (revealed(*camera_plan.plan_camera(name).targets) for name in ("csi://1", 'rtsp://a:b" ! c@cam/live'))
+    csi, rtsp = (
+        revealed(*camera_plan.plan_camera(name, decoder="gstreamer").targets)
+        for name in ("csi://1", 'rtsp://a:b" ! c@cam/live')
+    )
     assert re.fullmatch(r"nvarguscamerasrc sensor-id=1 .*NVMM.* ! nvvidconv .* ! appsink drop=true.*", csi)
     assert re.match(r'rtspsrc protocols=tcp .*user-pw="b\\" ! c" ! .* ! nvv4l2decoder ! nvvidconv', rtsp)
-    assert camera_plan.plan_camera("rtsp://cam/live", decoder="ffmpeg").backend == "FFMPEG"
+    assert camera_plan.plan_camera("rtsp://cam/live").backend == "FFMPEG"
 
 
 def test_max_fps_thins_a_video_by_its_times_and_keeps_the_numbers(cli, scene, tmp_path):

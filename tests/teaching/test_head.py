@@ -120,6 +120,6 @@ def test_folded_features_still_tell_thousands_of_examples_apart():
     features = (0.2 * rng.normal(size=(3, width))[labels] + rng.normal(size=(count, width))).astype(np.float32)
     seen = head.Encoded(features, rng.integers(256, size=(count, 1024, 3), dtype=np.int16), features[:, :0])
     no_views = np.zeros((count - 100, 0, width), np.float32)
-    taught = head.Labelled(seen.rows(slice(100, None)), labels[100:], np.zeros(count - 100, bool), no_views)
+    taught = head.Labelled(seen.rows(slice(100, None)), labels[100:], *np.zeros((2, count - 100), bool), no_views)
     fitted = head.fit_classifier(taught, None, 3, [width])
     assert np.mean(fitted(seen.rows(slice(100))).argmax(1) == labels[:100]) > 0.9

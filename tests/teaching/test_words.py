@@ -83,6 +83,27 @@ def test_a_class_waits_until_it_appears_and_is_then_learnt(by_colour, backbone, 
         assert predictor.accuracy() is None and not any(x.origin.audit for x in predictor.examples())
 
 
+def test_confirming_its_clear_pictures_makes_the_sensor_no_surer_but_a_person_s_own_labels_do(
+    by_colour, backbone, tmp_path
+):
+    def odds():
+        confidence = np.array([predictor.predict(x).confidence for x in lamps("go", 5, 2)])
+        return np.log(confidence / (1 - confidence)).mean()
+
+    site = Site(backbone, tmp_path)
+    with site.predictor as predictor:
+        site.watch([*lamps("go", 12), *lamps("stop", 12)])
+        from_words = odds()
+        assert "Answer some questions" in review(predictor._runner, [None], {})["advice"][0]["text"]
+        for example in predictor.examples():
+            predictor.teach(example, example.label)
+        assert odds() < 1.3 * from_words
+        for name in WORDS:
+            for picture in lamps(name, 10, 7):
+                predictor.teach(picture, name)
+        assert odds() > 1.7 * from_words
+
+
 def test_a_new_description_replaces_only_its_own_examples_and_a_restart_none(by_colour, backbone, tmp_path):
     site = Site(backbone, tmp_path)
     with site.predictor as predictor:
