@@ -23,7 +23,7 @@ from edgeunidg.teaching.questions import askable
 from edgeunidg.types import BY_MODEL, Example, Floats
 
 _WORDS = "words "  # starts the name under which it answers, which also has the description
-_FEW, _MOST = 20, 100  # examples of a class. Between these, it adds only what the student does not know
+_FEW, _MOST = 40, 100  # examples of a class. Between these, it adds only what the student does not know
 _KNOWN = 0.9
 
 
