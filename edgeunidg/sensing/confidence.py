@@ -15,7 +15,8 @@ from edgeunidg.teaching.head import Head
 from edgeunidg.teaching.odds import Odds, fit_scale, log_odds, scaled
 from edgeunidg.types import Floats
 
-_FROM_NOTHING, _FROM_WORDS = 0.7, 0.33  # the prior's centre without a model: with people's labels, and a teacher's
+_FROM_NOTHING, _FROM_WORDS = 0.7, 0.55  # the prior's centre without a model: with people's labels, and a teacher's
+_A_SLIP = 18.0  # how much the second shrinks, for the chance that a left-out example of the teacher's is missed
 _VOUCHING = 20  # of people's own examples, after which a teacher's beside them give no cause for caution
 _UNDERSTATED, _FEW = 0.2, 60
 """Without a model, a head of so few examples is better than it seems with one left out, by this share of the odds.
@@ -46,13 +47,9 @@ class Calibration:
                 untaught = untaught_strangeness(strangeness(tried.features), head.beyond_usual(tried.likeness))
                 odds = scaled(odds, caution(untaught))
             right = guesses == tried.labels
-            if head.softening:  # its sharpening also magnifies a correction's error
-                centre = float(head.softening.temperatures(tried.probabilities).mean()) ** -0.5
-            else:
+            if not head.corrects:
                 odds /= 1 + _UNDERSTATED * np.clip(2 - len(odds) / _FEW, 0, 1)
-                vouched = min(1, by_people.sum() / min(len(by_people), _VOUCHING))
-                centre = _FROM_WORDS + (_FROM_NOTHING - _FROM_WORDS) * vouched
-            self._scale = fit_scale(odds[by_people], right[by_people], centre)
+            self._scale = fit_scale(odds[by_people], right[by_people], _prior_scale(head))
 
     def __call__(self, own: Floats, smoothed: Floats, cautions: Floats) -> Chances:
         """The smoothed probabilities in the same order, with the best one as the chance that it is right.
@@ -72,6 +69,18 @@ class Calibration:
         odds = self._scale * caution * log_odds(other, best, runner_up=self._runner_up).clip(min=0)
         lowered = _with_odds(chances[None], best, odds)[0]
         return lowered if lowered.max() < chances.max() else chances
+
+
+def _prior_scale(head: Head) -> float:
+    tried = head.left_out
+    if head.softening:  # its sharpening also magnifies a correction's error
+        return float(head.softening.temperatures(tried.probabilities).mean()) ** -0.5
+    if not tried.easy.any():
+        return _FROM_NOTHING
+    # If even the teacher's clear pictures are hard to tell apart, its words do not fit what the camera sees.
+    slips = 1 - tried.probabilities[tried.easy, tried.labels[tried.easy]].mean()
+    from_words, vouched = _FROM_WORDS / (1 + _A_SLIP * slips), min(1, np.count_nonzero(~tried.easy) / _VOUCHING)
+    return float(from_words + (_FROM_NOTHING - from_words) * vouched)
 
 
 def _with_odds(probabilities: Floats | Chances, best: NDArray[np.intp], odds: Odds) -> Chances:

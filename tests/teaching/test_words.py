@@ -97,11 +97,11 @@ def test_confirming_its_clear_pictures_makes_the_sensor_no_surer_but_a_person_s_
         assert "Answer some questions" in review(predictor._runner, [None], {})["advice"][0]["text"]
         for example in predictor.examples():
             predictor.teach(example, example.label)
-        assert odds() < 1.3 * from_words
+        assert odds() < 1.15 * from_words
         for name in WORDS:
             for picture in lamps(name, 10, 7):
                 predictor.teach(picture, name)
-        assert odds() > 1.7 * from_words
+        assert odds() > 1.25 * from_words
 
 
 def test_a_new_description_replaces_only_its_own_examples_and_a_restart_none(by_colour, backbone, tmp_path):
