@@ -15,6 +15,7 @@ from edgeunidg.runtime.groups import plan_groups
 from edgeunidg.runtime.site_file import parse_site
 from edgeunidg.runtime.teachers.scorer import Scorer
 from edgeunidg.runtime.teachers.words import WordTeacher
+from edgeunidg.sensing.confidence import Calibration
 from edgeunidg.studio.review import review
 from edgeunidg.teaching.descriptions import NONE, read_scores
 
@@ -83,25 +84,23 @@ def test_a_class_waits_until_it_appears_and_is_then_learnt(by_colour, backbone, 
         assert predictor.accuracy() is None and not any(x.origin.audit for x in predictor.examples())
 
 
-def test_confirming_its_clear_pictures_makes_the_sensor_no_surer_but_a_person_s_own_labels_do(
-    by_colour, backbone, tmp_path
-):
-    def odds():
-        confidence = np.array([predictor.predict(x).confidence for x in lamps("go", 5, 2)])
-        return np.log(confidence / (1 - confidence)).mean()
+def test_it_is_cautious_until_people_give_labels_of_their_own_and_confirming_is_not_that(by_colour, backbone, tmp_path):
+    def confidence():
+        own = np.array([[0.98, 0.02]], np.float32)
+        return Calibration(predictor._learner.snapshot.head, None)(own, own, np.ones(1, np.float32)).max()
 
     site = Site(backbone, tmp_path)
     with site.predictor as predictor:
         site.watch([*lamps("go", 12), *lamps("stop", 12)])
-        from_words = odds()
+        assert confidence() < 0.9
         assert "Answer some questions" in review(predictor._runner, [None], {})["advice"][0]["text"]
         for example in predictor.examples():
             predictor.teach(example, example.label)
-        assert odds() < 1.15 * from_words
+        assert confidence() < 0.9
         for name in WORDS:
             for picture in lamps(name, 10, 7):
                 predictor.teach(picture, name)
-        assert odds() > 1.25 * from_words
+        assert confidence() > 0.93
 
 
 def test_a_new_description_replaces_only_its_own_examples_and_a_restart_none(by_colour, backbone, tmp_path):
