@@ -17,7 +17,6 @@ from edgeunidg.types import Floats
 
 _FROM_NOTHING, _FROM_WORDS = 0.7, 0.55  # the prior's centre without a model: with people's labels, and a teacher's
 _A_SLIP = 18.0  # how much the second shrinks, for the chance that a left-out example of the teacher's is missed
-_VOUCHING = 20  # of people's own examples, after which a teacher's beside them give no cause for caution
 _UNDERSTATED, _FEW = 0.2, 60
 """Without a model, a head of so few examples is better than it seems with one left out, by this share of the odds.
 
@@ -79,8 +78,8 @@ def _prior_scale(head: Head) -> float:
         return _FROM_NOTHING
     # If even the teacher's clear pictures are hard to tell apart, its words do not fit what the camera sees.
     slips = 1 - tried.probabilities[tried.easy, tried.labels[tried.easy]].mean()
-    from_words, vouched = _FROM_WORDS / (1 + _A_SLIP * slips), min(1, np.count_nonzero(~tried.easy) / _VOUCHING)
-    return float(from_words + (_FROM_NOTHING - from_words) * vouched)
+    from_words = _FROM_WORDS / (1 + _A_SLIP * slips)
+    return float(from_words + (_FROM_NOTHING - from_words) * head.examples.vouched)
 
 
 def _with_odds(probabilities: Floats | Chances, best: NDArray[np.intp], odds: Odds) -> Chances:

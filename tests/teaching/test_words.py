@@ -103,6 +103,17 @@ def test_it_is_cautious_until_people_give_labels_of_their_own_and_confirming_is_
         assert confidence() > 0.93
 
 
+def test_pictures_that_fit_no_description_are_not_ok_however_usual_they_are(by_colour, backbone, tmp_path):
+    rng = np.random.default_rng(0)
+    others = [np.dstack([rng.integers(0, 255, (8, 8), np.uint8).repeat(8, 0).repeat(8, 1)] * 3) for _ in range(60)]
+    site = Site(backbone, tmp_path)
+    with site.predictor as predictor:
+        site.watch([*lamps("go", 12), *lamps("stop", 12)])
+        assert "ok" in {predictor.predict(x).status for x in lamps("go", 5, 2)}
+        site.watch(others)
+        assert "ok" not in {predictor.predict(x).status for x in others}
+
+
 def test_a_new_description_replaces_only_its_own_examples_and_a_restart_none(by_colour, backbone, tmp_path):
     site = Site(backbone, tmp_path)
     with site.predictor as predictor:
