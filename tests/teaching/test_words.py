@@ -75,8 +75,8 @@ def test_a_class_is_found_however_rare_and_only_if_it_is_there(seed, leaning, ra
 def test_a_class_waits_until_it_appears_and_is_then_learnt(by_colour, backbone, tmp_path):
     site = Site(backbone, tmp_path)
     with site.predictor as predictor:
-        site.watch(lamps("go", 30))
-        assert site.answers("go") and not site.answers("stop")
+        site.watch(lamps("go", 60))
+        assert 0 < len(site.answers("go")) < 50 and not site.answers("stop")
         assert {p.status for p in site.watch(lamps("go", 10, 1))} == {"untaught"}
         site.watch(lamps("stop", 12))
         assert site.answers("stop")[0].origin.who == 'model:words "a red lamp"'

@@ -144,7 +144,7 @@ class WordTeacher(Teacher):
             chances = dict(zip(snapshot.known, snapshot.probabilities(sighting.encoded)[0], strict=False))
             if chances and max(chances, key=chances.__getitem__) not in names:
                 continue  # it looks like a class without a description, which the teacher could only get wrong
-            is_news = counts[name] < _MOST and chances.get(name, 0) < _KNOWN
+            is_news = bool(chances) and counts[name] < _MOST and chances.get(name, 0) < _KNOWN
             if reading.is_surest or counts[name] < _FEW or is_news:
                 counts[name] += 1
                 self._answered.add(picture.id)
