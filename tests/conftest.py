@@ -144,7 +144,13 @@ def mjpeg_meter(scene):
 
 
 @pytest.fixture
-def uncalibrated(monkeypatch):
+def one_look(monkeypatch):
+    """The second look is with the model as a batch leaves it, so the batch's size can move a confidence."""
+    monkeypatch.setattr("edgeunidg.sensing.confidence.Calibration.no_surer_than", lambda _, chances, *other: chances)
+
+
+@pytest.fixture
+def uncalibrated(monkeypatch, one_look):
     """Confidences are the smoothed probabilities, which show more of what the model has done."""
     monkeypatch.setattr(
         "edgeunidg.sensing.confidence.Calibration.__call__", lambda _, own, smoothed, cautions: smoothed

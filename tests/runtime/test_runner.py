@@ -42,7 +42,7 @@ def check_same(found, expected, within=0.01):
 
 @pytest.mark.usefixtures("_torch_forgets_at_every_frame")
 @pytest.mark.parametrize("options", [{}, {"batch_size": 1, "smooth": False}, {"method": "none", "gradients": "all"}])
-def test_it_gives_the_labels_of_torch(scene, exported, options):
+def test_it_gives_the_labels_of_torch(scene, exported, options, one_look):
     in_fog = slice(600, 700 if "method" in options else 1100)
     frames, truth = read_video(scene.video)[in_fog], scene.truth[in_fog]
     found = play(frames, exported, **options)
