@@ -133,8 +133,10 @@ class ModelRunner:
         for place, region in enumerate(regions):
             own = slice(place, None, count)
             column = images[own], signatures[own], assessments[own]
-            judges = snapshot, self._calibration, self.version, self._encodings.encode
-            columns.append(results_of(region, outputs.rows(own), *column, *judges))
+            results = results_of(
+                region, outputs.rows(own), *column, snapshot, self._calibration, self.version, self._encodings.encode
+            )
+            columns.append(results)
         return list(map(list, zip(*columns, strict=True)))
 
     def conclude(self, result: Result, frame: Frame, latency_ms: float, place: Place) -> Prediction:

@@ -28,7 +28,7 @@ class Softening:
         return (1 + _AN_EXAMPLE * self.counts[probabilities.argmax(1), None]).clip(max=_HOTTEST).astype(np.float32)
 
     def softened(self, probabilities: Floats) -> Floats:
-        return _powers(probabilities, 1 / self.temperatures(probabilities))
+        return _powers(probabilities, np.reciprocal(self.temperatures(probabilities)))
 
     def corrected(self, probabilities: Floats, scores: Floats) -> Floats:
         soft, temperatures = self.softened(probabilities), self.temperatures(probabilities)
