@@ -12,7 +12,7 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
-from edgeunidg.streams.opencv import opencv
+from edgeunidg.pictures.opencv import opencv
 
 FPS, KEYFRAME_S = 15, 2
 _PRESETS = {"libx264": "veryfast", "libx265": "ultrafast"}

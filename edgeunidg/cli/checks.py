@@ -135,7 +135,7 @@ def _onnx_alone() -> Finding:
 
 
 def _opencv() -> Finding:
-    from edgeunidg.streams.opencv import opencv
+    from edgeunidg.pictures.opencv import opencv
 
     return Finding("ok", opencv().__version__)
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from edgeunidg.streams.opencv import opencv
+from edgeunidg.pictures.opencv import opencv
 from edgeunidg.types import Floats, Pixels
 
 _HEIGHT, _WIDTH = 20, 12  # cells, of two pixels each

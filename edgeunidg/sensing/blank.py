@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from edgeunidg.pictures.opencv import opencv
 from edgeunidg.pictures.signature import COARSE, VISIBLE
 from edgeunidg.sensing.lettering import message_ink
-from edgeunidg.streams.opencv import opencv
 from edgeunidg.types import Box, Floats, Pixels
 
 _SAMPLES, _CELL = 256, 4  # pixels read along the longer side, and along a cell

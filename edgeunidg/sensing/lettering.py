@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgeunidg.pictures.captions import without_captions
-from edgeunidg.streams.opencv import opencv
+from edgeunidg.pictures.opencv import opencv
 from edgeunidg.types import Box, Pixels
 
 _LONGEST, _LEAST_HEIGHT = 1280, 5  # pixels: of the picture as it is read, and of a letter

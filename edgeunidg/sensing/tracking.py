@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgeunidg.pictures.captions import without_captions
+from edgeunidg.pictures.opencv import opencv
 from edgeunidg.sensing.alignment import (
     Edges,
     Grey,
@@ -22,7 +23,6 @@ from edgeunidg.sensing.alignment import (
 )
 from edgeunidg.sensing.moves import SLIGHT, Move
 from edgeunidg.sensing.wall import Wall, steep_in
-from edgeunidg.streams.opencv import opencv
 from edgeunidg.streams.sources.crop import WHOLE
 from edgeunidg.types import Box, Floats
 

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgeunidg.pictures.captions import without_captions
+from edgeunidg.pictures.opencv import opencv
 from edgeunidg.sensing.alignment import Grey, Pose, put_back, slopes_of
-from edgeunidg.streams.opencv import opencv
 
 _PLAIN, _STEEP = 1.5, 3.0  # grey levels a pixel
 _GAP = np.ones((25, 25), np.uint8)  # a narrower one between edges is no wall

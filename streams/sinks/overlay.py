@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from edgeunidg.streams.opencv import opencv
+from edgeunidg.pictures.opencv import opencv
 from edgeunidg.types import Pixels, Prediction, Scene
 
 _MIN_WIDTH, _MAX_SIDE = 320, 1920

@@ -7,7 +7,7 @@ from collections import defaultdict
 from contextlib import suppress
 
 from edgeunidg.errors import UserError
-from edgeunidg.streams.opencv import opencv
+from edgeunidg.pictures.opencv import opencv
 from edgeunidg.streams.sinks.overlay import Overlay, canvas_size
 from edgeunidg.streams.sinks.sink import Sink
 from edgeunidg.types import Event, Scene

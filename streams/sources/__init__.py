@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from edgeunidg.errors import UserError
-from edgeunidg.streams.opencv import opencv
+from edgeunidg.pictures.opencv import opencv
 
 # Their wheels both carry libxcb, and OpenCV hangs when it opens a window if PyAV's was loaded first.
 with suppress(UserError):  # whoever needs OpenCV says so

@@ -11,8 +11,8 @@ from pathlib import Path
 from edgeunidg.addresses import Address
 from edgeunidg.errors import UserError
 from edgeunidg.jetson import is_jetson
+from edgeunidg.pictures.opencv import opencv
 from edgeunidg.secret import Secret, revealed
-from edgeunidg.streams.opencv import opencv
 from edgeunidg.streams.sources.link import Plan
 from edgeunidg.streams.sources.pi_camera import PROGRAM, camera_modules
 

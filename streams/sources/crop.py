@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edgeunidg.errors import UserError
-from edgeunidg.streams.opencv import opencv
+from edgeunidg.pictures.opencv import opencv
 from edgeunidg.types import Box, Pixels
 
 WHOLE: Box = (0, 0, 1, 1)

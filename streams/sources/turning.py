@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from edgeunidg.streams.opencv import opencv
+from edgeunidg.pictures.opencv import opencv
 from edgeunidg.streams.sources.source import Prepare, Sample
 from edgeunidg.types import Box, Pixels
 
