@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgeunidg.sensing.familiarity import Strangeness, caution, untaught_strangeness
+from edgeunidg.sensing.odometer import Chances
 from edgeunidg.teaching.head import Head
 from edgeunidg.teaching.odds import Odds, fit_scale, log_odds, scaled
 from edgeunidg.types import Floats
@@ -22,8 +23,6 @@ _UNDERSTATED, _FEW = 0.2, 60
 
 With twice as many, nothing is made up for."""
 _WORST_OVER_MEAN = 10  # among `ok` labels, the greatest chance of being wrong over the mean one
-
-Chances = NDArray[np.float64]
 
 
 def least_confidence(max_error: float) -> float:

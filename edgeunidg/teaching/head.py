@@ -12,9 +12,9 @@ light and dark, and its target is its class less the model's probabilities, whic
 pool's pictures are anchors with a target of zero. The scores are added to the adapted model's softened probabilities.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -174,7 +174,7 @@ def fit_classifier(examples: Labelled, pool: Encoded | None, classes: int, block
         rows, targets = np.vstack([rows, z[kept]]), np.vstack([targets, targets[owners[kept]]])
         noise = np.concatenate([noise, _VIEW_NOISE * discounts[owners[kept]]])
         origins = np.concatenate([origins, owners[kept]])
-    left_out = _leave_out(examples, rows, targets, noise, origins, _classified, bias=True)
+    left_out = _leave_out(examples, rows, targets, noise, origins, None)
     weights, bias = unaided = _with_bias(rows, targets, noise)
     if pool is not None and len(rows) + len(pool.features) <= EXACT_ROWS:
         z = space(pool.features)
@@ -214,8 +214,7 @@ def fit_correction(examples: Labelled, pool: Encoded | None, centre: Floats | fl
         looseness = np.where(has_new_class & (temperatures == 1), _FIRM, temperatures**2)
         noise = np.concatenate([noise, _ANCHOR_NOISE * looseness])
     origins = np.concatenate([np.arange(len(own.features)), np.full(len(rows) - len(own.features), -1)])
-    corrected = partial(softening.corrected, own.probabilities[-_TRIED:])
-    left_out = _leave_out(examples, rows, errors, noise, origins, corrected, bias=False)
+    left_out = _leave_out(examples, rows, errors, noise, origins, softening)
     return Head(space, _solve(rows, errors, noise), examples, left_out, softening, usual_likeness)
 
 
@@ -231,27 +230,21 @@ def _no_surer_than(scores: Floats, unaided: Floats) -> Floats:
 
 
 def _leave_out(
-    examples: Labelled,
-    rows: Floats,
-    targets: Floats,
-    noise: Floats,
-    owners: Labels,
-    probabilities: Callable[[Floats], Floats],
-    *,
-    bias: bool,
+    examples: Labelled, rows: Floats, targets: Floats, noise: Floats, owners: Labels, softening: Softening | None
 ) -> LeftOut:
     """The first rows are the examples'. `owners` has the example that each row comes from, or -1 for an anchor.
 
-    `probabilities` takes the scores of the newest examples.
+    A head over a model has a `softening`, and one without has a bias.
     """
     first = max(0, len(examples.labels) - _TRIED)
     used, own = (owners >= first) | (owners < 0), examples.encoded.rows(slice(first, None))
     rows, count = rows[used], len(own.features)
     kernel = (rows @ rows.T).astype(float)
-    scores = ridge.left_out(kernel + bias, targets[used], noise[used], owners[used])[:count]
+    scores = ridge.left_out(kernel if softening else kernel + 1, targets[used], noise[used], owners[used])[:count]
     lengths = _lengths(rows[:count]).clip(min=1e-12)
     likeness = (kernel[:count, :count] / lengths / lengths.T - 2 * np.eye(count)).max(1).astype(np.float32)
-    return LeftOut(own.features, examples.labels[first:], probabilities(scores), likeness, examples.easy[first:])
+    probabilities = softening.corrected(own.probabilities, scores) if softening else _classified(scores)
+    return LeftOut(own.features, examples.labels[first:], probabilities, likeness, examples.easy[first:])
 
 
 def _keep_their_class(views: Floats, examples: Floats, owners: Labels, labels: Labels) -> NDArray[np.bool_]:
