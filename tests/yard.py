@@ -25,12 +25,13 @@ def crop(bay):
 
 
 def yard(*shades):
-    """Its first bays have these `SHADES`."""
+    """Its first bays have these `SHADES`. They share one texture, so that one example of a shade is enough for all."""
     picture = _GROUND.copy()
     for bay, shade in enumerate(shades):
         left, top, width, height = crop(bay)
-        part = picture[top : top + height, left : left + width]
-        part[:] = part / 3 + 2 / 3 * np.array(SHADES[shade])
+        picture[top : top + height, left : left + width] = _GROUND[:height, :width] / 3 + 2 / 3 * np.array(
+            SHADES[shade]
+        )
     return picture
 
 

@@ -58,7 +58,8 @@ def test_a_taught_site_moves_to_another_box(site, desktop, phone, tmp_path, monk
     # A download that is never read holds up neither other requests nor the end.
     with socket.create_connection(("127.0.0.1", site.port)) as stalled:
         stalled.sendall(b"POST /api/backup HTTP/1.0\r\nContent-Type: application/json\r\n\r\n")
-        assert b" 200 " in stalled.recv(20) and labels() == ["open", "shut"]
+        assert b" 200 " in stalled.recv(20)
+        site.run.until(lambda: labels() == ["open", "shut"])
         assert site.stop() == 0 and "Traceback" not in "".join(site.run.log)
 
     (other := tmp_path / "other").mkdir()

@@ -74,7 +74,6 @@ def test_from_an_empty_folder_to_home_assistant_and_through_a_kill(site, desktop
     page.get_by_label("Broker", exact=True).fill(site.broker.url)
     button(page, "Connect").click()
     expect(page.get_by_role("region", name="Home Assistant").locator(".state")).to_have_text("Connected")
-    site.teach("shut", "open")
     site.teach("open", "shut")
     entity = site.run.until(lambda: sensors(site).get("door"))
 

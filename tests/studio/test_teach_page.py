@@ -63,6 +63,12 @@ def now(page, *labels):
     expect(page.locator(".glimpse .chip")).to_have_text(list(labels))
 
 
+def badge_counts_all(page):
+    texts = page.locator("nav .badge, .waiting > *").all_inner_texts()
+    badge, shown, new = (int(re.sub(r"\D", "", text) or 0) for text in texts)
+    return badge == shown + new
+
+
 def name_and_label_by_keys(page, site, teaching):
     expect(page.locator(".next")).to_contain_text("Name at least two classes")
     (field := page.get_by_label("New class")).fill("x" * 300)
@@ -76,9 +82,7 @@ def name_and_label_by_keys(page, site, teaching):
         site.run.until(lambda shade=shade: teaching.waiting().count(shade) >= 3)
     page.locator(".waiting button").click()
     wait_for(lambda: teaching.shades(page.locator(".tile")).count("shut") >= 3)
-    texts = page.locator("nav .badge, .waiting > *").all_inner_texts()
-    badge, shown, new = (int(re.sub(r"\D", "", text) or 0) for text in texts)
-    assert badge == shown + new
+    wait_for(lambda: badge_counts_all(page))
     assert all(len(set(teaching.shades(x.locator(".tile")))) == 1 for x in page.locator(".group").all())
 
     for key, shade in enumerate(("open", "shut"), 1):

@@ -64,6 +64,7 @@ def test_a_meter_is_set_up_taught_charted_and_deleted(site, phone):
     page.get_by_label("Class to count").select_option("9")
     button(page, "Save value").tap()
     expect(button(page, "nines A count of 9")).to_be_visible()
+    expect(page.get_by_role("dialog")).to_have_count(0)
     model = run.api("site")["models"][0]["id"]
     assert "needs the class '9'" in run.api("delete-class", 400, model=model, label="9")["error"]
 
