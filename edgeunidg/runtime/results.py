@@ -8,8 +8,9 @@ import numpy as np
 from edgeunidg.adaptation.live.lead import was_read
 from edgeunidg.backends.base import Outputs
 from edgeunidg.pictures.signature import Signature
-from edgeunidg.sensing.assessment import Assessment
+from edgeunidg.sensing.assessment import Assessment, strangeness_left
 from edgeunidg.sensing.confidence import Calibration
+from edgeunidg.sensing.familiarity import caution, is_away
 from edgeunidg.sensing.history import History
 from edgeunidg.teaching.encodings import encoded
 from edgeunidg.teaching.head import Encoded
@@ -50,16 +51,17 @@ def results_of(
     if snapshot.known:
         logits = outputs.logits if snapshot.changes_nothing else np.log(own.clip(min=1e-30))
         smoothed = region.adapted(logits, cuts, snapshot.revision)
-        chances = calibration(own, smoothed, np.array([x.caution for x in assessments], np.float32))
-
-    def classify(view: Pixels) -> Floats:
-        return snapshot.probabilities(encode(view))
-
-    for row, assessed in enumerate(assessments):
-        if assessed.away and assessed.status == "ok" and len(snapshot.known) > 1 and chances[row].max() >= region.least:
-            verdict = chances[row].argmax(), snapshot.revision, version
-            closer = region.second_look(images[row], signatures[row], verdict, classify)
-            chances[row] = calibration.no_surer_than(chances[row], closer, assessed.caution)
+    if len(snapshot.known) > 1:
+        of_pictures, of_site = strangeness_left(assessments, smoothed.argmax(1), snapshot.head)
+        cautions = caution(of_pictures, of_site)
+        chances = calibration(own, smoothed, cautions)
+        for row in np.flatnonzero(is_away(of_site) & (chances.max(1) >= region.least)).tolist():
+            if assessments[row].status == "ok":
+                verdict = chances[row].argmax(), snapshot.revision, version
+                closer = region.second_look(
+                    images[row], signatures[row], verdict, lambda view: snapshot.probabilities(encode(view))
+                )
+                chances[row] = calibration.no_surer_than(chances[row], closer, cautions[row, None])
     frozen = None if outputs.frozen is None else region.frozen(outputs.frozen, cuts, version).argmax(1)
     finite = np.isfinite(outputs.logits.max(1) if outputs.logits.size else features.sum(1))
     read, results = was_read(features), []

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edgeunidg.adaptation.live.lead import Features, was_read
 from edgeunidg.backends.base import SourceFeatures
 from edgeunidg.pictures.signature import Signature
-from edgeunidg.sensing.familiarity import SiteCaution, Strangeness, caution, strangeness_of, untaught_strangeness
+from edgeunidg.sensing.familiarity import SiteStrangeness, Strangeness, is_away, strangeness_of, untaught_strangeness
 from edgeunidg.sensing.history import History, Look
 from edgeunidg.teaching.head import Head
 from edgeunidg.types import Fault, Floats
@@ -20,14 +21,27 @@ _GAP_CHECKS = 10
 class Assessment(NamedTuple):
     status: str
     strangeness: float
-    caution: float
     look: Look
-    away: bool = False
-    """Whether the site's pictures are, on the whole, unlike those that the model or the head knows."""
+    against: tuple[float, float]
+    """The strangeness that counts against its label's confidence: its own, and the site's on the whole."""
+    nearness: Floats
+    """To each of the head's examples."""
 
     @property
     def is_scene(self) -> bool:
         return self.status in ("ok", "unfamiliar")
+
+
+def strangeness_left(assessments: Sequence[Assessment], labels: NDArray[np.intp], head: Head | None) -> Floats:
+    """Two rows: what counts against each picture's label, from the picture and from the site.
+
+    Being like an example spares a picture, but only if the example has that label.
+    """
+    nearness = np.full(len(assessments), -np.inf, np.float32)
+    for row, (assessed, label) in enumerate(zip(assessments, labels, strict=True)):
+        if head and len(assessed.nearness):
+            nearness[row] = assessed.nearness.max(initial=-np.inf, where=head.examples.labels == label)
+    return untaught_strangeness(np.array([x.against for x in assessments], np.float32).T, nearness)
 
 
 class Assessor:
@@ -36,7 +50,7 @@ class Assessor:
     def __init__(self, source: SourceFeatures | None, *, always_cautious: bool) -> None:
         """Unless it is `always_cautious`, the model keeps its own confidence until it is taught."""
         self.strangeness = Strangeness(source) if source else None
-        self._always_cautious, self._site_caution = always_cautious, SiteCaution()
+        self._always_cautious, self._site = always_cautious, SiteStrangeness()
         self._gap, self._checks = 0.0, 0
 
     def __call__(
@@ -48,29 +62,30 @@ class Assessor:
         head: Head | None,
     ) -> list[Assessment]:
         """Consecutive pictures, each with its region. The `features` are there if a reference runs."""
-        levels, likeness = np.zeros(len(regions), np.float32), np.full(len(regions), -np.inf, np.float32)
         looks = [region.look(signature) for region, signature in zip(regions, signatures, strict=True)]
-        measured = self.strangeness is not None or bool(head and head.spread)
+        levels, likeness = np.zeros(len(regions), np.float32), np.zeros((len(regions), 0), np.float32)
         if features is not None and self.strangeness:
             levels = self._frozen_strangeness(self.strangeness, features)
         elif features is not None and head and head.spread:
             levels = strangeness_of(head.spread.residuals(features.frozen))
-        doubted = "blank" in faults or (caution(levels) < 1).any() or any(x.familiarity.strange for x in regions)
+        doubted = "blank" in faults or is_away(levels).any() or any(x.familiarity.strange for x in regions)
         if features is not None and head and (head.corrects or doubted):
-            likeness = head.likeness(features.frozen, signatures).max(1)
+            likeness = head.likeness(features.frozen, signatures)
         nearness = head.beyond_usual(likeness) if head else likeness
-        untaught = untaught_strangeness(levels, nearness) if head or self._always_cautious else np.zeros_like(levels)
+        untaught = untaught_strangeness(levels, nearness.max(1, initial=-np.inf))
+        measured = self.strangeness is not None or bool(head and head.spread)
+        cautious = self._always_cautious or (measured and head is not None)
         assessments = []
-        for row, (level, share) in enumerate(zip(levels.tolist(), caution(untaught).tolist(), strict=True)):
-            if (fault := faults[row]) and not (fault == "blank" and likeness[row] >= _TAUGHT_BLANK):
-                assessments.append(Assessment(fault, level, share, looks[row]))
-                continue
-            strange = regions[row].familiarity.is_strange(level) and likeness[row] < _TAUGHT
-            site_share, away = self._site_caution(float(untaught[row]), float(nearness[row]))
-            if self._always_cautious and not measured:  # a model without source statistics may be anywhere
-                away = bool(likeness[row] < _TAUGHT)
-            status = "unfamiliar" if strange else "ok"
-            assessments.append(Assessment(status, level, share * site_share, looks[row], away))
+        for row, (level, fault) in enumerate(zip(levels.tolist(), faults, strict=True)):
+            nearest = likeness[row].max(initial=-np.inf)
+            if fault and not (fault == "blank" and nearest >= _TAUGHT_BLANK):
+                status = fault
+            else:
+                status = "unfamiliar" if regions[row].familiarity.is_strange(level) and nearest < _TAUGHT else "ok"
+                if measured:  # a model without source statistics may be anywhere
+                    self._site.add(float(untaught[row]))
+            against = (level, self._site.mean) if cautious else (0.0, 0.0)
+            assessments.append(Assessment(status, level, looks[row], against, nearness[row]))
         return assessments
 
     def _frozen_strangeness(self, strangeness: Strangeness, features: Features) -> Floats:

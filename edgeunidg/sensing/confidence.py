@@ -2,8 +2,8 @@
 
 The label's log-odds are scaled by a factor that is learnt from the examples. Each of people's newest, audits too, is
 labelled by a head that was fitted without it and its views, and the factor is the one that best explains which of those
-were right. A log-normal prior holds it back while the examples are few or all easy. `familiarity` gives two more
-factors, for a strange picture and for a strange site. Without a model, the odds are those against the second-best
+were right. A log-normal prior holds it back while the examples are few or all easy. `familiarity` gives a
+second factor, the caution about a strange picture or site. Without a model, the odds are those against the second-best
 class.
 """
 
@@ -22,6 +22,7 @@ _UNDERSTATED, _FEW = 0.2, 60
 """Without a model, a head of so few examples is better than it seems with one left out, by this share of the odds.
 
 With twice as many, nothing is made up for."""
+_HELD, _GRANTED = 0.8, 4  # over a model: the usual share of left-out examples that are right, and so many are granted
 _WORST_OVER_MEAN = 10  # among `ok` labels, the greatest chance of being wrong over the mean one
 
 
@@ -35,19 +36,15 @@ class Calibration:
 
     def __init__(self, head: Head | None, strangeness: Strangeness | None) -> None:
         self.head, self._scale = head, 1.0
-        # Ridge regression gives the classes that it rules out a score of about nothing, however sure it is.
-        self._runner_up = head is not None and not head.corrects
+        self._without_model = head is not None and not head.corrects
         if head:
             tried, by_people = head.left_out, ~head.left_out.easy  # a teacher knows nothing of the pictures between
             guesses = tried.probabilities.argmax(1)
-            odds = log_odds(tried.probabilities, guesses, runner_up=self._runner_up)
-            if strangeness:
-                untaught = untaught_strangeness(strangeness(tried.features), head.beyond_usual(tried.likeness))
-                odds = scaled(odds, caution(untaught))
-            right = guesses == tried.labels
-            if not head.corrects:
-                odds /= 1 + _UNDERSTATED * np.clip(2 - len(odds) / _FEW, 0, 1)
-            self._scale = fit_scale(odds[by_people], right[by_people], _prior_scale(head))
+            odds, right = self._odds(tried.probabilities, guesses)[by_people], (guesses == tried.labels)[by_people]
+            cautions = _left_out_cautions(head, strangeness)[by_people]
+            if self._without_model:
+                odds /= 1 + _UNDERSTATED * np.clip(2 - len(guesses) / _FEW, 0, 1)
+            self._scale = fit_scale(odds, right, _prior_scale(head, right), lambda x: self._factors(x, cautions))
 
     def __call__(self, own: Floats, smoothed: Floats, cautions: Floats) -> Chances:
         """The smoothed probabilities in the same order, with the best one as the chance that it is right.
@@ -55,24 +52,45 @@ class Calibration:
         Frames that agree mostly share their mistakes, so smoothing may choose a label but does not make it surer.
         """
         best = smoothed.argmax(1)
-        if smoothed.shape[1] < 2:
-            return smoothed.astype(float)
-        alone, together = (log_odds(x, best, runner_up=self._runner_up) for x in (own, smoothed))
-        odds = scaled(np.minimum(together, np.maximum(alone, together / 2)), self._scale * cautions)
+        alone, together = self._odds(own, best), self._odds(smoothed, best)
+        odds = scaled(np.minimum(together, np.maximum(alone, together / 2)), self._factors(self._scale, cautions))
         return _with_odds(smoothed, best, odds)
 
-    def no_surer_than(self, chances: Chances, other: Floats, caution: float) -> Chances:
+    def no_surer_than(self, chances: Chances, other: Floats, cautions: Floats) -> Chances:
         """One picture's, given the probabilities of another view of it. If the two disagree, the odds are even."""
         best = chances[None].argmax(1)
-        odds = self._scale * caution * log_odds(other, best, runner_up=self._runner_up).clip(min=0)
+        odds = self._factors(self._scale, cautions) * self._odds(other, best).clip(min=0)
         lowered = _with_odds(chances[None], best, odds)[0]
         return lowered if lowered.max() < chances.max() else chances
 
+    def _odds(self, probabilities: Floats, labels: NDArray[np.intp]) -> Odds:
+        """Ridge regression gives the classes that it rules out a score of about nothing, however sure it is."""
+        return log_odds(probabilities, labels, runner_up=self._without_model)
 
-def _prior_scale(head: Head) -> float:
+    def _factors(self, scale: Odds | float, cautions: Floats) -> Odds:
+        """Labels that hold lift the caution about a model, but never make it surer than it is at home."""
+        if self._without_model:
+            return scale * cautions.astype(float)
+        return np.minimum(scale, 1) * cautions ** (1 / np.maximum(scale, 1))
+
+
+def _left_out_cautions(head: Head, strangeness: Strangeness | None) -> Floats:
+    """The examples stand for the site."""
     tried = head.left_out
-    if head.softening:  # its sharpening also magnifies a correction's error
-        return float(head.softening.temperatures(tried.probabilities).mean()) ** -0.5
+    if strangeness is None:
+        return np.ones(len(tried.labels), np.float32)
+    nearness = head.beyond_usual(tried.likeness)
+    untaught = untaught_strangeness(strangeness(tried.features), nearness)
+    return caution(untaught, untaught_strangeness(untaught.clip(max=1).mean(keepdims=True), nearness))
+
+
+def _prior_scale(head: Head, right: NDArray[np.bool_]) -> float:
+    """`right` says which of people's examples were labelled rightly when left out."""
+    tried = head.left_out
+    if head.softening:
+        # Its sharpening also magnifies a correction's error. And where many are missed, its features confuse classes.
+        held = (right.sum() + _GRANTED) / (len(right) + _GRANTED)
+        return float(head.softening.temperatures(tried.probabilities).mean() ** -0.5 * min(1, held / _HELD) ** 2)
     if not tried.easy.any():
         return _FROM_NOTHING
     # If even the teacher's clear pictures are hard to tell apart, its words do not fit what the camera sees.

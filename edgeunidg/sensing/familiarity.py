@@ -7,6 +7,7 @@ limit, or rises well above its own usual level.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edgeunidg.backends.base import SourceFeatures
 from edgeunidg.teaching.products import dots
@@ -30,26 +31,28 @@ def untaught_strangeness(strangeness: Floats, likeness: Floats) -> Floats:
     return np.minimum(strangeness, _UNLIKE * (1 - likeness))
 
 
-def caution(strangeness: Floats) -> Floats:
-    """From 0 to 1: how much of a model's log-odds holds for such pictures."""
-    return (_AT_HOME / strangeness.clip(min=_AT_HOME)) ** 2
+def caution(strangeness: Floats, of_site: Floats) -> Floats:
+    """From 0 to 1: how much of a model's log-odds holds for such pictures, at a site that is so strange on the whole.
+
+    Where most pictures are strange, a model is wrong about the homely ones too.
+    """
+    for_pictures = (_AT_HOME / strangeness.clip(min=_AT_HOME)) ** 2
+    return for_pictures * (_SITE_AT_HOME / of_site.clip(min=_SITE_AT_HOME)) ** 6
 
 
-class SiteCaution:
-    """The same for a whole site. Where most pictures are strange, a model is wrong about the homely ones too."""
+def is_away(strangeness: Floats) -> NDArray[np.bool_]:
+    return strangeness > _AT_HOME
+
+
+class SiteStrangeness:
+    """The mean over a site's last pictures. Until it has seen some, it is taken to be a little away from home."""
 
     def __init__(self) -> None:
-        self._mean, self._seen = _SITE_AT_HOME, 1
+        self.mean, self._seen = _SITE_AT_HOME, 1
 
-    def __call__(self, strangeness: float, likeness: float) -> tuple[float, bool]:
-        """The caution, and whether the model is away from home. A picture that is like an example is spared.
-
-        Call it for each picture of the scene, in order.
-        """
+    def add(self, strangeness: float) -> None:
         self._seen = min(self._seen + 1, _SITE_PICTURES)
-        self._mean += (min(strangeness, 1.0) - self._mean) / self._seen
-        level = min(self._mean, _UNLIKE * (1 - likeness))
-        return (_SITE_AT_HOME / max(level, _SITE_AT_HOME)) ** 6, level > _AT_HOME
+        self.mean += (min(strangeness, 1.0) - self.mean) / self._seen
 
 
 class Strangeness:

@@ -1,5 +1,7 @@
 """The odds on a label, and the one factor that makes them true of pictures that were left out."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,9 +14,14 @@ Odds = NDArray[np.float64]
 """The logarithm of the odds on each picture's label."""
 
 
-def fit_scale(odds: Odds, right: NDArray[np.bool_], centre: float = 1.0) -> float:
-    """The likeliest factor. Labels that are few, or all easy, leave it near the prior's `centre`."""
-    losses = np.logaddexp(0, np.where(right, -1, 1) * scaled(odds, centre * _SCALES[:, None])).sum(1)
+def fit_scale(
+    odds: Odds, right: NDArray[np.bool_], centre: float = 1.0, factors: Callable[[Odds], Odds] = lambda scales: scales
+) -> float:
+    """The likeliest one. Labels that are few, or all easy, leave it near the prior's `centre`.
+
+    `factors` has what a column of scales does to each label's odds.
+    """
+    losses = np.logaddexp(0, np.where(right, -1, 1) * scaled(odds, factors(centre * _SCALES[:, None]))).sum(1)
     return centre * float(_SCALES[(losses + (np.log(_SCALES) / _SPREAD) ** 2 / 2).argmin()])
 
 

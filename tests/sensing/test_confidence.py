@@ -1,6 +1,8 @@
 """Confidence is the chance of being right, and `ok` follows from it."""
 
+import random
 from dataclasses import replace
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -17,8 +19,9 @@ from edgeunidg.bench.sites.recordings import find_sites, read_crops
 from edgeunidg.data.layout import read_folder
 from edgeunidg.pictures.decoding import read_image
 from edgeunidg.pictures.signature import signature
+from edgeunidg.sensing.assessment import Assessment, strangeness_left
 from edgeunidg.sensing.confidence import Calibration
-from edgeunidg.sensing.familiarity import SiteCaution
+from edgeunidg.sensing.familiarity import SiteStrangeness, caution, is_away
 from edgeunidg.sensing.second_look import SecondLook
 from edgeunidg.teaching.head import Encoded, Labelled, fit_classifier
 from edgeunidg.teaching.odds import fit_scale
@@ -37,7 +40,7 @@ def test_answers_that_are_few_or_all_easy_leave_it_near_the_prior():
     assert fit_scale(np.full(100, 8.0), np.ones(100, bool)) < 1.2
 
 
-@given(st.integers(0, 1000), st.integers(1, 12))
+@given(st.integers(0, 1000), st.integers(2, 12))
 def test_calibration_keeps_the_order_and_never_adds_confidence_to_a_model_s(seed, classes):
     rng = np.random.default_rng(seed)
     own, smoothed = (softmax(np, rng.normal(0, 8, (20, classes)).astype(np.float32)) for _ in range(2))
@@ -85,13 +88,24 @@ def test_a_model_that_is_too_sure_on_its_validation_is_tempered(scene):
 
 
 def test_caution_about_a_site_ignores_an_odd_picture_and_ends_soon_after_a_strange_stretch():
-    site = SiteCaution()
-    assert {site(level, 0)[0] for level in [0.3] * 20 + [3.0] + [0.3] * 20} == {1}
-    caution, away = [site(0.95, 0) for _ in range(100)][-1]
-    assert caution < 0.1 and away
-    assert site(0.2, likeness=0.9) == (1, False)
-    assert [site(0.3, 0) for _ in range(40)][-1][0] == 1
-    assert [site(0.3, 0) for _ in range(60)][-1] == (1, False)
+    def after(level, pictures=1):
+        for _ in range(pictures):
+            site.add(level)
+        return caution(np.zeros(1), np.array([site.mean]))[0], is_away(site.mean)
+
+    site = SiteStrangeness()
+    assert {after(level)[0] for level in [0.3] * 20 + [3.0] + [0.3] * 20} == {1}
+    left, away = after(0.95, 100)
+    assert left < 0.1 and away
+    assert after(0.3, 40)[0] == 1
+    assert after(0.3, 60) == (1, False)
+
+
+def test_only_an_example_of_the_same_label_spares_a_strange_picture():
+    head = SimpleNamespace(examples=SimpleNamespace(labels=np.array([0, 1])))
+    like_the_first = Assessment("ok", 1.0, None, (1.0, 0.8), np.array([0.95, 0.1], np.float32))
+    same, other, untaught = caution(*strangeness_left([like_the_first] * 3, np.arange(3), head))
+    assert same == 1 and other == untaught < 0.05
 
 
 def test_a_model_that_the_rim_of_a_new_meter_misleads_is_not_sure_of_those_labels(shared):
@@ -111,6 +125,18 @@ def test_a_few_labels_at_a_strange_site_do_not_make_a_poor_model_sure(shared):
         Person("asked", 0, poor.classes, 0).attend(poor, moments[:300], 10)
         wrong = [p for ((image, label),) in moments[300:] if (p := poor.predict(image)).label != label]
     assert len(wrong) > 10 and sum(p.status == "ok" for p in wrong) <= 1
+
+
+def test_labels_that_hold_lift_the_caution_about_a_strange_site(shared):
+    (monday,) = find_sites([shared / "data/PKLot/monday.mp4"])
+    with edgeunidg.Predictor(shared / "models/parking.safetensors", gradients="none", smooth=False, ask=True) as model:
+        moments = monday.load(model.classes, read_crops(shared / "data/PKLot/bays.csv"), 100, 0)
+        moments = [[pair] for moment in moments for pair in moment if pair[1]][::7]
+        random.Random(0).shuffle(moments)
+        Person("asked", 0, model.classes, 0).attend(model, moments[:400], 30)
+        images, truth = zip(*(pair for (pair,) in moments[400:]), strict=True)
+        ok, right, _ = trust(list(map(model.predict, images)), truth)
+    assert ok > 30 and right > 98
 
 
 def test_one_second_look_serves_while_the_picture_and_its_label_stay():
