@@ -21,6 +21,8 @@ Fault = str | None
 """The status of a picture that is not the scene, such as `stuck`. Such a picture is never learnt from."""
 BY_MODEL = "model:"
 """How `Origin.who` starts for a teacher model."""
+BY_WORDS = f"{BY_MODEL}words "
+"""And for one that went by a description, which follows."""
 NO_PICTURE: Pixels = np.zeros((0, 0, 3), np.uint8)
 
 
@@ -197,6 +199,11 @@ class Example:
     def by_model(self) -> bool:
         """Whether its label is a teacher model's, which no person has confirmed or changed."""
         return self.label == self.origin.model_label and (self.origin.who or "").startswith(BY_MODEL)
+
+    @property
+    def by_words(self) -> bool:
+        """Whether that teacher went by a description."""
+        return self.by_model and (self.origin.who or "").startswith(BY_WORDS)
 
 
 @dataclass(frozen=True)

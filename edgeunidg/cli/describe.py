@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from edgeunidg.backends.general import GeneralBackend, GeneralEncoder
 from edgeunidg.cli import console
 from edgeunidg.config import PredictorConfig
 from edgeunidg.data.folders import scan
@@ -16,7 +17,7 @@ from edgeunidg.files import write_whole
 from edgeunidg.pictures.levels import Levels, Scale
 from edgeunidg.runtime.teachers.scorer import Scorer
 from edgeunidg.teaching.classes import as_label, folder_name
-from edgeunidg.teaching.descriptions import NONE, read_scores
+from edgeunidg.teaching.descriptions import NONE, predicted_scores, read_scores
 from edgeunidg.teaching.pictures import Picture
 
 _LOOKED_AT = 400  # pictures
@@ -53,8 +54,11 @@ def label_into(
     scorer.fetch()
     with console.progress(len(pictures)) as update:
         scores = scorer([*described.values()], pictures, lambda x: update(round(x * len(pictures)), "labelling"))
+    student = GeneralBackend(GeneralEncoder(None), PredictorConfig(device="cpu"), 1)
+    features = np.vstack([student.examine([student.resize(picture.image)])[0] for picture in pictures])
+    readings = read_scores(scores, predicted_scores(scores, features, student.blocks), np.zeros(scores.shape, bool))
     counts = Counter[str]()
-    for picture, reading in zip(pictures, read_scores(scores, np.zeros(scores.shape, bool)), strict=True):
+    for picture, reading in zip(pictures, readings, strict=True):
         if reading.column != NONE:
             write_whole(out / names[reading.column] / f"{picture.id}.png", picture.png())
             counts[names[reading.column]] += 1

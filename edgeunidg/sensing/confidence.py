@@ -16,8 +16,10 @@ from edgeunidg.teaching.head import Head
 from edgeunidg.teaching.odds import Odds, fit_scale, log_odds, scaled
 from edgeunidg.types import Floats
 
-_FROM_NOTHING, _FROM_WORDS = 0.7, 0.55  # the prior's centre without a model: with people's labels, and a teacher's
-_A_SLIP = 18.0  # how much the second shrinks, for the chance that a left-out example of the teacher's is missed
+ON_WORDS_ALONE = 0.7
+"""The greatest confidence in a label that only descriptions speak for. They may not fit what the camera sees."""
+_FROM_NOTHING, _ALL_EASY = 0.7, 0.2  # the prior's centre without a model, and if a teacher chose all the examples
+_OWN = 20  # examples that people chose, over which it goes from the second to the first
 _UNDERSTATED, _FEW = 0.2, 60
 """Without a model, a head of so few examples is better than it seems with one left out, by this share of the odds.
 
@@ -56,12 +58,12 @@ class Calibration:
         odds = scaled(np.minimum(together, np.maximum(alone, together / 2)), self._factors(self._scale, cautions))
         return _with_odds(smoothed, best, odds)
 
-    def no_surer_than(self, chances: Chances, other: Floats, cautions: Floats) -> Chances:
-        """One picture's, given the probabilities of another view of it. If the two disagree, the odds are even."""
-        best = chances[None].argmax(1)
-        odds = self._factors(self._scale, cautions) * self._odds(other, best).clip(min=0)
-        lowered = _with_odds(chances[None], best, odds)[0]
-        return lowered if lowered.max() < chances.max() else chances
+    def no_surer_than(self, chances: Chances, other: Floats, cautions: Floats, least: float = 0.5) -> Chances:
+        """Given a second opinion of each picture. Where that disagrees, the chance is lowered to the `least`."""
+        best = chances.argmax(1)
+        odds = self._factors(self._scale, cautions) * self._odds(other, best)
+        lowered = _with_odds(chances, best, odds.clip(min=np.log(least / (1 - least))))
+        return np.where((lowered.max(1) < chances.max(1))[:, None], lowered, chances)
 
     def _odds(self, probabilities: Floats, labels: NDArray[np.intp]) -> Odds:
         """Ridge regression gives the classes that it rules out a score of about nothing, however sure it is."""
@@ -91,12 +93,7 @@ def _prior_scale(head: Head, right: NDArray[np.bool_]) -> float:
         # Its sharpening also magnifies a correction's error. And where many are missed, its features confuse classes.
         held = (right.sum() + _GRANTED) / (len(right) + _GRANTED)
         return float(head.softening.temperatures(tried.probabilities).mean() ** -0.5 * min(1, held / _HELD) ** 2)
-    if not tried.easy.any():
-        return _FROM_NOTHING
-    # If even the teacher's clear pictures are hard to tell apart, its words do not fit what the camera sees.
-    slips = 1 - tried.probabilities[tried.easy, tried.labels[tried.easy]].mean()
-    from_words = _FROM_WORDS / (1 + _A_SLIP * slips)
-    return float(from_words + (_FROM_NOTHING - from_words) * head.examples.vouched)
+    return float(np.interp(len(right), [0, _OWN], [_ALL_EASY, _FROM_NOTHING])) if tried.easy.any() else _FROM_NOTHING
 
 
 def _with_odds(probabilities: Floats | Chances, best: NDArray[np.intp], odds: Odds) -> Chances:

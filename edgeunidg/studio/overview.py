@@ -88,6 +88,7 @@ def model(view: ModelView, camera: CameraConfig) -> dict[str, Any]:
         "camera": view.camera,
         "path": str(view.config.model or ""),
         "trained": bool(runner.learner.snapshot.known) if runner else not view.plan.from_nothing,
+        "unchecked": bool(runner and runner.learner.snapshot.unchecked),
         "teachable": view.teachable,
         "running": runner is not None,
         "version": runner and runner.version,

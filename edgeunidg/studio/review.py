@@ -69,8 +69,8 @@ def _about_teachers(runner: ModelRunner, snapshot: Snapshot) -> Iterator[tuple[s
     elif waiting:
         cure = "If it is in view, label one yourself, or reword its description."
         yield "labels", f"The teacher is still waiting for a clear picture of {_listed(waiting, 'and')}. {cure}"
-    elif snapshot.head and not snapshot.head.corrects and snapshot.head.examples.easy.all():
-        yield "labels", "The teacher labels only clear pictures. Answer some questions, and more labels will be ok."
+    elif snapshot.unchecked or (snapshot.head and not snapshot.head.corrects and snapshot.head.examples.easy.all()):
+        yield "labels", "Answer some questions about each class. Until then, its labels are only the teacher's guesses."
 
 
 def _advice(snapshot: Snapshot, suspects: int) -> Iterator[tuple[str, str]]:

@@ -3,22 +3,32 @@
 The teacher leans towards some descriptions, by as much as two classes differ. Centring its scores on the site removes
 that, but would find every class at a site that shows only one. So there are two steps.
 
-First, a class counts as *seen* only if the teacher clearly prefers it for its few surest pictures, by the scores as
-they are. Second, two classes that have been seen are told apart on the scale from one's surest pictures to the other's,
-which does not depend on how common each is. A picture in the middle of that scale gets no label.
+First, a class's *lead* is how far its score is above any other on its few surest pictures. Leaning takes from one lead
+what it gives to another, so a class counts as *seen* if its lead and the others' together are large enough.
+
+Second, two classes that have been seen are told apart on the scale from one's surest pictures to the other's, which
+does not depend on how common each is. A picture in the middle of that scale gets no label.
+
+Both steps blend a picture's scores with those that the student's features predict for it from the other pictures. A
+class that is really there looks alike to the student too, and a whim of the teacher does not.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from edgeunidg.teaching import ridge
+from edgeunidg.teaching.head import Space
 from edgeunidg.types import Floats
 
 NONE = -1
-_SUREST = 3  # pictures of each class
-_LEAD = 4.0  # nats, by which a class must lead on those
-_LEAST_LEAD, _CONTRAST = 2.5, 11.0  # or this, if it and the greatest lead add up to more than one class's pictures span
+_NOISE = 3.0  # of the teacher's scores, in the regression on the student's features
+_SUREST = 5  # pictures of each class
+_LEAST_MARGIN = -1.0  # nats: pictures of another class count no further against one that has only a few of its own
+_SEEN, _MOST_HELP = 5.5, 6.0  # nats: what the leads must add up to, and the most that the others' can give to that
+_PREDICTED = 0.85  # the predicted scores' share, in the second step
 _PAST = 0.7  # of the way from a rival's surest pictures to its own, from where a picture gets a class
 _PAST_UNSEEN = 0.5  # of its own lead, over a rival that has not been seen
 
@@ -29,20 +39,41 @@ class Reading(NamedTuple):
     is_surest: bool
 
 
-def read_scores(scores: Floats, denied: NDArray[np.bool_]) -> list[Reading]:
-    """Both are [pictures, classes]. `denied` says where a person has given the picture another class."""
+def predicted_scores(scores: Floats, features: Floats, blocks: Sequence[int]) -> Floats:
+    """Each picture's, by a regression on the student's features that leaves it out."""
+    rows, usual, count = Space(blocks, features.mean(0))(features), scores.mean(0), len(scores)
+    return usual + ridge.left_out(rows @ rows.T, scores - usual, np.full(count, _NOISE), np.arange(count))
+
+
+def read_scores(scores: Floats, predicted: Floats, denied: NDArray[np.bool_]) -> list[Reading]:
+    """All are [pictures, classes]. `denied` says where a person has given the picture another class."""
     pictures, classes = scores.shape
     if pictures < _SUREST:
         return [Reading(NONE, False)] * pictures
-    over = scores[:, :, None] - scores[:, None]  # [pictures, class, rival]
-    is_rival = ~np.eye(classes, dtype=bool)
-    margins = np.where(is_rival, over, np.inf).min(2)
-    surest, own = np.argsort(-margins, axis=0, kind="stable")[:_SUREST], np.arange(classes)
-    leads = margins[surest, own].clip(min=0).mean(0)
-    needed = np.clip(_CONTRAST - leads.max(), _LEAST_LEAD, _LEAD)
-    seen = (leads >= needed) & (denied[surest, own].mean(0) < 0.5)
-    ends = over[surest, own].mean(0)  # [class, rival]: its lead on its own surest pictures
+    seen = _seen(scores + (predicted - scores) / classes, denied)  # it predicts less well as more classes share them
+    blended = scores + _PREDICTED * (predicted - scores)
+    over, surest = blended[:, :, None] - blended[:, None], _surest(_margins(blended))  # [pictures, class, rival]
+    ends = over[surest, np.arange(classes)].mean(0)  # [class, rival]: its lead on its own surest pictures
     bars = np.where(seen, _PAST * ends - (1 - _PAST) * ends.T, _PAST_UNSEEN * ends)
-    fits = seen & ~denied & ((over >= bars) | ~is_rival).all(2)
+    fits = seen & ~denied & ((over >= bars) | np.eye(classes, dtype=bool)).all(2)
     columns = np.where(fits.any(1), fits.argmax(1), NONE).tolist()
     return [Reading(column, column != NONE and row in surest[:, column]) for row, column in enumerate(columns)]
+
+
+def _seen(scores: Floats, denied: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    margins, own = _margins(scores), np.arange(scores.shape[1])
+    surest = _surest(margins)
+    leads = margins[surest, own].clip(min=_LEAST_MARGIN).mean(0)
+    helps = leads.clip(0, _MOST_HELP)
+    return (leads + (helps.sum() - helps) / (len(own) - 1) >= _SEEN) & (denied[surest, own].mean(0) < 0.5)
+
+
+def _margins(scores: Floats) -> Floats:
+    """Each class's, over its strongest rival."""
+    second, best = np.sort(scores, 1)[:, -2:, None].swapaxes(0, 1)
+    return scores - np.where(scores == best, second, best)
+
+
+def _surest(margins: Floats) -> NDArray[np.intp]:
+    """The rows of each class's surest pictures, in its column."""
+    return np.argsort(-margins, axis=0, kind="stable")[:_SUREST]

@@ -81,9 +81,9 @@ class Encodings:
     def of(self, examples: Sequence[Example]) -> Encoded:
         return Encoded.joined([self._known(example).encoded for example in examples])
 
-    def views(self, examples: Sequence[Example]) -> Floats:
-        """[examples, views, width]. Fewer of each as the examples grow, and none over a model."""
-        count = 0 if self.backend.classes else max(0, min(_MOST_VIEWS, _VIEW_ROWS // len(examples) - 1))
+    def views(self, examples: Sequence[Example], in_all: int) -> Floats:
+        """[examples, views, width]. Fewer of each as there are more examples `in_all`, and none over a model."""
+        count = 0 if self.backend.classes else max(0, min(_MOST_VIEWS, _VIEW_ROWS // in_all - 1))
         for example in examples:
             views = self._known(example).views
             del views[count:]

@@ -7,7 +7,7 @@ import numpy as np
 
 from edgeunidg.teaching.classes import ClassChange, GivenClasses
 from edgeunidg.teaching.encodings import Encodings
-from edgeunidg.teaching.head import Encoded, Labelled, fit_classifier, fit_correction
+from edgeunidg.teaching.head import Encoded, Head, Labelled, fit_classifier, fit_correction
 from edgeunidg.teaching.snapshot import Snapshot
 from edgeunidg.types import Example
 
@@ -31,17 +31,23 @@ def fit(
     snapshot = Snapshot(examples, classes, known, of_model, changes, revision, None, counted, overruled)
     if not (counted and known):
         return snapshot
-    columns = {name: column for column, name in enumerate(known)}
-    labelled = Labelled(
-        snapshot.renamed(encodings.of(counted)),
-        np.array([columns[example.label] for example in counted]),
-        np.array([example.by_model for example in counted]),
-        np.array([example.by_model or example.origin.model_label == example.label for example in counted]),
-        encodings.views(counted),
-    )
     site = snapshot.renamed(Encoded.joined(pool)) if pool else None
-    if over_model:
-        return replace(snapshot, head=fit_correction(labelled, site, backend.source.centre if backend.source else 0.0))
-    return replace(
-        snapshot, head=fit_classifier(labelled, site if backend.adapts else None, len(known), backend.blocks)
+    snapshot = replace(snapshot, head=_head(snapshot, counted, site, encodings))
+    checked = [example for example in counted if not example.by_words]
+    if len(checked) < len(counted) and len({example.label for example in checked}) >= (1 if over_model else 2):
+        return replace(snapshot, checked=_head(snapshot, checked, site, encodings))
+    return snapshot
+
+
+def _head(snapshot: Snapshot, examples: Sequence[Example], site: Encoded | None, encodings: Encodings) -> Head:
+    backend, columns = encodings.backend, {name: column for column, name in enumerate(snapshot.known)}
+    labelled = Labelled(
+        snapshot.renamed(encodings.of(examples)),
+        np.array([columns[example.label] for example in examples]),
+        np.array([example.by_model for example in examples]),
+        np.array([example.by_model or example.origin.model_label == example.label for example in examples]),
+        encodings.views(examples, len(snapshot.counted)),
     )
+    if any(snapshot.of_model):
+        return fit_correction(labelled, site, backend.source.centre if backend.source else 0.0)
+    return fit_classifier(labelled, site if backend.adapts else None, len(columns), backend.blocks)

@@ -42,7 +42,6 @@ _PATTERN_SHARE = 0.25  # of the say in how alike two pictures are
 _LEAST_PATTERN = 0.3  # a pattern that is nearer than this to the site's usual one is mostly noise
 _ANSWER_NOISE = 4.0  # times a person's, for a teacher model's example
 _MISTAUGHT = 1e-12  # what is left to the other classes, for the very picture that was taught
-_VOUCHING = 20  # of people's own examples, after which a teacher's beside them give no cause for caution
 _TRIED = 300  # the newest examples, on which confidence is calibrated
 
 Labels = NDArray[np.int64]
@@ -77,11 +76,6 @@ class Labelled(NamedTuple):
     """Whether a teacher chose it for being clear, even if a person has confirmed it since."""
     views: Floats
     """[examples, views, width]: the features of slightly changed copies of each."""
-
-    @property
-    def vouched(self) -> float:
-        """From 0 to 1: how far the head rests on people's own labels, and not on a teacher's easy ones alone."""
-        return min(1, np.count_nonzero(~self.easy) / _VOUCHING) if self.easy.any() else 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,9 +176,7 @@ def fit_classifier(examples: Labelled, pool: Encoded | None, classes: int, block
         sizes = np.bincount(guesses, minlength=classes)
         noise = np.concatenate([noise, _BANK_NOISE * (sizes[guesses] / max(1, sizes.mean())).clip(min=0.25)])
         weights, bias = _with_bias(np.vstack([rows, z[chosen]]), np.vstack([targets, codes[guesses]]), noise)
-    spread = fit_spread(
-        features, views, labels, None if pool is None else pool.features, blocks, from_words=examples.vouched < 1
-    )
+    spread = fit_spread(features, views, labels, None if pool is None else pool.features, blocks)
     weights, bias = np.hstack([weights, unaided[0]]), np.hstack([bias, unaided[1]])
     return Head(space, weights, examples, left_out, bias=bias, spread=spread)
 

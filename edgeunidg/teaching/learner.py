@@ -69,7 +69,7 @@ class Learner:
         """Do the slow part of changing to another version of the model. The call that is returned does the rest."""
         counted, _ = encodings.update(self.snapshot.examples)
         if counted:
-            encodings.views(counted)
+            encodings.views(counted, len(counted))
         sample, candidates = (self._sightings(encodings, [x.picture for x in part]) for part in self.pool.parts())
         return lambda: self._submit(lambda: self._attach(encodings, sample, candidates)).result()
 
@@ -139,6 +139,10 @@ class Learner:
         """The examples that probably show the same as this picture, the newest first."""
         ids = self._submit(lambda: self._encodings.showing(image)).result()
         return [example for example in self.snapshot.examples.values() if example.id in ids][::-1]
+
+    def encode(self, image: Pixels) -> Encoded:
+        """As the pool's pictures are."""
+        return self._submit(lambda: self._encodings.encode(image)).result()
 
     def find(self, id: str) -> Picture | str:
         """What to teach for this id: a picture that has been shown, unless it is an example by now."""

@@ -28,6 +28,17 @@ class Snapshot:
     """The head's examples, in its order."""
     overruled: set[str] = field(default_factory=set)
     """The ids of those for whose picture there is a better label."""
+    checked: Head | None = None
+    """If some examples are from words: a head without those, where enough others are left."""
+
+    @cached_property
+    def has_words(self) -> bool:
+        return any(example.by_words for example in self.counted)
+
+    @property
+    def unchecked(self) -> bool:
+        """Whether all its labels rest on descriptions alone."""
+        return bool(self.known) and self.has_words and not (self.checked or any(self.of_model))
 
     @cached_property
     def changes_nothing(self) -> bool:
@@ -37,6 +48,13 @@ class Snapshot:
         """For the `known` classes."""
         pictures = self.renamed(pictures)
         return self.head(pictures) if self.head else pictures.probabilities
+
+    def without_words(self, pictures: Encoded) -> Floats:
+        """What is left of those if it `has_words`, and they are set aside."""
+        if self.unchecked:
+            return np.full((len(pictures.features), len(self.known)), 1 / len(self.known), np.float32)
+        pictures = self.renamed(pictures)
+        return self.checked(pictures) if self.checked else pictures.probabilities
 
     def renamed(self, pictures: Encoded) -> Encoded:
         """With the model's probabilities moved to the `known` classes."""

@@ -15,12 +15,11 @@ from edgeunidg.types import Floats
 _ROWS, _VIEWS = 240, 3  # that are used: in all, and of one example
 _DIRECTIONS, _ROWS_EACH = 8, 4
 _NEAR = 4.0  # times the median residual, up to which a picture of the pool counts as the site's
-_FROM_WORDS = 1.35  # the strictness
 
 
 class Spread:
-    def __init__(self, rows: Floats, blocks: Sequence[int], strictness: float = 1.0) -> None:
-        """Each block of the features gets the same say. The residuals are enlarged by the `strictness`."""
+    def __init__(self, rows: Floats, blocks: Sequence[int]) -> None:
+        """Each block of the features gets the same say."""
         self._centre = rows.mean(0)
         parts = np.split((rows - self._centre) ** 2, np.cumsum(blocks)[:-1], axis=1)
         self._scale = np.repeat([part.sum(1).mean() ** 0.5 for part in parts], blocks).clip(min=1e-6)
@@ -28,7 +27,7 @@ class Spread:
         variances, mixes = np.linalg.eigh(scaled @ scaled.T)
         main = np.argsort(-variances)[: min(_DIRECTIONS, len(rows) // _ROWS_EACH)]
         self._directions = mixes[:, main].T @ scaled / np.sqrt(variances[main, None].clip(min=1e-3))
-        self._usual = max(1e-3, float(variances.sum() - variances[main].sum()) / len(rows)) / strictness
+        self._usual = max(1e-3, float(variances.sum() - variances[main].sum()) / len(rows))
 
     def residuals(self, features: Floats) -> Floats:
         """About 1 for the pictures that it was fitted to."""
@@ -38,25 +37,14 @@ class Spread:
 
 
 def fit_spread(
-    features: Floats,
-    views: Floats,
-    labels: NDArray[np.int64],
-    pool: Floats | None,
-    blocks: Sequence[int],
-    *,
-    from_words: bool,
+    features: Floats, views: Floats, labels: NDArray[np.int64], pool: Floats | None, blocks: Sequence[int]
 ) -> Spread:
-    """To the newest examples of each class, and the pool's pictures near them. So an odd card does not become usual.
-
-    Examples `from_words` speak only for pictures like them. The pool's others may fit no description at all.
-    """
+    """To the newest examples of each class, and the pool's pictures near them. So an odd card does not become usual."""
     newer = np.zeros(len(labels), int)
     for label in np.unique(labels):
         newer[labels == label] = np.arange(np.count_nonzero(labels == label))[::-1]
     chosen = np.argsort(newer, kind="stable")[: _ROWS // (1 + min(_VIEWS, views.shape[1]))]
     rows = np.vstack([features[chosen], *views[chosen, :_VIEWS]])
-    if from_words:
-        return Spread(rows, blocks, _FROM_WORDS)
     taught = Spread(rows, blocks)
     if pool is None:
         return taught

@@ -48,6 +48,9 @@ def test_two_descriptions_make_a_sensor(siglip, site, desktop):
         return [(x["prediction"] or {}).get("label") for x in site.run.api("site")["cameras"][0]["regions"]]
 
     wait_for(lambda: labels() == shades, 240)
-    page.goto(site.url("label?tab=examples"))
+    page.goto(site.url("watch"))
+    expect(page.locator(".region .label")).to_have_text([f"{shade}?" for shade in shades])
+    page.get_by_role("link", name="Check a few of its guesses").click()
+    page.get_by_role("button", name="Examples (").click()
     expect(page.get_by_text("from the teacher model")).to_have_count(2)
     wait_for(lambda: not runs_the_teacher(site.run.pid), 120)

@@ -15,12 +15,11 @@ from edgeunidg.runtime.groups import plan_groups
 from edgeunidg.runtime.site_file import parse_site
 from edgeunidg.runtime.teachers.scorer import Scorer
 from edgeunidg.runtime.teachers.words import WordTeacher
-from edgeunidg.sensing.confidence import Calibration
 from edgeunidg.studio.review import review
-from edgeunidg.teaching.descriptions import NONE, read_scores
+from edgeunidg.teaching.descriptions import NONE, predicted_scores, read_scores
 
 WORDS = {"stop": "a red lamp", "go": "a green lamp"}
-COLOURS = {"stop": (250, 30, 30), "go": (30, 250, 30)}
+COLOURS = {"stop": (250, 30, 30), "go": (30, 250, 30), "off": (30, 30, 250)}
 
 
 @pytest.fixture
@@ -29,7 +28,8 @@ def by_colour(monkeypatch):
 
     def scores(self, texts, pictures, progress=None):
         brightest = np.array([picture.image.max((0, 1)) for picture in pictures], np.float32)
-        return np.stack([brightest[:, int("green" in text)] / 18 + 2 * ("red" in text) for text in texts], 1)
+        channels = [["red", "green", "blue"].index(text.split()[1]) for text in texts]
+        return brightest[:, channels] / 14 + 2 * np.equal(channels, 0)
 
     monkeypatch.setattr(Scorer, "fetch", lambda self: None)
     monkeypatch.setattr(Scorer, "__call__", scores)
@@ -47,7 +47,9 @@ class Site:
         self.predictor = edgeunidg.Predictor(
             classes=list(words), backbone=backbone, state=state, ask=True, smooth=False
         )
-        self.teacher = WordTeacher(self.predictor._learner, PredictorConfig(classes=words), print)
+        self.reported = []
+        config = PredictorConfig(classes=words)
+        self.teacher = WordTeacher(self.predictor._learner, config, lambda _, detail: self.reported.append(detail))
 
     def watch(self, pictures):
         told = list(map(self.predictor.predict, pictures))
@@ -60,16 +62,18 @@ class Site:
 
 
 @settings(max_examples=30)
-@given(st.integers(0, 1000), st.floats(-1, 1), st.integers(3, 40))
+@given(st.integers(0, 1000), st.floats(-1, 1), st.integers(5, 40))
 def test_a_class_is_found_however_rare_and_only_if_it_is_there(seed, leaning, rare):
+    def columns(scores):
+        return np.array([x.column for x in read_scores(scores, scores, np.zeros(scores.shape, bool))])
+
     rng, truth = np.random.default_rng(seed), np.r_[np.zeros(150, int), np.ones(rare, int)]
-    scores = 7 * np.eye(3)[truth] + rng.uniform(-0.8, 0.8, (len(truth), 3)) + [0, leaning, 4]
-    scores[:, 2] -= 1  # a class that is never there, and that the teacher leans to
-    found = np.array([x.column for x in read_scores(scores, np.zeros(scores.shape, bool))])
+    scores = 8 * np.eye(3)[truth] + rng.uniform(-0.8, 0.8, (len(truth), 3)) + [0, leaning, 3]
+    found = columns(scores)  # the teacher leans to the third class, which is never there
     assert set(found) <= {NONE, 0, 1} and (found == truth)[found != NONE].all()
-    pair = np.array([x.column for x in read_scores(scores[:, :2], np.zeros((len(truth), 2), bool))])
-    assert (pair == truth).mean() > 0.9 and (pair == 1).sum() >= 3
-    assert 1 not in [x.column for x in read_scores(scores[:150, :2], np.zeros((150, 2), bool))]
+    pair = columns(scores[:, :2])
+    assert (pair == truth).mean() > 0.9 and (pair == 1).sum() >= 5
+    assert 1 not in columns(scores[:150, :2])
 
 
 def test_a_class_waits_until_it_appears_and_is_then_learnt(by_colour, backbone, tmp_path):
@@ -84,34 +88,43 @@ def test_a_class_waits_until_it_appears_and_is_then_learnt(by_colour, backbone, 
         assert predictor.accuracy() is None and not any(x.origin.audit for x in predictor.examples())
 
 
-def test_it_is_cautious_until_people_give_labels_of_their_own_and_confirming_is_not_that(by_colour, backbone, tmp_path):
-    def confidence():
-        own = np.array([[0.98, 0.02]], np.float32)
-        return Calibration(predictor._learner.snapshot.head, None)(own, own, np.ones(1, np.float32)).max()
+def test_words_give_labels_and_only_a_persons_answers_make_them_ok(by_colour, backbone, tmp_path):
+    def told():
+        return [predictor.predict(x) for name in WORDS for x in lamps(name, 5, 2)]
 
     site = Site(backbone, tmp_path)
     with site.predictor as predictor:
         site.watch([*lamps("go", 12), *lamps("stop", 12)])
-        assert confidence() < 0.9
+        assert [(p.label, p.status) for p in told()] == [(name, "unsure") for name in WORDS for _ in range(5)]
+        assert "No label is ok until" in site.reported[0]
         assert "Answer some questions" in review(predictor._runner, [None], {})["advice"][0]["text"]
-        for example in predictor.examples():
-            predictor.teach(example, example.label)
-        assert confidence() < 0.9
         for name in WORDS:
             for picture in lamps(name, 10, 7):
                 predictor.teach(picture, name)
-        assert confidence() > 0.93
+        assert {p.status for p in told()} == {"ok"} and site.answers("go")
 
 
-def test_pictures_that_fit_no_description_are_not_ok_however_usual_they_are(by_colour, backbone, tmp_path):
-    rng = np.random.default_rng(0)
-    others = [np.dstack([rng.integers(0, 255, (8, 8), np.uint8).repeat(8, 0).repeat(8, 1)] * 3) for _ in range(60)]
-    site = Site(backbone, tmp_path)
+def test_a_class_that_only_words_speak_for_is_not_ok_beside_those_that_people_taught(by_colour, backbone, tmp_path):
+    site = Site(backbone, tmp_path, WORDS | {"off": "a blue lamp"})
     with site.predictor as predictor:
+        for name in ("go", "off"):
+            for picture in lamps(name, 10, 7):
+                predictor.teach(picture, name)
         site.watch([*lamps("go", 12), *lamps("stop", 12)])
+        told = [predictor.predict(x) for x in lamps("stop", 5, 2)]
+        assert {(p.label, p.status) for p in told} == {("stop", "unsure")}
         assert "ok" in {predictor.predict(x).status for x in lamps("go", 5, 2)}
-        site.watch(others)
-        assert "ok" not in {predictor.predict(x).status for x in others}
+
+
+def test_the_student_does_not_bear_out_a_whim_of_the_teacher():
+    rng, truth = np.random.default_rng(0), np.arange(200) % 2
+    scores, nobody = 3.4 * np.eye(2)[truth], np.zeros((200, 2), bool)
+    unrelated = rng.normal(size=(200, 50))
+    alike = unrelated + 3 * truth[:, None]
+    found = [
+        [x.column for x in read_scores(scores, predicted_scores(scores, x, [50]), nobody)] for x in (alike, unrelated)
+    ]
+    assert (found[0] == truth).mean() > 0.9 and set(found[1]) == {NONE}
 
 
 def test_a_new_description_replaces_only_its_own_examples_and_a_restart_none(by_colour, backbone, tmp_path):
@@ -193,7 +206,7 @@ def folder(tmp_path):
     return folder
 
 
-def test_training_from_descriptions(by_colour, cli, backbone, folder, tmp_path):
+def test_training_from_descriptions(by_colour, hub, cli, backbone, folder, tmp_path):
     out = tmp_path / "model.safetensors"
     options = "--unlabelled", folder, "--out", out, "--backbone", backbone, "--probe", "--describe", "go=a green lamp"
     assert "model-labelled" in cli("train", *options, "--describe", "stop=a red lamp").err

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,16 +15,22 @@ from edgeunidg.runtime.teachers.base import Report, Teacher
 from edgeunidg.runtime.teachers.scorer import Scorer
 from edgeunidg.teaching.classes import called
 from edgeunidg.teaching.commands import Answer
-from edgeunidg.teaching.descriptions import NONE, Reading, read_scores
+from edgeunidg.teaching.descriptions import NONE, Reading, predicted_scores, read_scores
 from edgeunidg.teaching.learner import Learner
 from edgeunidg.teaching.pictures import Picture
 from edgeunidg.teaching.pool import Sighting
 from edgeunidg.teaching.questions import askable
-from edgeunidg.types import BY_MODEL, Example, Floats
+from edgeunidg.types import BY_MODEL, BY_WORDS, Example, Floats
 
-_WORDS = "words "  # starts the name under which it answers, which also has the description
 _FEW, _MOST = 40, 100  # examples of a class. Between these, it adds only what the student does not know
 _KNOWN = 0.9
+_REMEMBERED = 300  # pictures that it has looked at, beside the examples
+
+
+class _Look(NamedTuple):
+    scores: Floats
+    features: Floats
+    """The student's."""
 
 
 class WordTeacher(Teacher):
@@ -35,7 +41,9 @@ class WordTeacher(Teacher):
         super().__init__(config.word_teacher.rstrip("/").rpartition("/")[2], learner, config, report)
         self._scorer = scorer or Scorer(config.word_teacher)
         self._keys, self._texts = list(config.described), list(config.described.values())
-        self._scores: dict[str, Floats] = {}  # by id, of the pictures in the pool and among the examples
+        self._looks: dict[str, _Look] = {}  # by id, the oldest first
+        self._blocks = learner.blocks
+        self._unreadable: set[str] = set()
         self._answered: set[str] = set()  # so that one which a person has deleted stays so
         self._fetched: Future[object] | None = None
         self._passed: set[str] = set()  # those of the pool that need no further look
@@ -65,24 +73,27 @@ class WordTeacher(Teacher):
 
     def work(self, most: int = a_turn) -> bool:
         """It also brings its answers into line with all that it has seen."""
-        current = {BY_MODEL + self._signed(column) for column in range(len(self._texts))}
+        current = {self._signed(column) for column in range(len(self._texts))}
         self._take_back(x for x in self._own() if x.origin.who not in current)
         if self._fetched:
             if not self._fetched.done():
                 return False
             self._fetched.result()
+        if self._blocks != self._learner.blocks:  # retraining has given the student other features
+            self._looks, self._passed, self._blocks = {}, set(), self._learner.blocks
         in_pool = self._in_pool()
         if in_pool <= self._passed and self._judged == self._learner.snapshot.revision:
             return False
         sightings, examples = self._sightings(), self._learner.snapshot.examples
         # After a restart, its earlier answers come first. They are its reason to think that a class has been seen.
-        earlier = [x for x in examples.values() if _was_answered(x) and x.id not in self._scores]
-        new = [x.picture for x in sightings if x.picture.id not in self._scores][: max(0, most - len(earlier))]
-        self._score(dict(self._read(earlier[:most])) | {picture.id: picture for picture in new})
+        done = self._looks.keys() | self._unreadable
+        earlier = [x for x in examples.values() if _was_answered(x) and x.id not in done]
+        new = [x for x in sightings if x.picture.id not in done][: max(0, most - len(earlier))]
+        self._look_at(dict(self._read(earlier[:most])) | {x.picture.id: x for x in new})
         self.asked += len(new)
-        if len(earlier) <= most:
+        if len(earlier) <= most and self._looks and self._blocks == self._learner.blocks:
             self._judge(sightings)
-        self._passed = in_pool - {x.picture.id for x in sightings if x.picture.id not in self._scores}
+        self._passed = in_pool - {x.picture.id for x in sightings if x.picture.id not in self._looks}
         return bool(earlier or new)
 
     def _in_pool(self) -> set[str]:
@@ -93,33 +104,36 @@ class WordTeacher(Teacher):
         questions = [x for x in self._learner.questions() if not x.picture.origin.audit]
         return list(dict.fromkeys([*questions, *askable(self._learner.pool, self._learner.snapshot)[1]]))
 
-    def _read(self, examples: Sequence[Example]) -> Iterator[tuple[str, Picture]]:
-        """One that cannot be read gets scores that speak for no class."""
+    def _read(self, examples: Sequence[Example]) -> Iterator[tuple[str, Sighting]]:
         for example in examples:
-            self._scores[example.id] = np.zeros(len(self._texts), np.float32)
-            with suppress(UnreadableImage, FileNotFoundError):
-                yield example.id, Picture.read(example.path, self._learner.scale)
+            try:
+                picture = Picture.read(example.path, self._learner.scale)
+            except (UnreadableImage, FileNotFoundError):
+                self._unreadable.add(example.id)
+            else:
+                yield example.id, Sighting(picture, self._learner.encode(picture.image))
 
-    def _score(self, pictures: Mapping[str, Picture]) -> None:
-        if pictures:
+    def _look_at(self, sightings: Mapping[str, Sighting]) -> None:
+        if sightings:
             started = time.perf_counter()
-            scores = self._scorer(self._texts, list(pictures.values()))
-            self._scores.update(zip(pictures, scores, strict=True))
+            scores = self._scorer(self._texts, [x.picture for x in sightings.values()])
+            for (id, sighting), own in zip(sightings.items(), scores, strict=True):
+                self._looks[id] = _Look(own, sighting.encoded.features[0])
             self.seconds += time.perf_counter() - started
 
     def _judge(self, sightings: Sequence[Sighting]) -> None:
         snapshot = self._learner.snapshot
-        kept = {*self._in_pool(), *snapshot.examples, *(x.picture.id for x in sightings)}
-        self._scores = {id: scores for id, scores in self._scores.items() if id in kept}
+        kept = {*self._in_pool(), *snapshot.examples, *list(self._looks)[-_REMEMBERED:]}
+        self._looks = {id: look for id, look in self._looks.items() if id in kept}
         self._answered &= kept
         names = [called(key, snapshot.changes, snapshot.classes) for key in self._keys]
         by_people = {id: x.label for id, x in snapshot.examples.items() if not x.by_model}
-        denied = np.array([[by_people.get(id, name) != name for name in names] for id in self._scores], bool)
-        shape = len(self._scores), len(names)
-        readings = read_scores(np.reshape(list(self._scores.values()), shape), denied.reshape(shape))
+        denied = np.array([[by_people.get(id, name) != name for name in names] for id in self._looks], bool)
+        scores, features = map(np.stack, zip(*self._looks.values(), strict=True))
+        readings = read_scores(scores, predicted_scores(scores, features, self._blocks), denied)
         found = {
             id: reading
-            for id, reading in zip(self._scores, readings, strict=True)
+            for id, reading in zip(self._looks, readings, strict=True)
             if reading.column != NONE and names[reading.column] in snapshot.classes
         }
         self._take_back(
@@ -129,6 +143,8 @@ class WordTeacher(Teacher):
         )
         if self._has_room():
             self._give(self._answers(sightings, found, names))
+        if self._learner.snapshot.unchecked and not snapshot.unchecked:
+            self._report("teacher", f"{self._name} has taught it. No label is ok until you answer some questions")
         self._judged = self._learner.snapshot.revision
 
     def _answers(
@@ -148,14 +164,13 @@ class WordTeacher(Teacher):
             if reading.is_surest or counts[name] < _FEW or is_news:
                 counts[name] += 1
                 self._answered.add(picture.id)
-                yield Answer(picture, name, self._signed(reading.column))
+                yield Answer(picture, name, self._signed(reading.column).removeprefix(BY_MODEL))
 
     def _signed(self, column: int) -> str:
-        return f'{_WORDS}"{self._texts[column]}"'
+        return f'{BY_WORDS}"{self._texts[column]}"'
 
     def _own(self) -> list[Example]:
-        examples = self._learner.snapshot.examples.values()
-        return [x for x in examples if x.by_model and (x.origin.who or "").startswith(BY_MODEL + _WORDS)]
+        return [example for example in self._learner.snapshot.examples.values() if example.by_words]
 
 
 def _was_answered(example: Example) -> bool:

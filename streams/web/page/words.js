@@ -31,6 +31,9 @@ export const STATUSES = {
 
 export const stateIn = ({state}) => state ?? "Unknown";
 
+/** A model that only descriptions have taught has no state, so its guess is shown. */
+export const readingIn = (prediction, model) => model.unchecked && prediction.status === "unsure" ? `${prediction.label}?` : stateIn(prediction);
+
 export function accuracyIn({accuracy}) {
   if (!accuracy) return "Not measured yet. Answer the spot checks under Teach to find out.";
   const {value, low, high, audits} = accuracy;

@@ -2,7 +2,7 @@
 import {post} from "../api.js";
 import {html, useState} from "../lib.js";
 import {link} from "../route.js";
-import {accuracyIn, percent, stateIn} from "../words.js";
+import {accuracyIn, percent, readingIn} from "../words.js";
 import {Chip, Status} from "./classes.js";
 import {Correct} from "./correct.js";
 import {Live, State} from "./live.js";
@@ -13,13 +13,13 @@ const tabOf = (model, about) => link("label", {model: model.id, tab: ["examples"
 
 function Now({model, camera}) {
   const regions = camera.regions.filter(region => region.model === model.id), [picture, correct] = useState(), {run, trouble} = useAction();
-  const states = regions.map(({prediction}) => stateIn(prediction ?? {}));
+  const states = regions.map(({prediction}) => readingIn(prediction ?? {}, model));
   const one = ({name, title, prediction}) => html`
     <button key=${name} class="glimpse" title="Label this picture" onClick=${() => run(() => post("snapshot", {camera: camera.name, region: name}).then(correct))}>
       <${Live} camera=${camera} region=${name}/>
       <span>
         <small>${regions.length > 1 ? title : "Now"}</small>
-        ${prediction?.label ? html`<${Chip} model=${model} label=${stateIn(prediction)}/><${Status} status=${prediction.status}/>` : "Not taught yet"}
+        ${prediction?.label ? html`<${Chip} model=${model} label=${readingIn(prediction, model)}/><${Status} status=${prediction.status}/>` : "Not taught yet"}
       </span>
     </button>`;
   const all = () => html`

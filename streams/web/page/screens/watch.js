@@ -2,10 +2,10 @@
 import {html, useState} from "../lib.js";
 import {colourOf, Status} from "../parts/classes.js";
 import {boxStyle, Live, State} from "../parts/live.js";
-import {Empty} from "../parts/states.js";
+import {Empty, Notice} from "../parts/states.js";
 import {link} from "../route.js";
 import {modelOf} from "../site.js";
-import {amount, guessesIn, percent, stateIn, STATUSES, titleOf, when} from "../words.js";
+import {amount, guessesIn, percent, readingIn, STATUSES, titleOf, when} from "../words.js";
 
 const MANY = 8; // regions, from which their names would hide the picture
 const filters = new Map(); // each camera's, which outlasts a look at one region
@@ -32,10 +32,10 @@ function Counts({regions, filter, setFilter}) {
 function Reading({region: {model, prediction}, brief}) {
   if (!prediction || prediction.status === "untaught") return html`<span class="muted">${model.trained ? "Waiting" : "Not taught yet"}</span>`;
   if (brief) return html`
-    <span class="label">${stateIn(prediction)}</span>
+    <span class="label">${readingIn(prediction, model)}</span>
     ${prediction.state && prediction.status !== "ok" && html`<span class="flag" title=${STATUSES[prediction.status]?.[0]}>?</span>`}`;
   return html`
-    <span class="label">${stateIn(prediction)}</span>
+    <span class="label">${readingIn(prediction, model)}</span>
     ${prediction.status === "ok" ? html`<span class="muted figures">${percent(prediction.confidence)}</span>` : html`<${Status} status=${prediction.status}/>`}`;
 }
 
@@ -65,10 +65,14 @@ function Camera({camera, site}) {
         <h2>${titleOf(camera)}</h2><${State} camera=${camera}/>
         ${camera.state === "live" && html`<span class="muted figures">${camera.fps.toFixed(1)} frames a second</span>`}
       </div>
+      ${site.models.filter(model => model.unchecked && model.camera === camera.name).map(model => html`
+        <${Notice} key=${model.id} kind="warning">
+          So far, it has only your descriptions to go by. <a href=${link("label", {model: model.id})}>Check a few of its guesses</a>, and it can tell which to trust.
+        <//>`)}
       <div class="split">
         <${Live} camera=${camera}>${shown.map(region => region.box && html`
           <a ...${shared(region, "box")} style=${{...boxStyle(region.box), ...colour(region)}} tabindex="-1" aria-hidden="true">
-            <span>${[region.title, region.prediction?.label && stateIn(region.prediction)].filter(Boolean).join(": ")}</span>
+            <span>${[region.title, region.prediction?.label && readingIn(region.prediction, region.model)].filter(Boolean).join(": ")}</span>
           </a>`)}
         <//>
         <div class="side">
