@@ -32,12 +32,12 @@ from edgeunidg.types import Origin, Pixels, Prediction
 FORMAT_VERSION = 1
 _A_CLASS, _A_DIGIT = 10, 4  # first labels; the second with ten classes or more
 _SCORED, _WATCHED = 800, 300  # pictures, after the first labels and before
-_ASKED = 20
+ASKED = 20
 _ROWS = {
     "first": "First labels",
     "frigate_first": "Frigate's recipe, first labels",
-    "asked": f"{_ASKED} more, asked for",
-    "frigate_asked": f"Frigate's recipe, the same {_ASKED} more",
+    "asked": f"{ASKED} more, asked for",
+    "frigate_asked": f"Frigate's recipe, the same {ASKED} more",
 }
 _TRUST_ROWS = {"ok": "Labels that are `ok`, %", "ok_right": "Right among those, %", "ece": "Calibration error, points"}
 _BINS = 10  # of confidence
@@ -85,7 +85,7 @@ class Site:
         members = grouped(self._early, lambda picture: picture[1]).values()
         first = [picture for own in members for picture in rng.sample(own, min(len(own), self._a_class))]
         guesses, _, _ = self._play(first, 0, seed)
-        after_asking, later, answers = self._play(first, _ASKED, seed)
+        after_asking, later, answers = self._play(first, ASKED, seed)
         theirs: list[float | None] = [None, None]
         if self._frigate:
             theirs[0] = class_mean(self._frigate.label(first, self._features, seed), truth)
@@ -137,7 +137,7 @@ def write_report(scores: Sequence[Score], cost: Cost | None, setup: dict[str, An
     """Returns the tables of results."""
     tables = [
         _table("Accuracy from nothing", "The mean over classes, and over the draws.", _ROWS, scores),
-        _table("What ok means", f"After the {_ASKED} more. The mean over the draws.", _TRUST_ROWS, scores),
+        _table("What ok means", f"After the {ASKED} more. The mean over the draws.", _TRUST_ROWS, scores),
     ]
     if cost:
         tables.append(cost.table())

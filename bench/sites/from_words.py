@@ -1,7 +1,8 @@
 """`bench sites --describe`: from the classes' descriptions to a sensor, with no true label.
 
 The sensor watches a site's first part, and the teacher looks at the pictures that it asks about. It is then scored on
-the later pictures. It is also shown each class of that part alone, to see whether another gets examples.
+the later pictures. It is also shown each class of that part alone, to see whether another gets examples. No label is
+`ok` on words alone, so a last run has a simulated person answer questions, as `from_nothing` does.
 """
 
 import json
@@ -14,7 +15,8 @@ from typing import Any
 import numpy as np
 
 from edgeunidg.bench.machine import describe_machine
-from edgeunidg.bench.sites.from_nothing import Labelled, Site, trust
+from edgeunidg.bench.sites.from_nothing import ASKED, Labelled, Site, trust
+from edgeunidg.bench.sites.person import Person
 from edgeunidg.bench.sites.recordings import class_mean
 from edgeunidg.bench.tables import Table, grouped
 from edgeunidg.config import PredictorConfig
@@ -28,14 +30,15 @@ from edgeunidg.streams.text import read_text
 from edgeunidg.teaching.pictures import Picture
 from edgeunidg.types import Floats, Origin
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _A_VISIT = 50  # pictures
 _ROWS = {
     "accuracy": "Mean over classes",
-    "ok": "Labels that are `ok`, %",
-    "ok_right": "Right among those, %",
     "waiting": "Classes without an example",
     "invented": "One-class stretches that gave another class an example",
+    "answered": f"Mean over classes, after {ASKED} answers",
+    "ok": "Labels that are then `ok`, %",
+    "ok_right": "Right among those, %",
 }
 
 
@@ -43,11 +46,13 @@ _ROWS = {
 class Score:
     site: str
     accuracy: float
-    ok: float
-    ok_right: float | None
     waiting: int
     invented: int
     asked: int
+    answered: float
+    ok: float
+    ok_right: float | None
+    """These three are over the second half of the later pictures."""
 
 
 class _Remembered(Scorer):
@@ -77,23 +82,29 @@ def score(site: Site, config: PredictorConfig, seed: int) -> Score:
     scorer, invented = _Remembered(config, site.watched), 0
     for label, stretch in grouped(site.watched, lambda picture: picture[1]).items():
         with site.predictor(seed, ask=True) as predictor:
-            _watch(predictor, stretch, config, scorer)
+            _watch(predictor, stretch, config, scorer, Person("asked", 0, site.classes, seed))
             invented += any(example.label != label for example in predictor.examples())
+    truth, half = [label for _, label in site.later], len(site.later) // 2
     with site.predictor(seed, ask=True) as predictor:
-        asked = _watch(predictor, site.watched, config, scorer)
+        asked = _watch(predictor, site.watched, config, scorer, Person("asked", 0, site.classes, seed))
         waiting = len(set(site.classes) - {example.label for example in predictor.examples()})
-        later, truth = [predictor.predict(image) for image, _ in site.later], [label for _, label in site.later]
-    ok, ok_right, _ = trust(later, truth)
-    return Score(site.name, class_mean([p.label for p in later], truth), ok, ok_right, waiting, invented, asked)
+        accuracy = class_mean([predictor.predict(image).label for image, _ in site.later], truth)
+    with site.predictor(seed, ask=True) as predictor:
+        _watch(predictor, site.watched, config, scorer, person := Person("asked", 0, site.classes, seed))
+        person.attend(predictor, [[picture] for picture in site.later[:half]], ASKED)
+        later = [predictor.predict(image) for image, _ in site.later[half:]]
+    answered, (ok, ok_right, _) = class_mean([p.label for p in later], truth[half:]), trust(later, truth[half:])
+    return Score(site.name, accuracy, waiting, invented, asked, answered, ok, ok_right)
 
 
-def _watch(predictor: Predictor, pictures: Sequence[Labelled], config: PredictorConfig, scorer: Scorer) -> int:
-    """Returns how many of them the teacher has looked at."""
+def _watch(
+    predictor: Predictor, pictures: Sequence[Labelled], config: PredictorConfig, scorer: Scorer, person: Person
+) -> int:
+    """The person gives no label yet. Returns how many of them the teacher has looked at."""
     teacher = WordTeacher(predictor._learner, config, lambda kind, detail: None, scorer)
-    for number, (image, _) in enumerate(pictures, 1):
-        predictor.predict(image)
-        if number % _A_VISIT == 0 or number == len(pictures):
-            teacher.work()
+    for start in range(0, len(pictures), _A_VISIT):
+        person.attend(predictor, [[picture] for picture in pictures[start : start + _A_VISIT]], 0)
+        teacher.work()
     return teacher.asked
 
 
@@ -103,7 +114,12 @@ def write_report(scores: Sequence[Score], setup: Mapping[str, Any], folder: Path
         values = [getattr(score, measure) for score in scores]
         known = [value for value in values if value is not None]
         rows.append([title, *("" if x is None else f"{x:.1f}" for x in (*values, fmean(known) if known else None))])
-    table = Table("From descriptions", "No true label is given.", ["", *(x.site for x in scores), "Mean"], rows)
+    table = Table(
+        "From descriptions",
+        "The first three rows are without any true label.",
+        ["", *(x.site for x in scores), "Mean"],
+        rows,
+    )
     results = {"setup": {**setup, **describe_machine()}, "scores": list(map(asdict, scores))}
     write_whole(folder / "words.json", json.dumps({"format_version": FORMAT_VERSION, **results}, indent=1))
     write_whole(folder / "words.md", table.markdown())

@@ -10,7 +10,8 @@ Second, two classes that have been seen are told apart on the scale from one's s
 does not depend on how common each is. A picture in the middle of that scale gets no label.
 
 Both steps blend a picture's scores with those that the student's features predict for it from the other pictures. A
-class that is really there looks alike to the student too, and a whim of the teacher does not.
+class that is really there looks alike to the student too, and a whim of the teacher does not. A trained model's
+features would repeat the very mistakes that the teacher is to mend, so over a model the second step does without them.
 """
 
 from collections.abc import Sequence
@@ -45,13 +46,15 @@ def predicted_scores(scores: Floats, features: Floats, blocks: Sequence[int]) ->
     return usual + ridge.left_out(rows @ rows.T, scores - usual, np.full(count, _NOISE), np.arange(count))
 
 
-def read_scores(scores: Floats, predicted: Floats, denied: NDArray[np.bool_]) -> list[Reading]:
+def read_scores(
+    scores: Floats, predicted: Floats, denied: NDArray[np.bool_], *, over_model: bool = False
+) -> list[Reading]:
     """All are [pictures, classes]. `denied` says where a person has given the picture another class."""
     pictures, classes = scores.shape
     if pictures < _SUREST:
         return [Reading(NONE, False)] * pictures
     seen = _seen(scores + (predicted - scores) / classes, denied)  # it predicts less well as more classes share them
-    blended = scores + _PREDICTED * (predicted - scores)
+    blended = scores if over_model else scores + _PREDICTED * (predicted - scores)
     over, surest = blended[:, :, None] - blended[:, None], _surest(_margins(blended))  # [pictures, class, rival]
     ends = over[surest, np.arange(classes)].mean(0)  # [class, rival]: its lead on its own surest pictures
     bars = np.where(seen, _PAST * ends - (1 - _PAST) * ends.T, _PAST_UNSEEN * ends)

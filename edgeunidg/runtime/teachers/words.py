@@ -130,7 +130,8 @@ class WordTeacher(Teacher):
         by_people = {id: x.label for id, x in snapshot.examples.items() if not x.by_model}
         denied = np.array([[by_people.get(id, name) != name for name in names] for id in self._looks], bool)
         scores, features = map(np.stack, zip(*self._looks.values(), strict=True))
-        readings = read_scores(scores, predicted_scores(scores, features, self._blocks), denied)
+        predicted = predicted_scores(scores, features, self._blocks)
+        readings = read_scores(scores, predicted, denied, over_model=any(snapshot.of_model))
         found = {
             id: reading
             for id, reading in zip(self._looks, readings, strict=True)
