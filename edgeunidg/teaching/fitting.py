@@ -45,7 +45,7 @@ def _head(snapshot: Snapshot, examples: Sequence[Example], site: Encoded | None,
         snapshot.renamed(encodings.of(examples)),
         np.array([columns[example.label] for example in examples]),
         np.array([example.by_model for example in examples]),
-        np.array([example.by_model or example.origin.model_label == example.label for example in examples]),
+        np.array([example.origin.model_label == example.label for example in examples]),
         encodings.views(examples, len(snapshot.counted)),
     )
     if any(snapshot.of_model):
