@@ -49,6 +49,7 @@ PLANS = {
     "frigate": Plan(retrains=False),
     "teacher": Plan("teacher"),
     "words": Plan("words", retrains=False),
+    "words-retrained": Plan("words"),
     "new-memory": Plan("new", retrains=False),
     "new-retrained": Plan("new"),
 }
