@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from helpers import lamp, wait_for
+from helpers import lamp, read_video, wait_for
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
@@ -16,7 +16,10 @@ from edgeunidg.runtime.site_file import parse_site
 from edgeunidg.runtime.teachers.scorer import Scorer
 from edgeunidg.runtime.teachers.words import WordTeacher
 from edgeunidg.studio.review import review
+from edgeunidg.teaching.commands import Answer
 from edgeunidg.teaching.descriptions import NONE, predicted_scores, read_scores
+from edgeunidg.teaching.pictures import Picture
+from edgeunidg.types import Origin
 
 WORDS = {"stop": "a red lamp", "go": "a green lamp"}
 COLOURS = {"stop": (250, 30, 30), "go": (30, 250, 30), "off": (30, 30, 250)}
@@ -114,6 +117,17 @@ def test_a_class_that_only_words_speak_for_is_not_ok_beside_those_that_people_ta
         told = [predictor.predict(x) for x in lamps("stop", 5, 2)]
         assert {(p.label, p.status) for p in told} == {("stop", "unsure")}
         assert "ok" in {predictor.predict(x).status for x in lamps("go", 5, 2)}
+
+
+def test_words_may_overrule_a_model_but_do_not_make_it_sure(scene):
+    frame = read_video(scene.video)[0]
+    with edgeunidg.Predictor(scene.model, method="none", smooth=False) as predictor:
+        other = next(name for name in predictor.classes if name != predictor.predict(frame).label)
+        predictor._learner.do(Answer(Picture(frame, Origin(0)), other, 'words "anything"'))
+        told = predictor.predict(frame)
+        assert (told.label, told.status) == (other, "unsure")
+        predictor.teach(predictor.examples()[0], other)
+        assert predictor.predict(frame).status == "ok"
 
 
 def test_the_student_does_not_bear_out_a_whim_of_the_teacher():
