@@ -2,9 +2,8 @@
 
 The label's log-odds are scaled by a factor that is learnt from the examples. Each of people's newest, audits too, is
 labelled by a head that was fitted without it and its views, and the factor is the one that best explains which of those
-were right. A log-normal prior holds it back while the examples are few or all easy. `familiarity` gives a
-second factor, the caution about a strange picture or site. Without a model, the odds are those against the second-best
-class.
+were right. A log-normal prior holds it back while the examples are few or all easy. `familiarity` gives a second
+factor, the caution about a strange picture or site. Without a model, the odds are those against the second-best class.
 """
 
 import numpy as np
