@@ -21,8 +21,8 @@ Fault = str | None
 """The status of a picture that is not the scene, such as `stuck`. Such a picture is never learnt from."""
 BY_MODEL = "model:"
 """How `Origin.who` starts for a teacher model."""
-BY_WORDS = f"{BY_MODEL}words "
-"""And for one that went by a description, which follows."""
+WORDS = "words "
+"""How the name of a teacher starts that went by a description. The description follows."""
 NO_PICTURE: Pixels = np.zeros((0, 0, 3), np.uint8)
 
 
@@ -203,7 +203,7 @@ class Example:
     @property
     def by_words(self) -> bool:
         """Whether that teacher went by a description."""
-        return self.by_model and (self.origin.who or "").startswith(BY_WORDS)
+        return self.by_model and (self.origin.who or "").startswith(BY_MODEL + WORDS)
 
 
 @dataclass(frozen=True)

@@ -82,15 +82,15 @@ def score(site: Site, config: PredictorConfig, seed: int) -> Score:
     scorer, invented = _Remembered(config, site.watched), 0
     for label, stretch in grouped(site.watched, lambda picture: picture[1]).items():
         with site.predictor(seed, ask=True) as predictor:
-            _watch(predictor, stretch, config, scorer, Person("asked", 0, site.classes, seed))
+            _watch(predictor, stretch, config, scorer, seed)
             invented += any(example.label != label for example in predictor.examples())
     truth, half = [label for _, label in site.later], len(site.later) // 2
     with site.predictor(seed, ask=True) as predictor:
-        asked = _watch(predictor, site.watched, config, scorer, Person("asked", 0, site.classes, seed))
+        asked, _ = _watch(predictor, site.watched, config, scorer, seed)
         waiting = len(set(site.classes) - {example.label for example in predictor.examples()})
         accuracy = class_mean([predictor.predict(image).label for image, _ in site.later], truth)
     with site.predictor(seed, ask=True) as predictor:
-        _watch(predictor, site.watched, config, scorer, person := Person("asked", 0, site.classes, seed))
+        _, person = _watch(predictor, site.watched, config, scorer, seed)
         person.attend(predictor, [[picture] for picture in site.later[:half]], ASKED)
         later = [predictor.predict(image) for image, _ in site.later[half:]]
     answered, (ok, ok_right, _) = class_mean([p.label for p in later], truth[half:]), trust(later, truth[half:])
@@ -98,14 +98,15 @@ def score(site: Site, config: PredictorConfig, seed: int) -> Score:
 
 
 def _watch(
-    predictor: Predictor, pictures: Sequence[Labelled], config: PredictorConfig, scorer: Scorer, person: Person
-) -> int:
-    """The person gives no label yet. Returns how many of them the teacher has looked at."""
+    predictor: Predictor, pictures: Sequence[Labelled], config: PredictorConfig, scorer: Scorer, seed: int
+) -> tuple[int, Person]:
+    """Returns how many of them the teacher has looked at, and a person who has seen them but given no label."""
+    person = Person("asked", 0, predictor.classes, seed)
     teacher = WordTeacher(predictor._learner, config, lambda kind, detail: None, scorer)
     for start in range(0, len(pictures), _A_VISIT):
         person.attend(predictor, [[picture] for picture in pictures[start : start + _A_VISIT]], 0)
         teacher.work()
-    return teacher.asked
+    return teacher.asked, person
 
 
 def write_report(scores: Sequence[Score], setup: Mapping[str, Any], folder: Path) -> Table:

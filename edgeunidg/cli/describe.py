@@ -18,6 +18,7 @@ from edgeunidg.pictures.levels import Levels, Scale
 from edgeunidg.runtime.teachers.scorer import Scorer
 from edgeunidg.teaching.classes import as_label, folder_name
 from edgeunidg.teaching.descriptions import NONE, predicted_scores, read_scores
+from edgeunidg.teaching.encodings import Encodings
 from edgeunidg.teaching.pictures import Picture
 
 _LOOKED_AT = 400  # pictures
@@ -52,11 +53,12 @@ def label_into(
     console.say(f"The teacher looks at {len(pictures)} of the {len(listing.images)} images.{listing.remarks()}")
     scorer = Scorer(teacher)
     scorer.fetch()
+    student = Encodings(GeneralBackend(GeneralEncoder(None), PredictorConfig(device="cpu"), 1))
     with console.progress(len(pictures)) as update:
         scores = scorer([*described.values()], pictures, lambda x: update(round(x * len(pictures)), "labelling"))
-    student = GeneralBackend(GeneralEncoder(None), PredictorConfig(device="cpu"), 1)
-    features = np.vstack([student.examine([student.resize(picture.image)])[0] for picture in pictures])
-    readings = read_scores(scores, predicted_scores(scores, features, student.blocks), np.zeros(scores.shape, bool))
+    features = np.vstack([student.encode(picture.image).features for picture in pictures])
+    predicted = predicted_scores(scores, features, student.backend.blocks)
+    readings = read_scores(scores, predicted, np.zeros(scores.shape, bool))
     counts = Counter[str]()
     for picture, reading in zip(pictures, readings, strict=True):
         if reading.column != NONE:

@@ -65,17 +65,17 @@ class Site:
 
 
 @settings(max_examples=30)
-@given(st.integers(0, 1000), st.floats(-1, 1), st.integers(5, 40))
+@given(st.integers(0, 1000), st.floats(-1, 1), st.integers(3, 40))
 def test_a_class_is_found_however_rare_and_only_if_it_is_there(seed, leaning, rare):
     def columns(scores):
         return np.array([x.column for x in read_scores(scores, scores, np.zeros(scores.shape, bool))])
 
     rng, truth = np.random.default_rng(seed), np.r_[np.zeros(150, int), np.ones(rare, int)]
-    scores = 8 * np.eye(3)[truth] + rng.uniform(-0.8, 0.8, (len(truth), 3)) + [0, leaning, 3]
+    scores = 7 * np.eye(3)[truth] + rng.uniform(-0.8, 0.8, (len(truth), 3)) + [0, leaning, 3]
     found = columns(scores)  # the teacher leans to the third class, which is never there
     assert set(found) <= {NONE, 0, 1} and (found == truth)[found != NONE].all()
     pair = columns(scores[:, :2])
-    assert (pair == truth).mean() > 0.9 and (pair == 1).sum() >= 5
+    assert (pair == truth).mean() > 0.9 and (pair == 1).sum() >= min(5, rare)
     assert 1 not in columns(scores[:150, :2])
 
 
@@ -105,6 +105,15 @@ def test_words_give_labels_and_only_a_persons_answers_make_them_ok(by_colour, ba
             for picture in lamps(name, 10, 7):
                 predictor.teach(picture, name)
         assert {p.status for p in told()} == {"ok"} and site.answers("go")
+
+
+def test_confirming_the_teachers_clear_pictures_makes_no_label_ok(by_colour, backbone, tmp_path):
+    site = Site(backbone, tmp_path)
+    with site.predictor as predictor:
+        site.watch([*lamps("go", 12), *lamps("stop", 12)])
+        for example in predictor.examples():
+            predictor.teach(example, example.label)
+        assert {predictor.predict(x).status for name in WORDS for x in lamps(name, 5, 2)} == {"unsure"}
 
 
 def test_a_class_that_only_words_speak_for_is_not_ok_beside_those_that_people_taught(by_colour, backbone, tmp_path):

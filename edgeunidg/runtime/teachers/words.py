@@ -20,14 +20,14 @@ from edgeunidg.teaching.learner import Learner
 from edgeunidg.teaching.pictures import Picture
 from edgeunidg.teaching.pool import Sighting
 from edgeunidg.teaching.questions import askable
-from edgeunidg.types import BY_MODEL, BY_WORDS, Example, Floats
+from edgeunidg.types import BY_MODEL, WORDS, Example, Floats
 
 _FEW, _MOST = 40, 100  # examples of a class. Between these, it adds only what the student does not know
 _KNOWN = 0.9
 _REMEMBERED = 300  # pictures that it has looked at, beside the examples
 
 
-class _Look(NamedTuple):
+class _Scored(NamedTuple):
     scores: Floats
     features: Floats
     """The student's."""
@@ -41,7 +41,7 @@ class WordTeacher(Teacher):
         super().__init__(config.word_teacher.rstrip("/").rpartition("/")[2], learner, config, report)
         self._scorer = scorer or Scorer(config.word_teacher)
         self._keys, self._texts = list(config.described), list(config.described.values())
-        self._looks: dict[str, _Look] = {}  # by id, the oldest first
+        self._scored: dict[str, _Scored] = {}  # by id, the oldest first
         self._blocks = learner.blocks
         self._unreadable: set[str] = set()
         self._answered: set[str] = set()  # so that one which a person has deleted stays so
@@ -73,27 +73,27 @@ class WordTeacher(Teacher):
 
     def work(self, most: int = a_turn) -> bool:
         """It also brings its answers into line with all that it has seen."""
-        current = {self._signed(column) for column in range(len(self._texts))}
+        current = {BY_MODEL + self._signed(column) for column in range(len(self._texts))}
         self._take_back(x for x in self._own() if x.origin.who not in current)
         if self._fetched:
             if not self._fetched.done():
                 return False
             self._fetched.result()
         if self._blocks != self._learner.blocks:  # retraining has given the student other features
-            self._looks, self._passed, self._blocks = {}, set(), self._learner.blocks
+            self._scored, self._passed, self._blocks = {}, set(), self._learner.blocks
         in_pool = self._in_pool()
         if in_pool <= self._passed and self._judged == self._learner.snapshot.revision:
             return False
         sightings, examples = self._sightings(), self._learner.snapshot.examples
         # After a restart, its earlier answers come first. They are its reason to think that a class has been seen.
-        done = self._looks.keys() | self._unreadable
+        done = self._scored.keys() | self._unreadable
         earlier = [x for x in examples.values() if _was_answered(x) and x.id not in done]
         new = [x for x in sightings if x.picture.id not in done][: max(0, most - len(earlier))]
         self._look_at(dict(self._read(earlier[:most])) | {x.picture.id: x for x in new})
         self.asked += len(new)
-        if len(earlier) <= most and self._looks and self._blocks == self._learner.blocks:
+        if len(earlier) <= most and self._scored and self._blocks == self._learner.blocks:
             self._judge(sightings)
-        self._passed = in_pool - {x.picture.id for x in sightings if x.picture.id not in self._looks}
+        self._passed = in_pool - {x.picture.id for x in sightings if x.picture.id not in self._scored}
         return bool(earlier or new)
 
     def _in_pool(self) -> set[str]:
@@ -118,23 +118,23 @@ class WordTeacher(Teacher):
             started = time.perf_counter()
             scores = self._scorer(self._texts, [x.picture for x in sightings.values()])
             for (id, sighting), own in zip(sightings.items(), scores, strict=True):
-                self._looks[id] = _Look(own, sighting.encoded.features[0])
+                self._scored[id] = _Scored(own, sighting.encoded.features[0])
             self.seconds += time.perf_counter() - started
 
     def _judge(self, sightings: Sequence[Sighting]) -> None:
         snapshot = self._learner.snapshot
-        kept = {*self._in_pool(), *snapshot.examples, *list(self._looks)[-_REMEMBERED:]}
-        self._looks = {id: look for id, look in self._looks.items() if id in kept}
+        kept = {*self._in_pool(), *snapshot.examples, *list(self._scored)[-_REMEMBERED:]}
+        self._scored = {id: own for id, own in self._scored.items() if id in kept}
         self._answered &= kept
         names = [called(key, snapshot.changes, snapshot.classes) for key in self._keys]
         by_people = {id: x.label for id, x in snapshot.examples.items() if not x.by_model}
-        denied = np.array([[by_people.get(id, name) != name for name in names] for id in self._looks], bool)
-        scores, features = map(np.stack, zip(*self._looks.values(), strict=True))
+        denied = np.array([[by_people.get(id, name) != name for name in names] for id in self._scored], bool)
+        scores, features = map(np.stack, zip(*self._scored.values(), strict=True))
         predicted = predicted_scores(scores, features, self._blocks)
         readings = read_scores(scores, predicted, denied, over_model=any(snapshot.of_model))
         found = {
             id: reading
-            for id, reading in zip(self._looks, readings, strict=True)
+            for id, reading in zip(self._scored, readings, strict=True)
             if reading.column != NONE and names[reading.column] in snapshot.classes
         }
         self._take_back(
@@ -165,10 +165,10 @@ class WordTeacher(Teacher):
             if reading.is_surest or counts[name] < _FEW or is_news:
                 counts[name] += 1
                 self._answered.add(picture.id)
-                yield Answer(picture, name, self._signed(reading.column).removeprefix(BY_MODEL))
+                yield Answer(picture, name, self._signed(reading.column))
 
     def _signed(self, column: int) -> str:
-        return f'{BY_WORDS}"{self._texts[column]}"'
+        return f'{WORDS}"{self._texts[column]}"'
 
     def _own(self) -> list[Example]:
         return [example for example in self._learner.snapshot.examples.values() if example.by_words]
