@@ -66,7 +66,10 @@ class Count(Reader):
                 continue
             label = p.label if p.state is None else p.state
             count += label == (self.names.get(p.region) if self.names else spelt(self.label, [label]))
-            doubt += 1 - p.confidence if p.state is None else 0
+            if p.state is None:
+                doubt += 1 - p.confidence
+            elif p.label != p.state and p.status in _READABLE:  # it has probably changed since its last `ok`
+                doubt += p.confidence
         if doubt + len(faults) <= _MISCOUNTED * len(predictions):
             return count, "ok", None
         return None if len(faults) == len(predictions) else count, faults[0] if faults else "unsure", None

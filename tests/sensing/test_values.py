@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -59,6 +60,15 @@ def test_a_count_says_how_many_are_unknown_and_is_not_ok_in_real_doubt():
         (None, "blank", 1),
     ]
     assert "label" not in told[0].record()
+
+
+def test_a_count_is_not_ok_while_its_regions_hold_states_that_their_labels_contradict():
+    count, known = Count("free"), [wheel("taken")] * 38
+    agreeing, changed = (replace(wheel(label, sure=0.7, status="unsure"), state="free") for label in ("free", "taken"))
+    assert [(x.value, x.status) for x in (count(known + [agreeing] * 2), count(known + [changed] * 2))] == [
+        (2, "ok"),
+        (2, "unsure"),
+    ]
 
 
 @settings(max_examples=8)
