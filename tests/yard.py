@@ -17,6 +17,8 @@ SHADES = {"open": (40, 170, 60), "shut": (200, 60, 40), "van": (240, 240, 250)}
 COLUMNS, ROWS, BAY = 8, 5, 32
 _GROUND = np.kron(np.random.default_rng(0).integers(60, 160, (4 * ROWS, 4 * COLUMNS, 3)), np.ones((8, 8, 1)))
 _FPS = 10
+# One example a class, through random weights and a codec, gives a confidence of 0.87 to 0.97. This asks for 0.8.
+_MAX_ERROR = 0.02
 
 
 def crop(bay):
@@ -80,7 +82,8 @@ class Site:
 
     def start(self):
         """Always on the same port, so that an open page finds it again."""
-        self.run = self._stack.enter_context(rig.Started("--backbone", self._backbone, "--serve", self.port))
+        options = "--backbone", self._backbone, "--serve", self.port, "--max-error", _MAX_ERROR
+        self.run = self._stack.enter_context(rig.Started(*options))
         self.run.said("Serving on")
 
     def stop(self, signal_number=signal.SIGTERM):
