@@ -1,4 +1,4 @@
-"""A backbone as a general encoder: its later stages, each pooled to a few grids.
+"""A backbone as a general encoder: its last two stages, pooled into blocks of features.
 
 `python -m edgeunidg.exporters.stages` writes the default backbone's graph, which ships without its weights.
 """
@@ -9,6 +9,7 @@ import json
 import warnings
 from typing import Any
 
+import numpy as np
 import onnx
 import torch
 from torch import Tensor, nn
@@ -23,8 +24,9 @@ from edgeunidg.models.backbones import DEFAULT_MODEL
 from edgeunidg.models.classifier import Classifier
 from edgeunidg.models.pretrained import from_backbone
 
-_GRIDS = ((2,), (1, 4), (1, 4), (1, 2, 4))  # for each of the last four stages
-_WIDEST = 768  # values in a block
+_GRID, _CHANNELS = 4, 48
+_PRODUCT_BLOCKS = 3  # each block has the same say in the head
+_NEAR_ZERO = 1e-3  # where a root would magnify rounding errors
 _PREFIX = "model.encoder."
 
 
@@ -42,20 +44,46 @@ class _Stages(nn.Module):
         if not hasattr(encoder, "forward_intermediates"):
             return [self.model.features(images)]
         stages = encoder.forward_intermediates(self.model.normalise(images), intermediates_only=True)
-        pairs = zip(reversed(stages), reversed(_GRIDS), strict=False)
-        return [_pooled(stage, grid) for stage, grids in pairs for grid in grids]
+        parts, objects = stages[-min(2, len(stages))], stages[-1]
+        means = objects.mean((2, 3)), objects.flatten(2) @ _window(objects)
+        return [*means, _layout(parts), *_products(parts).chunk(_PRODUCT_BLOCKS, dim=1)]
 
 
-def _pooled(stage: Tensor, grid: int) -> Tensor:
-    """Where a block would be too wide, channels are added up."""
-    channels, height, width = (int(size) for size in stage.shape[1:])
-    if height % grid or width % grid:  # ONNX pools only by whole factors
-        height, width = height + -height % grid, width + -width % grid
+def _window(stage: Tensor) -> Tensor:
+    """A weight for each place, which is greatest in the middle. A region's edges often show its neighbours."""
+    down, across = (np.hanning(2 * int(side) + 1)[1::2] for side in stage.shape[2:])
+    weights = np.outer(down, across).ravel()
+    return torch.tensor(weights / weights.sum(), dtype=torch.float32)
+
+
+def _layout(stage: Tensor) -> Tensor:
+    """What is where, on a grid."""
+    height, width = (int(size) for size in stage.shape[2:])
+    if height % _GRID or width % _GRID:  # ONNX pools only by whole factors
+        height, width = height + -height % _GRID, width + -width % _GRID
         stage = F.interpolate(stage, (height, width), mode="bilinear")
-    cells = F.avg_pool2d(stage, (height // grid, width // grid)).flatten(1)
-    if (size := channels * grid**2) <= _WIDEST:
-        return cells
-    return F.pad(cells, (0, -size % _WIDEST)).reshape(-1, -(-size // _WIDEST), _WIDEST).sum(1)
+    return _narrowed(F.avg_pool2d(stage, (height // _GRID, width // _GRID))).flatten(1)
+
+
+def _products(stage: Tensor) -> Tensor:
+    """What occurs together, wherever that is: the signed root of the mean product of each pair of channels.
+
+    This is bilinear pooling (Lin et al., 2015). Of all the blocks, it learns the most from a few examples.
+    """
+    places = _narrowed(stage)
+    means = (places * _window(stage)) @ places.transpose(1, 2)
+    pairs = means.flatten(1)[:, torch.tensor(np.flatnonzero(np.tri(int(places.shape[1]))))]
+    return pairs / (pairs.abs() + _NEAR_ZERO).sqrt()
+
+
+def _narrowed(stage: Tensor) -> Tensor:
+    """[pictures, channels, places]. Where there are too many channels, they are added up."""
+    places = stage.flatten(2)
+    channels, count = (int(size) for size in places.shape[1:])
+    if channels <= _CHANNELS:
+        return places
+    padded = F.pad(places, (0, 0, 0, -channels % _CHANNELS))
+    return padded.reshape(-1, -(-channels // _CHANNELS), _CHANNELS, count).sum(1)
 
 
 def convert_stages(backbone: str, *, weights: bool = True) -> bytes:

@@ -19,10 +19,6 @@ ON_WORDS_ALONE = 0.7
 """The greatest confidence in a label that only descriptions speak for. They may not fit what the camera sees."""
 _FROM_NOTHING, _ALL_EASY = 0.7, 0.2  # the prior's centre without a model, and if a teacher chose all the examples
 _OWN = 20  # examples that people chose, over which it goes from the second to the first
-_UNDERSTATED, _FEW = 0.2, 60
-"""Without a model, a head of so few examples is better than it seems with one left out, by this share of the odds.
-
-With twice as many, nothing is made up for."""
 _HELD, _GRANTED = 0.8, 4  # over a model: the usual share of left-out examples that are right, and so many are granted
 _WORST_OVER_MEAN = 10  # among `ok` labels, the greatest chance of being wrong over the mean one
 
@@ -43,8 +39,6 @@ class Calibration:
             guesses = tried.probabilities.argmax(1)
             odds, right = self._odds(tried.probabilities, guesses)[by_people], (guesses == tried.labels)[by_people]
             cautions = _left_out_cautions(head, strangeness)[by_people]
-            if self._without_model:
-                odds /= 1 + _UNDERSTATED * np.clip(2 - len(guesses) / _FEW, 0, 1)
             self._scale = fit_scale(odds, right, _prior_scale(head, right), lambda x: self._factors(x, cautions))
 
     def __call__(self, own: Floats, smoothed: Floats, cautions: Floats) -> Chances:

@@ -64,7 +64,7 @@ def test_four_labels_of_each_digit_read_the_others(hub, scene):
 def test_the_shipped_graph_is_the_hub_s_network(hub):
     images, shipped = pictures(3, 128).numpy(), GeneralBackend(GeneralEncoder(None), PredictorConfig(device="cpu"), 1)
     (expected,) = open_graph(convert_stages("mobilenet-v3"), 1).run(None, {"images": images})
-    np.testing.assert_allclose(shipped.examine(list(images))[0][:, : sum(shipped.blocks[:8])], expected, atol=1e-3)
+    np.testing.assert_allclose(shipped.examine(list(images))[0][:, : sum(shipped.blocks[:-2])], expected, atol=1e-3)
 
 
 def test_it_needs_no_torch(hub):
