@@ -13,6 +13,7 @@ from typer.core import TyperGroup
 from edgeunidg.cli import (
     backup,
     bench_cameras,
+    bench_counts,
     bench_domainbed,
     bench_history,
     bench_memory,
@@ -81,6 +82,7 @@ bench.command("cameras")(bench_cameras.run)
 bench.command("history")(bench_history.run)
 bench.command("streams")(bench_streams.run)
 bench.command("sites")(bench_sites.run)
+bench.command("counts")(bench_counts.run)
 bench.command("meters")(bench_meters.run)
 bench.command("domainbed")(bench_domainbed.run)
 app.add_typer(bench, name="bench")

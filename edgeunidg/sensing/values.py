@@ -48,7 +48,7 @@ class Reader(ABC):
 
 
 class Count(Reader):
-    """How many regions are in a class. One whose state is unknown counts as its best guess."""
+    """How many regions are in a class. One whose state is unknown, or has probably changed, counts as its label."""
 
     def __init__(self, label: str, *, name: str = "count", unit: str | None = None, hold: float = 10.0) -> None:
         super().__init__(name, unit, hold)
@@ -64,11 +64,12 @@ class Count(Reader):
             if p.state is None and p.status not in _READABLE:
                 faults.append(p.status)
                 continue
-            label = p.label if p.state is None else p.state
+            guessed = p.state is None or (p.status == "unsure" and p.label != p.state)
+            label = p.label if guessed else str(p.state)
             count += label == (self.names.get(p.region) if self.names else spelt(self.label, [label]))
-            if p.state is None:
+            if guessed:
                 doubt += 1 - p.confidence
-            elif p.label != p.state and p.status in _READABLE:  # it has probably changed since its last `ok`
+            elif p.status == "unfamiliar" and p.label != p.state:
                 doubt += p.confidence
         if doubt + len(faults) <= _MISCOUNTED * len(predictions):
             return count, "ok", None

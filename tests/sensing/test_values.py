@@ -1,6 +1,7 @@
 """A count and a meter's number, from the predictions of their regions."""
 
 import json
+import re
 import shutil
 from dataclasses import replace
 from itertools import pairwise
@@ -13,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from meters import noisy, written
 from PIL import Image
+from yard import crop, yard
 
 from edgeunidg import Count, Frame, Meter, Prediction, UserError
 from edgeunidg.runtime.site_file import parse_site
@@ -62,13 +64,15 @@ def test_a_count_says_how_many_are_unknown_and_is_not_ok_in_real_doubt():
     assert "label" not in told[0].record()
 
 
-def test_a_count_is_not_ok_while_its_regions_hold_states_that_their_labels_contradict():
-    count, known = Count("free"), [wheel("taken")] * 38
-    agreeing, changed = (replace(wheel(label, sure=0.7, status="unsure"), state="free") for label in ("free", "taken"))
-    assert [(x.value, x.status) for x in (count(known + [agreeing] * 2), count(known + [changed] * 2))] == [
-        (2, "ok"),
-        (2, "unsure"),
-    ]
+@pytest.mark.parametrize(
+    ("others", "status", "expected"),
+    [(38, "unsure", (0, "ok", 0)), (2, "unsure", (0, "unsure", 2)), (38, "unfamiliar", (2, "unsure", 2))],
+)
+def test_a_count_follows_labels_that_contradict_their_states_and_holds_its_own_while_in_doubt(others, status, expected):
+    count, known = Count("free"), [wheel("taken")] * others
+    agreeing, changed = (replace(wheel(label, sure=0.7, status=status), state="free") for label in ("free", "taken"))
+    before, after = count(known + [agreeing] * 2), count(known + [changed] * 2)
+    assert (before.value, before.status) == (2, "ok") and (after.value, after.status, after.state) == expected
 
 
 @settings(max_examples=8)
@@ -264,3 +268,16 @@ def test_the_benchmark_of_composed_meters(cli, scene, tmp_path):
     options = "--model", scene.model_file, "--frames", 12, "--draws", 1
     said = cli("bench", "meters", video, *options).err
     assert all(row in said for row in ("wheel by wheel", "ok and exact", "Falls"))
+
+
+def test_the_benchmark_of_counts(cli, backbone, tmp_path):
+    frames = [("open", "shut"), ("shut", "shut"), ("open", "open"), ("shut", "open")] * 3
+    (folder := tmp_path / "yard").mkdir()
+    for n, shades in enumerate(frames):
+        Image.fromarray(noisy(yard(*shades).astype(np.uint8), 3)).save(folder / f"{n:02}.png")
+    rows = (f"{n},bay-{bay},{shade}\n" for n, shades in enumerate(frames) for bay, shade in enumerate(shades))
+    (tmp_path / "yard.csv").write_text("frame,region,label\n" + "".join(rows))
+    bays = ("bay-{},{},{},{},{}\n".format(bay, *crop(bay)) for bay in range(2))
+    (tmp_path / "bays.csv").write_text("region,x,y,width,height\n" + "".join(bays))
+    options = "--regions", tmp_path / "bays.csv", "--backbone", backbone, "--taught", 4, "--draws", 1
+    assert re.search(r"is off by +0\.00", cli("bench", "counts", folder, "--count", "open", *options).err)

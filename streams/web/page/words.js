@@ -43,9 +43,10 @@ export function accuracyIn({accuracy}) {
 export const amount = ({decimals, unit}, number) => number === null ? "Unknown" : [number.toFixed(decimals), unit].filter(Boolean).join(" ");
 export const recipeOf = value => value.count ? `A count of ${value.count}` : `A meter of ${count(value.digits.length, "digit")}`;
 
-/** A count takes an unknown region as its best guess, and so may exceed the regions that are shown in its class. */
+/** A count takes a doubtful region as its best guess, and so may differ from the regions that are shown in its class. */
 export function guessesIn({count: label, regions: listed, record}, {regions}) {
   if (!label || record?.status !== "ok") return "";
   const known = regions.filter(({name, prediction}) => prediction?.state === label && (!listed.length || listed.includes(name))).length;
+  if (record.state < known) return `(${known} known, ${known - record.state} of them probably changed)`;
   return record.state > known ? `(${known} known, ${record.state - known} guessed)` : "";
 }
