@@ -1,9 +1,10 @@
-"""Pictures that show nothing: that of a covered lens, and the card that a recorder puts in a camera's place."""
+"""Pictures that show nothing: a covered lens, a dead input's snow, and the card that a recorder puts in its place."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from edgeunidg.pictures.captions import without_captions
 from edgeunidg.pictures.opencv import opencv
 from edgeunidg.pictures.signature import COARSE, VISIBLE
 from edgeunidg.sensing.lettering import message_ink
@@ -14,11 +15,13 @@ _REACH = 3  # cells: shading that is straight over this distance, such as a lens
 _FAINT = 2.5  # grey levels
 _CHANCE, _NOISIEST = 5.0, 4.0  # times the mean, which is taken for noise up to so many grey levels
 _BLOCKY = 2.0  # times as much ends a blank stretch, as a codec makes a few blocks of noise stand out
-_CARD, _SCENE = 0.7, 0.4  # of the cells in one exact shade
+_CARD, _SCENE = 0.7, 0.4  # of the cells that are plain
 _ALIKE = 0.9  # the correlation of two pictures of one view
 _CUT = 2  # frames, within which a card takes the scene's place
 _SAME_INK = 0.1  # a message that wanders keeps its ink, but for this share
 _FOLDER = 2  # pictures in a row that are each unlike the last are no camera's
+_SNOW = 12  # grey levels from its mean, for most of its pixels
+_GRAINS, _WHITE = 100, 0.2  # down the picture, at the fewest, and the greatest correlation between two of them
 _DARK, _STIRRED, _ROUNDING = 32, 12, 3  # grey levels
 
 
@@ -51,7 +54,10 @@ def _detail(cells: Floats) -> float:
 
 
 class Cards:
-    """A card is mostly one exact shade. Unlike a drawing or a display, it cuts into a scene or bears a message."""
+    """A card is mostly in exact shades. Unlike a drawing or a display, it cuts into a scene or bears a message.
+
+    Snow counts as one too. Unlike gravel, it is new in each frame.
+    """
 
     def __init__(self) -> None:
         self._last: Floats | None = None
@@ -75,7 +81,17 @@ class Cards:
             self._ink = message_ink(image, regions) if _smooth_share(cells) >= _CARD else 0
         related = last is None or one_view or plain == 1 or abs(self._ink - before) < _SAME_INK * before
         self._unrelated = 0 if related else self._unrelated + 1
-        return self._cut_in or (self._ink > 0 and self._unrelated < _FOLDER)
+        return self._cut_in or (self._ink > 0 and self._unrelated < _FOLDER) or (not one_view and _is_snow(image))
+
+
+def _is_snow(image: Pixels) -> bool:
+    """Strong noise all over, in which no row is like those near it."""
+    columns = without_captions(image)[:, :: max(1, image.shape[1] // 32), 1].astype(np.float32)
+    columns -= columns.mean()
+    variance, grain = (columns**2).mean(), max(2, len(image) // _GRAINS)
+    if np.median(abs(columns)) < max(_SNOW, variance**0.5 / 2):  # a drawing's thin lines are not all over
+        return False
+    return all(abs((columns[rows:] * columns[:-rows]).mean()) < _WHITE * variance for rows in range(grain, 4 * grain))
 
 
 def _may_be_a_display(last: Floats, cells: Floats) -> bool:
@@ -93,8 +109,9 @@ def _is_one_view(last: Floats | None, cells: Floats) -> bool:
 
 
 def _plain_share(cells: Floats) -> float:
-    counts = np.bincount(np.rint(4 * cells[..., 1]).astype(np.intp).ravel())
-    return float(counts.max() / counts.sum())
+    """Of the cells in the exact shade of their row, or of their column. That takes in a gradient and colour bars."""
+    green = cells[..., 1]
+    return max(float((abs(green - np.median(green, axis, keepdims=True)) <= 1 / 8).mean()) for axis in (0, 1))
 
 
 def _smooth_share(cells: Floats) -> float:

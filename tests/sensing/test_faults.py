@@ -63,6 +63,23 @@ def test_a_card_whose_text_wanders_over_the_regions():
     assert set(judged(with_clock(pictures), *CROPS)) == {"blank"}
 
 
+def test_snow_bars_and_a_gradient_with_an_icon_are_no_scene_but_gravel_is():
+    height, width, _ = WALL.shape
+    snow = list(np.random.default_rng(0).integers(0, 256, (2, height, width, 3), np.uint8))
+    bars = cv2.resize(snow[0][:1, :7], (width, height), interpolation=cv2.INTER_NEAREST)
+    gradient = np.linspace((0, 0, 40), (60, 90, 200), height, dtype=np.uint8)[:, None].repeat(width, 1)
+    icon = cv2.circle(gradient, (width // 2, height // 2), 30, (255, 255, 255), 6)
+    for fault in (snow, [bars] * 2, [icon] * 2):
+        assert judged(with_clock([noisy(WALL), noisy(WALL), *fault, noisy(WALL)])) == [
+            None,
+            None,
+            "blank",
+            "blank",
+            None,
+        ]
+    assert judged([noisy(snow[0]) for _ in range(3)])[1:] == [None, None]
+
+
 def test_displays_and_lamps_in_the_dark_are_no_card():
     dark = np.zeros_like(WALL)
     legend, figures, segments = written(dark, "MAINS SUPPLY", (60, 160), 16), dark, dark.copy()
