@@ -30,3 +30,4 @@ class Description:
     """The parts of the state that outlast a restart."""
     adapted: dict[str, Any] | None
     sha256: dict[str, str]
+    from_words: bool = False

@@ -146,7 +146,9 @@ def mjpeg_meter(scene):
 @pytest.fixture
 def one_look(monkeypatch):
     """The second look is with the model as a batch leaves it, so the batch's size can move a confidence."""
-    monkeypatch.setattr("edgeunidg.sensing.confidence.Calibration.no_surer_than", lambda _, chances, *other: chances)
+    monkeypatch.setattr(
+        "edgeunidg.sensing.confidence.Calibration.after_second_look", lambda _, chances, *other: chances
+    )
 
 
 @pytest.fixture

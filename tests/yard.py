@@ -17,8 +17,6 @@ SHADES = {"open": (40, 170, 60), "shut": (200, 60, 40), "van": (240, 240, 250)}
 COLUMNS, ROWS, BAY = 8, 5, 32
 _GROUND = np.kron(np.random.default_rng(0).integers(60, 160, (4 * ROWS, 4 * COLUMNS, 3)), np.ones((8, 8, 1)))
 _FPS = 10
-# One example a class, through random weights and a codec, gives a confidence of 0.87 to 0.97. This asks for 0.8.
-_MAX_ERROR = 0.02
 
 
 def crop(bay):
@@ -80,9 +78,12 @@ class Site:
             f"[cameras.yard]\nsource = '{self.camera.url}'\nclasses = {list(classes)}\n{''.join(regions)}{more}"
         )
 
-    def start(self):
-        """Always on the same port, so that an open page finds it again."""
-        options = "--backbone", self._backbone, "--serve", self.port, "--max-error", _MAX_ERROR
+    def start(self, max_error=0.05):
+        """Always on the same port, so that an open page finds it again.
+
+        The tests teach one example a class, which is too few for the default `max_error`.
+        """
+        options = "--backbone", self._backbone, "--serve", self.port, "--max-error", max_error
         self.run = self._stack.enter_context(rig.Started(*options))
         self.run.said("Serving on")
 

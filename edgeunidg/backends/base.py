@@ -65,6 +65,8 @@ class Backend(Protocol):
     blocks: tuple[int, ...]
     """The widths of the parts that its features are made of."""
     source: SourceFeatures | None
+    from_words: bool
+    """Whether the model was trained on labels from descriptions."""
     batch_size: int
     """Where it is fastest. It takes any batch up to `MAX_BATCH_SIZE`."""
     per_frame: bool

@@ -84,7 +84,7 @@ class GeneralBackend:
     classes: tuple[str, ...] = ()
     source: SourceFeatures | None = None
     per_frame = skips_repeats = True
-    chooses = False
+    chooses = from_words = False
 
     def __init__(self, encoder: GeneralEncoder, config: PredictorConfig, batch_size: int) -> None:
         gpu, threads = choose_gpu(config), cpu_threads()

@@ -71,3 +71,4 @@ def label_into(
         )
     told = ", ".join(f"{counts[name]} as {name}" for name in names)
     console.say(f"It labels {told}. The accuracy below is on these model-labelled pictures, which are the easy ones.")
+    console.say("None of the model's labels will be ok until you have answered some questions about each class.")

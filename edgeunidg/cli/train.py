@@ -137,6 +137,8 @@ def run(
         result = train(
             data, recipe, device=device, workers=workers, on_step=on_step, on_progress=on_progress, resume=resume
         )
+    if describe:
+        result.model.provenance["from_words"] = True
     save_model(result.model, out)
     named = {"Validation": result.validation, "Test": result.test, f"Held out: {holdout}": result.holdout}
     scores = {title: score for title, score in named.items() if score}

@@ -80,6 +80,11 @@ class Classifier(nn.Module):
         """A transformer that was frozen for a probe stays frozen, and then needs only one pass for each frame."""
         return bool(self.provenance.get("trained_with", {}).get("probe")) and not self.batch_norms()
 
+    @property
+    def from_words(self) -> bool:
+        """Whether it was trained on labels from descriptions, so that its confidence says nothing of the truth."""
+        return bool(self.provenance.get("from_words"))
+
     def placed(self, device: torch.device) -> "Classifier":
         """Moved there, with its weights laid out as its images are."""
         return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -9,7 +9,7 @@ from edgeunidg.adaptation.live.lead import was_read
 from edgeunidg.backends.base import Outputs
 from edgeunidg.pictures.signature import Signature
 from edgeunidg.sensing.assessment import Assessment, strangeness_left
-from edgeunidg.sensing.confidence import ON_WORDS_ALONE, Calibration
+from edgeunidg.sensing.confidence import Calibration
 from edgeunidg.sensing.familiarity import caution, is_away
 from edgeunidg.sensing.history import History
 from edgeunidg.teaching.encodings import encoded
@@ -56,14 +56,14 @@ def results_of(
         cautions = caution(of_pictures, of_site)
         chances = calibration(own, smoothed, cautions)
         if snapshot.has_words:
-            chances = calibration.no_surer_than(chances, snapshot.without_words(pictures), cautions, ON_WORDS_ALONE)
+            chances = calibration.without_words(chances, snapshot.without_words(pictures), cautions)
         for row in np.flatnonzero(is_away(of_site) & (chances.max(1) >= region.least)).tolist():
             if assessments[row].status == "ok":
                 verdict = chances[row].argmax(), snapshot.revision, version
                 closer = region.second_look(
                     images[row], signatures[row], verdict, lambda view: snapshot.probabilities(encode(view))
                 )
-                chances[row] = calibration.no_surer_than(chances[[row]], closer, cautions[[row]])[0]
+                chances[row] = calibration.after_second_look(chances[[row]], closer, cautions[[row]])[0]
     frozen = None if outputs.frozen is None else region.frozen(outputs.frozen, cuts, version).argmax(1)
     finite = np.isfinite(outputs.logits.max(1) if outputs.logits.size else features.sum(1))
     read, results = was_read(features), []

@@ -17,8 +17,7 @@ from edgeunidg.types import Floats
 
 ON_WORDS_ALONE = 0.7
 """The greatest confidence in a label that only descriptions speak for. They may not fit what the camera sees."""
-_FROM_NOTHING, _ALL_EASY = 0.7, 0.2  # the prior's centre without a model, and if a teacher chose all the examples
-_OWN = 20  # examples that people chose, over which it goes from the second to the first
+_FROM_NOTHING, _WITH_A_TEACHER = 0.7, 0.2  # the prior's centre without a model, and if a teacher chose some examples
 _HELD, _GRANTED = 0.8, 4  # over a model: the usual share of left-out examples that are right, and so many are granted
 _WORST_OVER_MEAN = 10  # among `ok` labels, the greatest chance of being wrong over the mean one
 
@@ -51,12 +50,13 @@ class Calibration:
         odds = scaled(np.minimum(together, np.maximum(alone, together / 2)), self._factors(self._scale, cautions))
         return _with_odds(smoothed, best, odds)
 
-    def no_surer_than(self, chances: Chances, other: Floats, cautions: Floats, least: float = 0.5) -> Chances:
-        """Given a second opinion of each picture. Where that disagrees, the chance is lowered to the `least`."""
-        best = chances.argmax(1)
-        odds = self._factors(self._scale, cautions) * self._odds(other, best)
-        lowered = _with_odds(chances, best, odds.clip(min=np.log(least / (1 - least))))
-        return np.where((lowered.max(1) < chances.max(1))[:, None], lowered, chances)
+    def after_second_look(self, chances: Chances, closer: Floats, cautions: Floats) -> Chances:
+        odds = self._factors(self._scale, cautions) * self._odds(closer, chances.argmax(1))
+        return _no_surer_than(chances, odds, 0.5)
+
+    def without_words(self, chances: Chances, checked: Floats, cautions: Floats) -> Chances:
+        """A label must also be borne out by the `checked` probabilities, which owe nothing to descriptions."""
+        return _no_surer_than(chances, cautions * self._odds(checked, chances.argmax(1)), ON_WORDS_ALONE)
 
     def _odds(self, probabilities: Floats, labels: NDArray[np.intp]) -> Odds:
         """Ridge regression gives the classes that it rules out a score of about nothing, however sure it is."""
@@ -86,7 +86,13 @@ def _prior_scale(head: Head, right: NDArray[np.bool_]) -> float:
         # Its sharpening also magnifies a correction's error. And where many are missed, its features confuse classes.
         held = (right.sum() + _GRANTED) / (len(right) + _GRANTED)
         return float(head.softening.temperatures(tried.probabilities).mean() ** -0.5 * min(1, held / _HELD) ** 2)
-    return float(np.interp(len(right), [0, _OWN], [_ALL_EASY, _FROM_NOTHING])) if tried.easy.any() else _FROM_NOTHING
+    return _WITH_A_TEACHER if tried.easy.any() else _FROM_NOTHING
+
+
+def _no_surer_than(chances: Chances, odds: Odds, least: float) -> Chances:
+    """Given a second opinion of each label. Where that disagrees, the chance is lowered to the `least`."""
+    lowered = _with_odds(chances, chances.argmax(1), odds.clip(min=np.log(least / (1 - least))))
+    return np.where((lowered.max(1) < chances.max(1))[:, None], lowered, chances)
 
 
 def _with_odds(probabilities: Floats | Chances, best: NDArray[np.intp], odds: Odds) -> Chances:

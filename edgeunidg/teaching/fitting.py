@@ -28,18 +28,22 @@ def fit(
     known = tuple(name for name in classes if name in present)
     if not over_model and len(known) < 2:
         known = ()
-    snapshot = Snapshot(examples, classes, known, of_model, changes, revision, None, counted, overruled)
+    snapshot = Snapshot(
+        examples, classes, known, of_model, changes, revision, None, counted, overruled, backend.from_words
+    )
     if not (counted and known):
         return snapshot
     site = snapshot.renamed(Encoded.joined(pool)) if pool else None
-    snapshot = replace(snapshot, head=_head(snapshot, counted, site, encodings))
+    snapshot = replace(snapshot, head=_head(snapshot, counted, site, encodings, over_model=over_model))
     checked = [example for example in counted if not example.by_words]
-    if len(checked) < len(counted) and len({example.label for example in checked}) >= (1 if over_model else 2):
-        return replace(snapshot, checked=_head(snapshot, checked, site, encodings))
+    if snapshot.has_words and len({example.label for example in checked}) >= (1 if snapshot.trusts_model else 2):
+        return replace(snapshot, checked=_head(snapshot, checked, site, encodings, over_model=snapshot.trusts_model))
     return snapshot
 
 
-def _head(snapshot: Snapshot, examples: Sequence[Example], site: Encoded | None, encodings: Encodings) -> Head:
+def _head(
+    snapshot: Snapshot, examples: Sequence[Example], site: Encoded | None, encodings: Encodings, *, over_model: bool
+) -> Head:
     backend, columns = encodings.backend, {name: column for column, name in enumerate(snapshot.known)}
     labelled = Labelled(
         snapshot.renamed(encodings.of(examples)),
@@ -48,6 +52,6 @@ def _head(snapshot: Snapshot, examples: Sequence[Example], site: Encoded | None,
         np.array([example.origin.model_label == example.label for example in examples]),
         encodings.views(examples, len(snapshot.counted)),
     )
-    if any(snapshot.of_model):
+    if over_model:
         return fit_correction(labelled, site, backend.source.centre if backend.source else 0.0)
     return fit_classifier(labelled, site if backend.adapts else None, len(columns), backend.blocks)

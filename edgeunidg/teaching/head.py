@@ -42,6 +42,7 @@ _PATTERN_SHARE = 0.25  # of the say in how alike two pictures are
 _LEAST_PATTERN = 0.3  # a pattern that is nearer than this to the site's usual one is mostly noise
 _ANSWER_NOISE = 4.0  # times a person's, for a teacher model's example
 _MISTAUGHT = 1e-12  # what is left to the other classes, for the very picture that was taught
+_FEW, _PLENTY = 5, 20  # examples
 _TRIED = 300  # the newest examples, on which confidence is calibrated
 
 Labels = NDArray[np.int64]
@@ -129,11 +130,13 @@ class Head:
 
     def __call__(self, pictures: Encoded) -> Floats:
         """Probabilities. A picture that is the same as an example gets that example's label."""
-        scores = dots(self.space(pictures.features, pictures.signatures), self.weights.T)
+        z = self.space(pictures.features, pictures.signatures)
+        scores = dots(z, self.weights.T)
         if self.softening:
             probabilities = self.softening.corrected(pictures.probabilities, scores)
         else:
-            probabilities = _classified(_no_surer_than(*np.hsplit(scores + self.bias, 2)))
+            scores = _no_surer_than(*np.hsplit(scores + self.bias, 2))
+            probabilities = _classified(scores * self._grounds(z, scores.argmax(1))[:, None])
         for row, signature in zip(probabilities, pictures.signatures, strict=True):
             if len(same := same_as(signature, self.examples.encoded.signatures)):
                 row *= _MISTAUGHT
@@ -148,9 +151,27 @@ class Head:
         """Far from a model's source, all pictures are alike, and that says nothing of their class."""
         return (likeness - self.usual_likeness) / (1 - self.usual_likeness)
 
+    def _grounds(self, z: Floats, labels: NDArray[np.intp]) -> Floats:
+        """From 0 to 1: how far the examples rule out the other classes.
+
+        A few examples show only a few of a class's looks, and leaving one out does not reveal that. So a label whose
+        rivals have few is in doubt, unless the picture is much like an example of its own.
+        """
+        own = self.examples.labels == labels[:, None]
+        rivals = np.count_nonzero(~own, axis=1).clip(min=1)
+        if (rivals >= _PLENTY).all():
+            return np.ones(len(z), np.float32)
+        unlike = 1 - dots(_unit(z), self._directions).max(1, initial=0, where=own)
+        return (1 / (1 + unlike * shortage(rivals))).astype(np.float32)
+
     @cached_property
     def _directions(self) -> Floats:
         return _unit(self.space(self.examples.encoded.features, self.examples.encoded.signatures))
+
+
+def shortage(counts: NDArray[np.intp]) -> Floats:
+    """Of so many examples: 1 for a few, much more for fewer, and nothing for plenty."""
+    return ((_FEW / counts) ** 2 * (counts < _PLENTY)).astype(np.float32)
 
 
 def fit_classifier(examples: Labelled, pool: Encoded | None, classes: int, blocks: Sequence[int]) -> Head:

@@ -1,9 +1,11 @@
 """Which pictures are most worth a label."""
 
+from collections import Counter
+
 import numpy as np
 
 from edgeunidg.pictures.signature import same_as
-from edgeunidg.teaching.head import Encoded, Space
+from edgeunidg.teaching.head import Encoded, Space, shortage
 from edgeunidg.teaching.pool import QUESTIONS, Pool, Sighting
 from edgeunidg.teaching.snapshot import Snapshot
 from edgeunidg.types import Floats
@@ -46,11 +48,21 @@ def best_questions(pool: Pool, snapshot: Snapshot, blocks: tuple[int, ...]) -> l
         pictures = Encoded.joined([x.encoded for x in others])
         answered = snapshot.head.examples.encoded.features[-_ANSWERED:] if snapshot.head else pictures.features[:0]
         count = QUESTIONS if snapshot.known else len(others)
-        rows = _rank(pictures.features, doubts(snapshot.probabilities(pictures)), answered, blocks, count)
+        rows = _rank(pictures.features, _worth(pictures, snapshot), answered, blocks, count)
         order = [others[row] for row in rows]
     for number, audit in enumerate(audits, 1):
         order.insert(number * _AUDIT_EVERY - 1, audit)
     return order
+
+
+def _worth(pictures: Encoded, snapshot: Snapshot) -> Floats:
+    """The doubt about each. Where people's examples alone can make a label `ok`, a class that has few counts more."""
+    probabilities = snapshot.probabilities(pictures)
+    if snapshot.trusts_model or not snapshot.known:
+        return doubts(probabilities)
+    taught = Counter(example.label for example in snapshot.counted if not example.by_model)
+    counts = np.array([1 + taught[name] for name in snapshot.known])
+    return doubts(probabilities) * (1 + shortage(counts))[probabilities.argmax(1)]
 
 
 def _rank(features: Floats, doubt: Floats, answered: Floats, blocks: tuple[int, ...], count: int) -> list[int]:

@@ -28,17 +28,22 @@ class Snapshot:
     """The head's examples, in its order."""
     overruled: set[str] = field(default_factory=set)
     """The ids of those for whose picture there is a better label."""
+    model_from_words: bool = False
     checked: Head | None = None
-    """If some examples are from words: a head without those, where enough others are left."""
+    """If it `has_words`: a head that rests on the other examples alone, where there are enough of those."""
 
     @cached_property
     def has_words(self) -> bool:
-        return any(example.by_words for example in self.counted)
+        return self.model_from_words or any(example.by_words for example in self.counted)
+
+    @property
+    def trusts_model(self) -> bool:
+        return any(self.of_model) and not self.model_from_words
 
     @property
     def unchecked(self) -> bool:
         """Whether all its labels rest on descriptions alone."""
-        return bool(self.known) and self.has_words and not (self.checked or any(self.of_model))
+        return bool(self.known) and self.has_words and not (self.checked or self.trusts_model)
 
     @cached_property
     def changes_nothing(self) -> bool:

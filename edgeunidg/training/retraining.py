@@ -114,6 +114,7 @@ def retrain(
         return _outcome(None, before, after, f" But it forgets {names}: teach a few pictures of each.")
     model.statistics = training.statistics(model, taught + anchors)
     model.provenance |= {"examples": {x.id: x.label for x in examples}, "trial": guesses}
+    model.provenance["from_words"] = start.from_words or any(x.by_words for x in examples)
     return _outcome(model.cpu().requires_grad_(True), before, after, "")
 
 

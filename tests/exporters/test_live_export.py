@@ -35,7 +35,7 @@ def expected(scene, frames):
         patch.setattr(UniDGLive, "parts", ABLATIONS["lead"])
         patch.setattr("edgeunidg.runtime.runner.BATCH_SIZE", 1)
         patch.setattr(Calibration, "__call__", lambda _, own, smoothed, cautions: smoothed)
-        patch.setattr(Calibration, "no_surer_than", lambda _, chances, *other: chances)
+        patch.setattr(Calibration, "after_second_look", lambda _, chances, *other: chances)
         with edgeunidg.Predictor(scene.model, gradients="none", reference="torch", compare=True, **AS_THE_LOOP) as p:
             predictions = list(map(p.predict, frames))
     assert np.mean([p.label != p.frozen_label for p in predictions]) > 0.1

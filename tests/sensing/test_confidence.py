@@ -161,18 +161,29 @@ def test_a_model_that_is_mostly_wrong_at_a_strange_site_gives_hardly_a_wrong_ok(
     assert sum(x.status == "ok" for x in wrong) <= len(images) / 100
 
 
+def test_a_class_with_one_example_does_not_leave_its_other_looks_to_a_rival_as_ok(hub, shared):
+    (traffic,) = find_sites([shared / "data/Sites/traffic"])
+    pictures = [pair for (pair,) in traffic.load((), {None: None}, 200, 0)]
+    with edgeunidg.Predictor(classes=["busy", "empty"], smooth=False) as predictor:
+        for name, count in (("busy", 1), ("empty", 9)):
+            for image in [image for image, label in pictures[:50] if label == name][:count]:
+                predictor.teach(image, name)
+        wrong = [p for image, label in pictures[50:] if (p := predictor.predict(image)).label != label]
+    assert len(wrong) > 20 and "ok" not in {p.status for p in wrong}
+
+
 def test_a_sensor_without_a_model_gives_no_ok_for_a_card_or_another_scene_until_that_is_taught(hub, shared):
     def card(shade):
         return cv2.circle(np.full((128, 128, 3), (shade, shade, 160), np.uint8), (64, 64), 30, (255, 255, 255), 8)
 
     (monday,) = find_sites([shared / "data/PKLot/monday.mp4"])
-    moments = monday.load((), read_crops(shared / "data/PKLot/bays.csv"), 8, 0)
+    moments = monday.load((), read_crops(shared / "data/PKLot/bays.csv"), 4, 0)
     houses = sorted((shared / "data/PACS/photo/house").iterdir())[:20]
     foreign = [*map(card, range(0, 200, 10)), *map(read_image, houses)]
     with edgeunidg.Predictor(classes=["free", "occupied"], smooth=False) as predictor:
-        for image, label in moments[6][::2]:
+        for image, label in moments[2][::2]:
             predictor.teach(image, label)
-        assert [x.status for x in predictor.predict_batch(image for image, _ in moments[7])].count("ok") > 20
+        assert [x.status for x in predictor.predict_batch(image for image, _ in moments[3])].count("ok") > 20
         assert "ok" not in {predictor.predict(x).status for x in foreign}
         predictor.teach(card(0), "free")
         assert predictor.predict(card(0)).status == "ok"

@@ -31,7 +31,7 @@ def test_two_descriptions_make_a_sensor(siglip, site, desktop):
     shades, page = ["open", "shut"] * 6, desktop
     site.write(bays=len(shades))
     site.show(*shades)
-    site.start()
+    site.start(max_error=0.01)
     page.goto(site.url("setup"))
     button(page, "bay-1").click()
     page.get_by_text("Describe the classes").click()

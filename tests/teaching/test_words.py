@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+import torch
 from helpers import lamp, read_video, wait_for
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -19,6 +20,7 @@ from edgeunidg.studio.review import review
 from edgeunidg.teaching.commands import Answer
 from edgeunidg.teaching.descriptions import NONE, predicted_scores, read_scores
 from edgeunidg.teaching.pictures import Picture
+from edgeunidg.training.retraining import retrain
 from edgeunidg.types import Origin
 
 WORDS = {"stop": "a red lamp", "go": "a green lamp"}
@@ -41,6 +43,16 @@ def by_colour(monkeypatch):
 def lamps(name, count, seed=0):
     rng = np.random.default_rng(seed)
     return [lamp(rng, COLOURS[name], light=(0.6, 1), left=10, wobble=8) for _ in range(count)]
+
+
+def told(predictor):
+    return [(p.label, p.status) for name in WORDS for p in map(predictor.predict, lamps(name, 5, 2))]
+
+
+def answer(predictor):
+    for name in WORDS:
+        for picture in lamps(name, 10, 7):
+            predictor.teach(picture, name)
 
 
 class Site:
@@ -92,19 +104,26 @@ def test_a_class_waits_until_it_appears_and_is_then_learnt(by_colour, backbone, 
 
 
 def test_words_give_labels_and_only_a_persons_answers_make_them_ok(by_colour, backbone, tmp_path):
-    def told():
-        return [predictor.predict(x) for name in WORDS for x in lamps(name, 5, 2)]
-
     site = Site(backbone, tmp_path)
     with site.predictor as predictor:
         site.watch([*lamps("go", 12), *lamps("stop", 12)])
-        assert [(p.label, p.status) for p in told()] == [(name, "unsure") for name in WORDS for _ in range(5)]
+        assert told(predictor) == [(name, "unsure") for name in WORDS for _ in range(5)]
         assert "No label is ok until" in site.reported[0]
         assert "Answer some questions" in review(predictor._runner, [None], {})["advice"][0]["text"]
-        for name in WORDS:
-            for picture in lamps(name, 10, 7):
-                predictor.teach(picture, name)
-        assert {p.status for p in told()} == {"ok"} and site.answers("go")
+        answer(predictor)
+        assert {status for _, status in told(predictor)} == {"ok"} and site.answers("go")
+
+
+def test_retraining_on_words_makes_no_label_ok(by_colour, backbone, tmp_path):
+    site = Site(backbone, tmp_path)
+    with site.predictor as predictor:
+        site.watch([*lamps("go", 12), *lamps("stop", 12)])
+        examples = predictor.examples()
+    rival = {"present": lambda taught, tested: ["go"] * len(tested), "unseen": {x.id for x in examples}}
+    options = {"renamed": {}, "unlabelled": [], "data": None, "device": torch.device("cpu"), "seed": 0}
+    model = retrain(backbone, examples, **rival, **options, progress=lambda share: None).model
+    with edgeunidg.Predictor(model, method="none", smooth=False) as predictor:
+        assert told(predictor) == [(name, "unsure") for name in WORDS for _ in range(5)]
 
 
 def test_confirming_the_teachers_clear_pictures_makes_no_label_ok(by_colour, backbone, tmp_path):
@@ -233,8 +252,12 @@ def test_training_from_descriptions(by_colour, hub, cli, backbone, folder, tmp_p
     out = tmp_path / "model.safetensors"
     options = "--unlabelled", folder, "--out", out, "--backbone", backbone, "--probe", "--describe", "go=a green lamp"
     assert "model-labelled" in cli("train", *options, "--describe", "stop=a red lamp").err
-    with edgeunidg.Predictor(out, method="none", smooth=False) as predictor:
-        assert all(predictor.predict(x).label == name for name in WORDS for x in lamps(name, 3, 7))
+    edgeunidg.export(edgeunidg.load_model(out), tmp_path / "export")
+    for model in (out, tmp_path / "export"):
+        with edgeunidg.Predictor(model, method="none", smooth=False) as predictor:
+            assert told(predictor) == [(name, "unsure") for name in WORDS for _ in range(5)]
+            answer(predictor)
+            assert told(predictor) == [(name, "ok") for name in WORDS for _ in range(5)]
     for picture in sorted(folder.iterdir())[1::2]:
         picture.unlink()
     assert "clearly shows 'stop'" in cli("train", *options, "--describe", "stop=a red lamp", status=2).err

@@ -34,6 +34,7 @@ class ExportBackend:
         self._compare, self.adapts = compare, config.method != "none"
         state = export.first_state()
         self.source = SourceFeatures(state[PROTOTYPES], state[CENTRE]) if CENTRE in state else None
+        self.from_words = export.about.from_words
         self._saved = export.about.saved
         if not self.adapts:
             self._saved = [_STEPS, _LEARNT, *(name for name in self._saved if name.startswith("shift."))]

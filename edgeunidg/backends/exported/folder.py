@@ -32,7 +32,7 @@ class Export:
             session = open_graph(start, 1, frugal=True, optimise=False)
             about = {key: json.loads(text) for key, text in session.get_modelmeta().custom_metadata_map.items()}
             check_format(path, about["format_version"], FORMAT_VERSION)
-            self.about = Description(**{field.name: about[field.name] for field in fields(Description)})
+            self.about = Description(**{x.name: about[x.name] for x in fields(Description) if x.name in about})
             self.classes, self.resize = tuple(self.about.classes), Resize(**self.about.resize)
         except Exception as error:  # ONNX Runtime's have no common base
             if isinstance(error, UserError) or out_of_memory(error):
