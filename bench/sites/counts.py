@@ -28,6 +28,7 @@ _ROWS = {
     "ok_error": "Those are off by",
     "labels_ok": "Labels that are ok, %",
     "labels_right": "Right among those, %",
+    "unknown": "States that are unknown, %",
 }
 
 
@@ -41,6 +42,7 @@ class Score:
     ok_error: float | None
     labels_ok: float
     labels_right: float | None
+    unknown: float
 
 
 class Site:
@@ -67,7 +69,8 @@ class Site:
         ok_errors = [error for error, ok in zip(errors, oks, strict=True) if ok]
         right = [100 * (p.label == label) for p, label in labelled if p.status == "ok"]
         name, labels_ok = self._recording.name, 100 * len(right) / len(labelled)
-        return Score(name, fmean(errors), 100 * fmean(oks), _mean(ok_errors), labels_ok, _mean(right))
+        unknown = 100 * fmean(p.state is None for p, _ in labelled)
+        return Score(name, fmean(errors), 100 * fmean(oks), _mean(ok_errors), labels_ok, _mean(right), unknown)
 
     def _draw(self, labels: int, seed: int) -> tuple[list[Teach], set[int]]:
         """The lessons, and the frames that they are from."""
