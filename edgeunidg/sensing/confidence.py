@@ -52,11 +52,11 @@ class Calibration:
 
     def after_second_look(self, chances: Chances, closer: Floats, cautions: Floats) -> Chances:
         odds = self._factors(self._scale, cautions) * self._odds(closer, chances.argmax(1))
-        return _no_surer_than(chances, odds, 0.5)
+        return _lowered(chances, odds, 0.5)
 
     def without_words(self, chances: Chances, checked: Floats, cautions: Floats) -> Chances:
         """A label must also be borne out by the `checked` probabilities, which owe nothing to descriptions."""
-        return _no_surer_than(chances, cautions * self._odds(checked, chances.argmax(1)), ON_WORDS_ALONE)
+        return _lowered(chances, cautions * self._odds(checked, chances.argmax(1)), ON_WORDS_ALONE)
 
     def _odds(self, probabilities: Floats, labels: NDArray[np.intp]) -> Odds:
         """Ridge regression gives the classes that it rules out a score of about nothing, however sure it is."""
@@ -89,7 +89,7 @@ def _prior_scale(head: Head, right: NDArray[np.bool_]) -> float:
     return _WITH_A_TEACHER if tried.easy.any() else _FROM_NOTHING
 
 
-def _no_surer_than(chances: Chances, odds: Odds, least: float) -> Chances:
+def _lowered(chances: Chances, odds: Odds, least: float) -> Chances:
     """Given a second opinion of each label. Where that disagrees, the chance is lowered to the `least`."""
     lowered = _with_odds(chances, chances.argmax(1), odds.clip(min=np.log(least / (1 - least))))
     return np.where((lowered.max(1) < chances.max(1))[:, None], lowered, chances)

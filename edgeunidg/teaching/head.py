@@ -5,7 +5,7 @@ It is a ridge regression. With rows Z, targets Y and each row's noise on the dia
 
 Without a model, the head is the whole classifier. A row is the general encoder's blocks of features, and its target is
 its class. Slightly changed views of each example, and the pool's surest pictures, join as noisier rows. The
-probabilities are the softmax of the sharpened scores.
+probabilities are the softmax of the sharpened scores, and are flatter while a label's rivals have few examples.
 
 Over a model, the head is fitted to that model's errors. A row is the model's features with the picture's pattern of
 light and dark, and its target is its class less the model's probabilities, which `softening` has evened out. The
