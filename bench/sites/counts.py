@@ -10,8 +10,9 @@ from contextlib import closing
 from dataclasses import dataclass
 from statistics import fmean
 
+from edgeunidg.bench.sites.from_nothing import trust
 from edgeunidg.bench.sites.recordings import Crops, Recording
-from edgeunidg.bench.tables import Table, grouped
+from edgeunidg.bench.tables import Table, grouped, mean_of_known
 from edgeunidg.config import RegionConfig, StreamConfig
 from edgeunidg.errors import UserError, suggest
 from edgeunidg.runtime.loaders.choice import make_loader
@@ -66,11 +67,10 @@ class Site:
                 labelled += known
         if not errors:
             raise UserError(f"Each frame of {self._recording.name} gave a label. Give a longer video, or fewer labels.")
-        ok_errors = [error for error, ok in zip(errors, oks, strict=True) if ok]
-        right = [100 * (p.label == label) for p, label in labelled if p.status == "ok"]
-        name, labels_ok = self._recording.name, 100 * len(right) / len(labelled)
+        ok_error = mean_of_known(error for error, ok in zip(errors, oks, strict=True) if ok)
+        labels_ok, labels_right, _ = trust([p for p, _ in labelled], [label for _, label in labelled])
         unknown = 100 * fmean(p.state is None for p, _ in labelled)
-        return Score(name, fmean(errors), 100 * fmean(oks), _mean(ok_errors), labels_ok, _mean(right), unknown)
+        return Score(self._recording.name, fmean(errors), 100 * fmean(oks), ok_error, labels_ok, labels_right, unknown)
 
     def _draw(self, labels: int, seed: int) -> tuple[list[Teach], set[int]]:
         """The lessons, and the frames that they are from."""
@@ -101,7 +101,3 @@ def table(scores: Sequence[Score]) -> Table:
             cells.append(f"{fmean(known):.2f} ({min(known):.2f} to {max(known):.2f})" if known else "")
         rows.append([title, *cells])
     return Table("Counts", "The mean over the draws, with the lowest and the highest.", ["", *sites], rows)
-
-
-def _mean(values: Sequence[float]) -> float | None:
-    return fmean(values) if values else None

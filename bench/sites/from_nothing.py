@@ -9,7 +9,7 @@ of those, five at a visit, and only the second half is scored.
 import json
 import random
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import fmean
@@ -21,7 +21,7 @@ from edgeunidg.bench.machine import describe_machine
 from edgeunidg.bench.sites.cost import Cost
 from edgeunidg.bench.sites.person import Person
 from edgeunidg.bench.sites.recordings import Crops, Recording, class_mean
-from edgeunidg.bench.tables import Table, grouped
+from edgeunidg.bench.tables import Table, grouped, mean_of_known
 from edgeunidg.errors import UserError
 from edgeunidg.files import write_whole
 from edgeunidg.runtime.predictor import Predictor
@@ -154,12 +154,7 @@ def write_report(scores: Sequence[Score], cost: Cost | None, setup: dict[str, An
 def _table(title: str, note: str, titles: Mapping[str, str], scores: Sequence[Score]) -> Table:
     sites, rows = grouped(scores, lambda score: score.site), []
     for measure, name in titles.items():
-        means = [_mean(getattr(score, measure) for score in own) for own in sites.values()]
-        if (overall := _mean(means)) is not None:
+        means = [mean_of_known(getattr(score, measure) for score in own) for own in sites.values()]
+        if (overall := mean_of_known(means)) is not None:
             rows.append([name, *("" if mean is None else f"{mean:.1f}" for mean in (*means, overall))])
     return Table(title, note, ["", *sites, "Mean"], rows)
-
-
-def _mean(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return fmean(known) if known else None

@@ -9,7 +9,6 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from edgeunidg.bench.machine import describe_machine
 from edgeunidg.bench.sites.from_nothing import ASKED, Labelled, Site, trust
 from edgeunidg.bench.sites.person import Person
 from edgeunidg.bench.sites.recordings import class_mean
-from edgeunidg.bench.tables import Table, grouped
+from edgeunidg.bench.tables import Table, grouped, mean_of_known
 from edgeunidg.config import PredictorConfig
 from edgeunidg.errors import UserError, some
 from edgeunidg.files import write_whole
@@ -113,8 +112,7 @@ def write_report(scores: Sequence[Score], setup: Mapping[str, Any], folder: Path
     rows = []
     for measure, title in _ROWS.items():
         values = [getattr(score, measure) for score in scores]
-        known = [value for value in values if value is not None]
-        rows.append([title, *("" if x is None else f"{x:.1f}" for x in (*values, fmean(known) if known else None))])
+        rows.append([title, *("" if x is None else f"{x:.1f}" for x in (*values, mean_of_known(values)))])
     table = Table(
         "From descriptions",
         "The first three rows are without any true label.",
