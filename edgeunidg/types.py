@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 Pixels = NDArray[np.uint8]
 """RGB, [height, width, 3]."""
 Floats = NDArray[np.float32]
+Labels = NDArray[np.int64]
+"""The column of each picture's class."""
 Box = tuple[float, float, float, float]
 """Left, top, width and height."""
 Place = tuple[str | None, str | None]

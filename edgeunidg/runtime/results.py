@@ -54,9 +54,7 @@ def results_of(
     if len(snapshot.known) > 1:
         of_pictures, of_site = strangeness_left(assessments, smoothed.argmax(1), snapshot.head)
         cautions = caution(of_pictures, of_site)
-        chances = calibration(own, smoothed, cautions)
-        if snapshot.has_words:
-            chances = calibration.without_words(chances, snapshot.without_words(pictures), cautions)
+        chances = calibration.borne_out(calibration(own, smoothed, cautions), pictures, snapshot, cautions)
         for row in np.flatnonzero(is_away(of_site) & (chances.max(1) >= region.least)).tolist():
             if assessments[row].status == "ok":
                 verdict = chances[row].argmax(), snapshot.revision, version

@@ -4,6 +4,9 @@ The label's log-odds are scaled by a factor that is learnt from the examples. Ea
 labelled by a head that was fitted without it and its views, and the factor is the one that best explains which of those
 were right. A log-normal prior holds it back while the examples are few or all easy. `familiarity` gives a second
 factor, the caution about a strange picture or site. Without a model, the odds are those against the second-best class.
+
+A label stays a guess unless people's examples bear it out. Descriptions cannot, as they may not fit what the camera
+sees, and a handful of examples can only so far as they are `grounds` for it.
 """
 
 import numpy as np
@@ -11,14 +14,13 @@ from numpy.typing import NDArray
 
 from edgeunidg.sensing.familiarity import Strangeness, caution, untaught_strangeness
 from edgeunidg.sensing.odometer import Chances
-from edgeunidg.teaching.head import Head
+from edgeunidg.teaching.head import Encoded, Head
 from edgeunidg.teaching.odds import Odds, fit_scale, log_odds, scaled
+from edgeunidg.teaching.snapshot import Snapshot
 from edgeunidg.types import Floats
 
-ON_WORDS_ALONE = 0.7
-"""The greatest confidence in a label that only descriptions speak for. They may not fit what the camera sees."""
-_FROM_NOTHING, _WITH_A_TEACHER = 0.7, 0.2  # the prior's centre without a model, and if a teacher chose some examples
-_HELD, _GRANTED = 0.8, 4  # over a model: the usual share of left-out examples that are right, and so many are granted
+_A_GUESS = 0.75  # the greatest confidence in a label that people's examples do not bear out
+_HELD, _GRANTED = 0.8, 4  # the usual share of left-out examples that are right, and so many are granted
 _WORST_OVER_MEAN = 10  # among `ok` labels, the greatest chance of being wrong over the mean one
 
 
@@ -54,9 +56,13 @@ class Calibration:
         odds = self._factors(self._scale, cautions) * self._odds(closer, chances.argmax(1))
         return _lowered(chances, odds, 0.5)
 
-    def without_words(self, chances: Chances, checked: Floats, cautions: Floats) -> Chances:
-        """A label must also be borne out by the `checked` probabilities, which owe nothing to descriptions."""
-        return _lowered(chances, cautions * self._odds(checked, chances.argmax(1)), ON_WORDS_ALONE)
+    def borne_out(self, chances: Chances, pictures: Encoded, snapshot: Snapshot, cautions: Floats) -> Chances:
+        """Lowered as far as people's examples leave each label a guess."""
+        best = chances.argmax(1)
+        odds = log_odds(chances, best)
+        if snapshot.has_words:
+            odds = np.minimum(odds, cautions * self._odds(snapshot.without_words(pictures), best))
+        return _lowered(chances, odds * snapshot.grounds_for(pictures, best), _A_GUESS)
 
     def _odds(self, probabilities: Floats, labels: NDArray[np.intp]) -> Odds:
         """Ridge regression gives the classes that it rules out a score of about nothing, however sure it is."""
@@ -81,12 +87,11 @@ def _left_out_cautions(head: Head, strangeness: Strangeness | None) -> Floats:
 
 def _prior_scale(head: Head, right: NDArray[np.bool_]) -> float:
     """`right` says which of people's examples were labelled rightly when left out."""
-    tried = head.left_out
-    if head.softening:
-        # Its sharpening also magnifies a correction's error. And where many are missed, its features confuse classes.
-        held = (right.sum() + _GRANTED) / (len(right) + _GRANTED)
-        return float(head.softening.temperatures(tried.probabilities).mean() ** -0.5 * min(1, held / _HELD) ** 2)
-    return _WITH_A_TEACHER if tried.easy.any() else _FROM_NOTHING
+    held = (right.sum() + _GRANTED) / (len(right) + _GRANTED)
+    scale = min(1, held / _HELD) ** 2  # where many are missed, the features confuse the classes
+    if head.softening:  # its sharpening also magnifies a correction's error
+        scale *= head.softening.temperatures(head.left_out.probabilities).mean() ** -0.5
+    return float(scale)
 
 
 def _lowered(chances: Chances, odds: Odds, least: float) -> Chances:

@@ -5,7 +5,7 @@ It is a ridge regression. With rows Z, targets Y and each row's noise on the dia
 
 Without a model, the head is the whole classifier. A row is the general encoder's blocks of features, and its target is
 its class. Slightly changed views of each example, and the pool's surest pictures, join as noisier rows. The
-probabilities are the softmax of the sharpened scores, and are flatter while a label's rivals have few examples.
+probabilities are the softmax of the sharpened scores.
 
 Over a model, the head is fitted to that model's errors. A row is the model's features with the picture's pattern of
 light and dark, and its target is its class less the model's probabilities, which `softening` has evened out. The
@@ -23,10 +23,11 @@ from numpy.typing import NDArray
 from edgeunidg.adaptation.smoothing import softmax
 from edgeunidg.pictures.signature import COARSE, VISIBLE, Signature, coarse, same_as
 from edgeunidg.teaching import ridge
+from edgeunidg.teaching.grounds import Grounds, margins_of
 from edgeunidg.teaching.products import dots
 from edgeunidg.teaching.softening import Softening
 from edgeunidg.teaching.spread import Spread, fit_spread
-from edgeunidg.types import Floats
+from edgeunidg.types import Floats, Labels
 
 EXACT_ROWS = 1500
 """With more rows than this, the features are folded, so that a fit stays within a second."""
@@ -42,10 +43,7 @@ _PATTERN_SHARE = 0.25  # of the say in how alike two pictures are
 _LEAST_PATTERN = 0.3  # a pattern that is nearer than this to the site's usual one is mostly noise
 _ANSWER_NOISE = 4.0  # times a person's, for a teacher model's example
 _MISTAUGHT = 1e-12  # what is left to the other classes, for the very picture that was taught
-_FEW, _PLENTY = 5, 20  # examples
 _TRIED = 300  # the newest examples, on which confidence is calibrated
-
-Labels = NDArray[np.int64]
 
 
 class Encoded(NamedTuple):
@@ -122,7 +120,8 @@ class Head:
     """Both over a model. The second is the cosine between any two of the site's pictures."""
     bias: Floats | float = 0.0
     spread: Spread | None = None
-    """Without a model. A model has its source statistics."""
+    grounds: Grounds | None = None
+    """Both without a model. A model has its source statistics, and its training."""
 
     @property
     def corrects(self) -> bool:
@@ -135,12 +134,11 @@ class Head:
         if self.softening:
             probabilities = self.softening.corrected(pictures.probabilities, scores)
         else:
-            scores = _no_surer_than(*np.hsplit(scores + self.bias, 2))
-            probabilities = _classified(scores * self._grounds(z, scores.argmax(1))[:, None])
+            probabilities = _classified(_no_surer_than(*np.hsplit(scores + self.bias, 2)))
         for row, signature in zip(probabilities, pictures.signatures, strict=True):
-            if len(same := same_as(signature, self.examples.encoded.signatures)):
+            if (label := self._taught_as(signature)) is not None:
                 row *= _MISTAUGHT
-                row[self.examples.labels[same[-1]]] = 1
+                row[label] = 1
         return probabilities
 
     def likeness(self, features: Floats, signatures: Signature) -> Floats:
@@ -151,27 +149,23 @@ class Head:
         """Far from a model's source, all pictures are alike, and that says nothing of their class."""
         return (likeness - self.usual_likeness) / (1 - self.usual_likeness)
 
-    def _grounds(self, z: Floats, labels: NDArray[np.intp]) -> Floats:
-        """From 0 to 1: how far the examples rule out the other classes.
+    def grounds_for(self, pictures: Encoded, labels: Labels) -> Floats:
+        """From 0 to 1: the share of each label's log-odds that the examples are grounds for."""
+        if self.grounds is None:
+            return np.ones(len(labels), np.float32)
+        shares = self.grounds(_unit(self.space(pictures.features)), labels)
+        for row in np.flatnonzero(shares < 1):
+            if self._taught_as(pictures.signatures[row]) is not None:
+                shares[row] = 1
+        return shares
 
-        A few examples show only a few of a class's looks, and leaving one out does not reveal that. So a label whose
-        rivals have few is in doubt, unless the picture is much like an example of its own.
-        """
-        own = self.examples.labels == labels[:, None]
-        rivals = np.count_nonzero(~own, axis=1).clip(min=1)
-        if (rivals >= _PLENTY).all():
-            return np.ones(len(z), np.float32)
-        unlike = 1 - dots(_unit(z), self._directions).max(1, initial=0, where=own)
-        return (1 / (1 + unlike * shortage(rivals))).astype(np.float32)
+    def _taught_as(self, signature: Signature) -> int | None:
+        same = same_as(signature, self.examples.encoded.signatures)
+        return int(self.examples.labels[same[-1]]) if len(same) else None
 
     @cached_property
     def _directions(self) -> Floats:
         return _unit(self.space(self.examples.encoded.features, self.examples.encoded.signatures))
-
-
-def shortage(counts: NDArray[np.intp]) -> Floats:
-    """Of so many examples: 1 for a few, much more for fewer, and nothing for plenty."""
-    return ((_FEW / counts) ** 2 * (counts < _PLENTY)).astype(np.float32)
 
 
 def fit_classifier(examples: Labelled, pool: Encoded | None, classes: int, blocks: Sequence[int]) -> Head:
@@ -191,15 +185,18 @@ def fit_classifier(examples: Labelled, pool: Encoded | None, classes: int, block
         origins = np.concatenate([origins, owners[kept]])
     left_out = _leave_out(examples, rows, targets, noise, origins, None)
     weights, bias = unaided = _with_bias(rows, targets, noise)
-    if pool is not None and len(rows) + len(pool.features) <= EXACT_ROWS:
-        z = space(pool.features)
-        chosen, guesses = _surest(z @ weights + bias)
+    z = rows[:0] if pool is None else space(pool.features)
+    scores = z @ weights + bias
+    margins = margins_of(scores, scores.argmax(1))
+    grounds = Grounds(_unit(rows[: len(labels)]), labels, noise[: len(labels)], examples.easy, margins)
+    if len(z) and len(rows) + len(z) <= EXACT_ROWS:
+        chosen, guesses = _surest(scores.argmax(1), margins)
         sizes = np.bincount(guesses, minlength=classes)
         noise = np.concatenate([noise, _BANK_NOISE * (sizes[guesses] / max(1, sizes.mean())).clip(min=0.25)])
         weights, bias = _with_bias(np.vstack([rows, z[chosen]]), np.vstack([targets, codes[guesses]]), noise)
     spread = fit_spread(features, views, labels, None if pool is None else pool.features, blocks)
     weights, bias = np.hstack([weights, unaided[0]]), np.hstack([bias, unaided[1]])
-    return Head(space, weights, examples, left_out, bias=bias, spread=spread)
+    return Head(space, weights, examples, left_out, bias=bias, spread=spread, grounds=grounds)
 
 
 def fit_correction(examples: Labelled, pool: Encoded | None, centre: Floats | float) -> Head:
@@ -237,8 +234,7 @@ def _classified(scores: Floats) -> Floats:
 
 def _no_surer_than(scores: Floats, unaided: Floats) -> Floats:
     """The bank is the head's own guesses. It may choose the label, but gives no reason to be surer of it."""
-    best = np.eye(scores.shape[1], dtype=bool)[scores.argmax(1)]
-    lead, earned = (x[best] - np.where(best, -np.inf, x).max(1) for x in (scores, unaided))
+    lead, earned = (margins_of(x, scores.argmax(1)) for x in (scores, unaided))
     return scores * (earned / lead.clip(min=1e-6)).clip(0.02, 1)[:, None]
 
 
@@ -269,10 +265,9 @@ def _discounts(examples: Labelled) -> Floats:
     return np.where(examples.by_model, np.float32(_ANSWER_NOISE), np.float32(1))
 
 
-def _surest(scores: Floats) -> tuple[Labels, Labels]:
+def _surest(guesses: Labels, margins: Floats) -> tuple[Labels, Labels]:
     """The rows with the widest margins among those of each predicted class, and their classes."""
-    guesses, ranked = scores.argmax(1), np.sort(scores, 1)
-    order = np.argsort(ranked[:, -2] - ranked[:, -1], kind="stable")
+    order = np.argsort(-margins, kind="stable")
     members = [order[guesses[order] == label] for label in np.unique(guesses)]
     chosen = np.concatenate([rows[: int(_BANK_SHARE * len(rows))] for rows in members])
     return chosen, guesses[chosen]

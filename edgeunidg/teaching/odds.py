@@ -25,7 +25,7 @@ def fit_scale(
     return centre * float(_SCALES[(losses + (np.log(_SCALES) / _SPREAD) ** 2 / 2).argmin()])
 
 
-def log_odds(probabilities: Floats, labels: NDArray[np.intp], *, runner_up: bool = False) -> Odds:
+def log_odds(probabilities: Floats | NDArray[np.float64], labels: NDArray[np.intp], *, runner_up: bool = False) -> Odds:
     """Against all the other classes, or only the `runner_up`."""
     rows, others = np.arange(len(labels)), probabilities.astype(float)
     others[rows, labels] = 0

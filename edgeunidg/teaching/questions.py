@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from edgeunidg.pictures.signature import same_as
-from edgeunidg.teaching.head import Encoded, Space, shortage
+from edgeunidg.teaching.head import Encoded, Space
 from edgeunidg.teaching.pool import QUESTIONS, Pool, Sighting
 from edgeunidg.teaching.snapshot import Snapshot
 from edgeunidg.types import Floats
@@ -13,6 +13,7 @@ from edgeunidg.types import Floats
 _SURE = 0.1  # what is left of the doubt when the model is certain, as it can be certain and wrong
 _AUDIT_EVERY = 5  # places in the list
 _ANSWERED = 200  # the newest examples, which pictures should differ from
+_FEW = 5  # examples, with which a class's pictures count double
 _WIDTH = 0.25  # in cosine distance: how far one answer is taken to reach
 
 
@@ -62,7 +63,7 @@ def _worth(pictures: Encoded, snapshot: Snapshot) -> Floats:
         return doubts(probabilities)
     taught = Counter(example.label for example in snapshot.counted if not example.by_model)
     counts = np.array([1 + taught[name] for name in snapshot.known])
-    return doubts(probabilities) * (1 + shortage(counts))[probabilities.argmax(1)]
+    return doubts(probabilities) * (1 + (_FEW / counts) ** 2)[probabilities.argmax(1)]
 
 
 def _rank(features: Floats, doubt: Floats, answered: Floats, blocks: tuple[int, ...], count: int) -> list[int]:

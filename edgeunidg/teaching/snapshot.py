@@ -8,7 +8,7 @@ import numpy as np
 
 from edgeunidg.teaching.classes import ClassChange
 from edgeunidg.teaching.head import Encoded, Head
-from edgeunidg.types import Example, Floats
+from edgeunidg.types import Example, Floats, Labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +60,11 @@ class Snapshot:
             return np.full((len(pictures.features), len(self.known)), 1 / len(self.known), np.float32)
         pictures = self.renamed(pictures)
         return self.checked(pictures) if self.checked else pictures.probabilities
+
+    def grounds_for(self, pictures: Encoded, labels: Labels) -> Floats:
+        """From 0 to 1. A model that was trained on words alone is no ground, so then the `checked` head's count."""
+        head = self.checked if self.model_from_words else self.head
+        return head.grounds_for(pictures, labels) if head else np.ones(len(labels), np.float32)
 
     def renamed(self, pictures: Encoded) -> Encoded:
         """With the model's probabilities moved to the `known` classes."""

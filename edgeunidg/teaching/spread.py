@@ -7,10 +7,10 @@ is left of its features outside the main directions in which the examples vary, 
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
+from edgeunidg.teaching.grounds import newer_in_class
 from edgeunidg.teaching.products import dots
-from edgeunidg.types import Floats
+from edgeunidg.types import Floats, Labels
 
 _ROWS, _VIEWS = 240, 3  # that are used: in all, and of one example
 _DIRECTIONS, _ROWS_EACH = 8, 4
@@ -36,14 +36,9 @@ class Spread:
         return ((scaled**2).sum(1) - (inside**2).sum(1)) / self._usual
 
 
-def fit_spread(
-    features: Floats, views: Floats, labels: NDArray[np.int64], pool: Floats | None, blocks: Sequence[int]
-) -> Spread:
+def fit_spread(features: Floats, views: Floats, labels: Labels, pool: Floats | None, blocks: Sequence[int]) -> Spread:
     """To the newest examples of each class, and the pool's pictures near them. So an odd card does not become usual."""
-    newer = np.zeros(len(labels), int)
-    for label in np.unique(labels):
-        newer[labels == label] = np.arange(np.count_nonzero(labels == label))[::-1]
-    chosen = np.argsort(newer, kind="stable")[: _ROWS // (1 + min(_VIEWS, views.shape[1]))]
+    chosen = np.argsort(newer_in_class(labels), kind="stable")[: _ROWS // (1 + min(_VIEWS, views.shape[1]))]
     rows = np.vstack([features[chosen], *views[chosen, :_VIEWS]])
     taught = Spread(rows, blocks)
     if pool is None:

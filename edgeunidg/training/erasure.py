@@ -22,7 +22,7 @@ from edgeunidg.pictures.augment import Augmentation
 from edgeunidg.pictures.signature import VISIBLE, coarse, signature
 from edgeunidg.teaching import ridge
 from edgeunidg.training.features import encode
-from edgeunidg.types import Floats, Pixels
+from edgeunidg.types import Floats, Labels, Pixels
 
 log = logging.getLogger(__name__)
 
@@ -32,8 +32,6 @@ _LEVELS = 6  # of each channel in the histogram
 _NOISE = 0.3
 _OF_PLACE = {"crop", "flip", "shift", "turn"}
 _SLACK = 0.7  # pictures of a pair, times the logarithm of the number of classes: among many pairs, some are unlucky
-
-Labels = NDArray[np.int64]
 
 
 def witnesses(labels: Sequence[int]) -> list[int]:

@@ -161,17 +161,6 @@ def test_a_model_that_is_mostly_wrong_at_a_strange_site_gives_hardly_a_wrong_ok(
     assert sum(x.status == "ok" for x in wrong) <= len(images) / 100
 
 
-def test_a_class_with_one_example_does_not_leave_its_other_looks_to_a_rival_as_ok(hub, shared):
-    (traffic,) = find_sites([shared / "data/Sites/traffic"])
-    pictures = [pair for (pair,) in traffic.load((), {None: None}, 200, 0)]
-    with edgeunidg.Predictor(classes=["busy", "empty"], smooth=False) as predictor:
-        for name, count in (("busy", 1), ("empty", 9)):
-            for image in [image for image, label in pictures[:50] if label == name][:count]:
-                predictor.teach(image, name)
-        wrong = [p for image, label in pictures[50:] if (p := predictor.predict(image)).label != label]
-    assert len(wrong) > 20 and "ok" not in {p.status for p in wrong}
-
-
 def test_a_sensor_without_a_model_gives_no_ok_for_a_card_or_another_scene_until_that_is_taught(hub, shared):
     def card(shade):
         return cv2.circle(np.full((128, 128, 3), (shade, shade, 160), np.uint8), (64, 64), 30, (255, 255, 255), 8)

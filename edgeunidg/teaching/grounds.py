@@ -1,0 +1,73 @@
+"""How far a few examples are grounds for a label, for a sensor without a model.
+
+A few examples show only a few of each class's looks. If one of them is the only picture at night, or from one bay, then
+every such picture gets its class by a wide margin, and no left-out example reveals the mistake. So a label is in doubt
+by the product of three things:
+
+- its *reliance*, which is the share of its margin that goes when the most helpful example is left out;
+- the *shortage* of other classes' examples, any of which might have shown the same look;
+- the site's *murkiness*, which is how much its pictures' margins vary. Clear classes leave few pictures in between.
+
+A picture that is nearly the same as an example of its class is spared.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgeunidg.teaching import ridge
+from edgeunidg.teaching.products import dots
+from edgeunidg.types import Floats, Labels
+
+_SHORT, _PLENTY = 18, 80  # examples: where the shortage is 1, and from where it is too small to matter
+_CLEAR, _USUAL, _MURKY = 0.2, 0.4, 0.5  # the margins' deviation over their mean
+_TELLING = 10  # pictures of the site, from which that is measured
+_NEARLY_SAME = 0.3  # in cosine distance
+
+
+class Grounds:
+    def __init__(self, rows: Floats, labels: Labels, noise: Floats, easy: NDArray[np.bool_], margins: Floats) -> None:
+        """The examples at unit length, the newest last, and the `margins` of the site's pictures.
+
+        An example that a teacher chose for being `easy` says nothing of its class's other looks.
+        """
+        used = newer_in_class(labels) < _PLENTY
+        self._rows, self._labels, self._noise, self._tried = rows[used], labels[used], noise[used], labels[~easy]
+        variation = margins.std() / max(1e-6, margins.mean()) if len(margins) >= _TELLING else _MURKY
+        self._murkiness = float(np.clip(variation, _CLEAR, _MURKY) / _USUAL) ** 2
+
+    def __call__(self, pictures: Floats, labels: Labels) -> Floats:
+        """From 0 to 1: the share of each label's log-odds that holds. The pictures are at unit length."""
+        rivals = np.count_nonzero(self._tried != labels[:, None], axis=1)
+        if (rivals >= _PLENTY).all():
+            return np.ones(len(labels), np.float32)
+        likeness = dots(pictures, self._rows)
+        distance = 1 - likeness.max(1, initial=0, where=self._labels == labels[:, None])
+        shortage = (_SHORT / rivals.clip(min=1)) ** 2 * (rivals < _PLENTY)
+        doubt = self._reliance(likeness, labels) * shortage * self._murkiness * (distance / _NEARLY_SAME).clip(0, 1)
+        return ((rivals > 0) / (1 + doubt)).astype(np.float32)
+
+    def _reliance(self, likeness: Floats, labels: Labels) -> Floats:
+        scores, without_each = self._fit(likeness + 1)
+        least = margins_of(without_each, labels).min(0)
+        return (1 - least / margins_of(scores, labels).clip(min=1e-3)).clip(0, 1)
+
+    @cached_property
+    def _fit(self) -> ridge.Jackknife:
+        targets = self._labels[:, None] == np.arange(self._labels.max() + 1)
+        return ridge.Jackknife(self._rows @ self._rows.T + 1, targets.astype(np.float32), self._noise)
+
+
+def margins_of(scores: Floats, labels: Labels) -> Floats:
+    """Of each picture's label over the best other class. The scores end in [pictures, classes]."""
+    own = labels[:, None] == np.arange(scores.shape[-1])
+    return (scores * own).sum(-1) - np.where(own, -np.inf, scores).max(-1)
+
+
+def newer_in_class(labels: Labels) -> Labels:
+    """For each example, how many of its class come after it."""
+    newer = np.zeros(len(labels), np.int64)
+    for label in np.unique(labels):
+        newer[labels == label] = np.arange(np.count_nonzero(labels == label))[::-1]
+    return newer

@@ -1,0 +1,66 @@
+"""A handful of examples is no ground for an `ok` on pictures that only one of them speaks for."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import edgeunidg
+from edgeunidg.bench.sites.recordings import find_sites
+from edgeunidg.teaching import ridge
+from edgeunidg.teaching.head import Encoded, Labelled, fit_classifier
+
+WIDTH = 300
+
+
+@given(st.integers(0, 1000), st.integers(2, 12))
+def test_the_jackknife_equals_fitting_again_without_each_row(seed, count):
+    rng = np.random.default_rng(seed)
+    rows, targets, points = rng.normal(size=(count, 20)), rng.normal(size=(count, 3)), rng.normal(size=(4, 20))
+    noise = rng.uniform(0.1, 1, count)
+    outputs, without_each = ridge.Jackknife(rows @ rows.T, targets, noise)(points @ rows.T)
+    assert np.allclose(outputs, points @ ridge.fit(rows, targets, noise))
+    for row, found in enumerate(without_each):
+        assert np.allclose(found, points @ ridge.fit(*(np.delete(x, row, 0) for x in (rows, targets, noise))))
+
+
+def drawn(rng, labels, at_night=0):
+    """The first feature has the class, and the second, which is stronger, the night."""
+    features = rng.normal(0, 0.1, (len(labels), WIDTH)).astype(np.float32)
+    features[:, 0] += 2 * labels
+    features[:, 1] += 6 * at_night
+    return Encoded(features, rng.integers(0, 255, (len(labels), 1024, 3), np.int16), features[:, :0])
+
+
+def taught(rng, labels, at_night=0):
+    flags, views = np.zeros((2, len(labels)), bool), np.zeros((len(labels), 0, WIDTH), np.float32)
+    return fit_classifier(Labelled(drawn(rng, labels, at_night), labels, *flags, views), None, 2, [WIDTH])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_look_that_one_example_shows_is_in_more_doubt_than_the_usual_ones(seed):
+    rng, labels, ones = np.random.default_rng(seed), np.arange(20) % 2, np.ones(30, int)
+    head = taught(rng, labels, at_night=np.arange(20) == 1)
+    night, day = drawn(rng, 0 * ones, at_night=1), drawn(rng, ones)
+    assert (head(night).argmax(1) == 1).all()  # which is wrong
+    assert head.grounds_for(night, ones).max() < 0.4 and head.grounds_for(day, ones).min() > 0.6
+
+
+def test_doubt_ends_with_plenty_of_examples_and_spares_the_very_picture():
+    rng, labels = np.random.default_rng(0), np.arange(160) % 2
+    later = drawn(rng, labels)
+    few, plenty = taught(rng, labels[:4]), taught(rng, labels)
+    assert few.grounds_for(later, labels).max() < 0.2 and (plenty.grounds_for(later, labels) == 1).all()
+    assert (few.grounds_for(few.examples.encoded, labels[:4]) == 1).all()
+
+
+@pytest.mark.parametrize("counts", [(1, 9), (5, 5)])
+def test_a_few_examples_from_many_cameras_give_no_wrong_ok(hub, shared, counts):
+    (traffic,) = find_sites([shared / "data/Sites/traffic"])
+    pictures = [pair for (pair,) in traffic.load((), {None: None}, 200, 0)]
+    with edgeunidg.Predictor(classes=["busy", "empty"], smooth=False) as predictor:
+        for name, count in zip(("busy", "empty"), counts, strict=True):
+            for image in [image for image, label in pictures[:50] if label == name][:count]:
+                predictor.teach(image, name)
+        wrong = [p for image, label in pictures[50:] if (p := predictor.predict(image)).label != label]
+    assert len(wrong) > 10 and "ok" not in {p.status for p in wrong}
