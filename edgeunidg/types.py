@@ -178,6 +178,11 @@ class Origin:
     model_label: str | None = None
     """The label that a teacher model gave it, whether or not a person has since changed that."""
 
+    @property
+    def by_words(self) -> bool:
+        """Whether it was last labelled by a teacher that went by a description."""
+        return (self.who or "").startswith(BY_MODEL + WORDS)
+
 
 @dataclass(frozen=True, eq=False)
 class Question:
@@ -205,7 +210,7 @@ class Example:
     @property
     def by_words(self) -> bool:
         """Whether that teacher went by a description."""
-        return self.by_model and (self.origin.who or "").startswith(BY_MODEL + WORDS)
+        return self.by_model and self.origin.by_words
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from edgeunidg.teaching.classes import as_label, folder_name
 from edgeunidg.teaching.descriptions import NONE, predicted_scores, read_scores
 from edgeunidg.teaching.encodings import Encodings
 from edgeunidg.teaching.pictures import Picture
+from edgeunidg.types import BY_MODEL, WORDS
 
 _LOOKED_AT = 400  # pictures
 
@@ -62,8 +64,10 @@ def label_into(
     counts = Counter[str]()
     for picture, reading in zip(pictures, readings, strict=True):
         if reading.column != NONE:
-            write_whole(out / names[reading.column] / f"{picture.id}.png", picture.png())
-            counts[names[reading.column]] += 1
+            name = names[reading.column]
+            signed = replace(picture, origin=replace(picture.origin, who=BY_MODEL + WORDS))
+            write_whole(out / name / f"{picture.id}.png", signed.png())
+            counts[name] += 1
     if unseen := [repr(name) for name in names if not counts[name]]:
         raise UserError(
             f"No picture in {folder} clearly shows {some(unseen)}. Add some that do, or describe what can be seen in "
@@ -71,4 +75,3 @@ def label_into(
         )
     told = ", ".join(f"{counts[name]} as {name}" for name in names)
     console.say(f"It labels {told}. The accuracy below is on these model-labelled pictures, which are the easy ones.")
-    console.say("None of the model's labels will be ok until you have answered some questions about each class.")

@@ -137,8 +137,6 @@ def run(
         result = train(
             data, recipe, device=device, workers=workers, on_step=on_step, on_progress=on_progress, resume=resume
         )
-    if describe:
-        result.model.provenance["from_words"] = True
     save_model(result.model, out)
     named = {"Validation": result.validation, "Test": result.test, f"Held out: {holdout}": result.holdout}
     scores = {title: score for title, score in named.items() if score}
@@ -153,6 +151,8 @@ def run(
         "a head on the frozen backbone" if probe else f"the best model, from step {result.best_step} of {result.steps}"
     )
     console.say(f"Wrote {out}: {kept}.")
+    if result.model.from_words:
+        console.say("It learnt from descriptions, so no label is ok until you have answered some of its questions.")
     if result.steps < result.planned:
         console.say(f"The same command goes on from here. To start again, delete {resume}.")
 

@@ -12,6 +12,7 @@ from PIL import Image
 
 import edgeunidg
 from edgeunidg.config import PredictorConfig
+from edgeunidg.models.checkpoint import save_model
 from edgeunidg.runtime.groups import plan_groups
 from edgeunidg.runtime.site_file import parse_site
 from edgeunidg.runtime.teachers.scorer import Scorer
@@ -20,6 +21,8 @@ from edgeunidg.studio.review import review
 from edgeunidg.teaching.commands import Answer
 from edgeunidg.teaching.descriptions import NONE, predicted_scores, read_scores
 from edgeunidg.teaching.pictures import Picture
+from edgeunidg.training.fitting import train
+from edgeunidg.training.recipe import Recipe
 from edgeunidg.training.retraining import retrain
 from edgeunidg.types import Origin
 
@@ -124,6 +127,23 @@ def test_retraining_on_words_makes_no_label_ok(by_colour, backbone, tmp_path):
     model = retrain(backbone, examples, **rival, **options, progress=lambda share: None).model
     with edgeunidg.Predictor(model, method="none", smooth=False) as predictor:
         assert told(predictor) == [(name, "unsure") for name in WORDS for _ in range(5)]
+
+
+def test_a_model_is_marked_if_it_learns_from_a_state_s_examples_or_a_teacher_that_words_made(
+    by_colour, backbone, tmp_path
+):
+    def trained(data, **options):
+        return train(data, Recipe(backbone=backbone, **options), device="cpu").model
+
+    site = Site(backbone, tmp_path / "state")
+    with site.predictor as predictor:
+        site.watch([*lamps("go", 12), *lamps("stop", 12)])
+        model = trained(examples := tmp_path / "state/examples", probe=True)
+        for example in predictor.examples():
+            predictor.teach(example, example.label)
+    assert model.from_words and not trained(examples, probe=True).from_words
+    save_model(model, tmp_path / "teacher.safetensors")
+    assert trained(examples, teacher=tmp_path / "teacher.safetensors", steps=1, batch_size=4).from_words
 
 
 def test_confirming_the_teachers_clear_pictures_makes_no_label_ok(by_colour, backbone, tmp_path):
