@@ -2,11 +2,11 @@
 
 A few examples show only a few of each class's looks. If one of them is the only picture at night, or from one bay, then
 every such picture gets its class by a wide margin, and no left-out example reveals the mistake. So a label is in doubt
-by the product of three things:
+by the product of two things:
 
 - its *reliance*, which is the share of its margin that goes when the most helpful example is left out;
-- the *shortage* of other classes' examples, any of which might have shown the same look;
-- the site's *murkiness*, which is how much its pictures' margins vary. Clear classes leave few pictures in between.
+- the *shortage* of other classes' examples, any of which might have shown the same look. More of them are needed where
+  the margins of the site's pictures vary widely, as clear classes leave few pictures in between.
 
 A picture that is nearly the same as an example of its class is spared.
 """
@@ -20,9 +20,9 @@ from edgeunidg.teaching import ridge
 from edgeunidg.teaching.products import dots
 from edgeunidg.types import Floats, Labels
 
-_SHORT, _PLENTY = 18, 80  # examples: where the shortage is 1, and from where it is too small to matter
-_CLEAR, _USUAL, _MURKY = 0.2, 0.4, 0.5  # the margins' deviation over their mean
-_TELLING = 10  # pictures of the site, from which that is measured
+_VARIATION, _NEEDED = (0.3, 0.5), (8, 20)  # the margins' deviation over their mean, and the examples that it takes
+_TELLING = 10  # pictures of the site, from which the variation is measured
+_PLENTY = 60  # examples, from which the shortage is too small to matter
 _NEARLY_SAME = 0.3  # in cosine distance
 
 
@@ -34,8 +34,8 @@ class Grounds:
         """
         used = newer_in_class(labels) < _PLENTY
         self._rows, self._labels, self._noise, self._tried = rows[used], labels[used], noise[used], labels[~easy]
-        variation = margins.std() / max(1e-6, margins.mean()) if len(margins) >= _TELLING else _MURKY
-        self._murkiness = float(np.clip(variation, _CLEAR, _MURKY) / _USUAL) ** 2
+        variation = margins.std() / max(1e-6, margins.mean()) if len(margins) >= _TELLING else np.inf
+        self._needed = float(np.interp(variation, _VARIATION, _NEEDED))
 
     def __call__(self, pictures: Floats, labels: Labels) -> Floats:
         """From 0 to 1: the share of each label's log-odds that holds. The pictures are at unit length."""
@@ -44,8 +44,8 @@ class Grounds:
             return np.ones(len(labels), np.float32)
         likeness = dots(pictures, self._rows)
         distance = 1 - likeness.max(1, initial=0, where=self._labels == labels[:, None])
-        shortage = (_SHORT / rivals.clip(min=1)) ** 2 * (rivals < _PLENTY)
-        doubt = self._reliance(likeness, labels) * shortage * self._murkiness * (distance / _NEARLY_SAME).clip(0, 1)
+        shortage = (self._needed / rivals.clip(min=1)) ** 3 * (rivals < _PLENTY)
+        doubt = self._reliance(likeness, labels) * shortage * (distance / _NEARLY_SAME).clip(0, 1)
         return ((rivals > 0) / (1 + doubt)).astype(np.float32)
 
     def _reliance(self, likeness: Floats, labels: Labels) -> Floats:
