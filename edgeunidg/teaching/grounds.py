@@ -28,7 +28,7 @@ _NEARLY_SAME = 0.3  # in cosine distance
 
 class Grounds:
     def __init__(self, rows: Floats, labels: Labels, noise: Floats, easy: NDArray[np.bool_], margins: Floats) -> None:
-        """The examples at unit length, the newest last, and the `margins` of the site's pictures.
+        """The examples at unit length, the newest last, and the `margins` of the site's other pictures.
 
         An example that a teacher chose for being `easy` says nothing of its class's other looks.
         """

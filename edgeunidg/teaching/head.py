@@ -43,6 +43,7 @@ _PATTERN_SHARE = 0.25  # of the say in how alike two pictures are
 _LEAST_PATTERN = 0.3  # a pattern that is nearer than this to the site's usual one is mostly noise
 _ANSWER_NOISE = 4.0  # times a person's, for a teacher model's example
 _MISTAUGHT = 1e-12  # what is left to the other classes, for the very picture that was taught
+_ITSELF = 0.999  # the cosine from which a picture of the pool is an example's
 _TRIED = 300  # the newest examples, on which confidence is calibrated
 
 
@@ -188,7 +189,9 @@ def fit_classifier(examples: Labelled, pool: Encoded | None, classes: int, block
     z = rows[:0] if pool is None else space(pool.features)
     scores = z @ weights + bias
     margins = margins_of(scores, scores.argmax(1))
-    grounds = Grounds(_unit(rows[: len(labels)]), labels, noise[: len(labels)], examples.easy, margins)
+    own = _unit(rows[: len(labels)])
+    untaught = (_unit(z) @ own.T).max(1) < _ITSELF  # the fit has made an example's margin what it should be
+    grounds = Grounds(own, labels, noise[: len(labels)], examples.easy, margins[untaught])
     if len(z) and len(rows) + len(z) <= EXACT_ROWS:
         chosen, guesses = _surest(scores.argmax(1), margins)
         sizes = np.bincount(guesses, minlength=classes)
