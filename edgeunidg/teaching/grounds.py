@@ -40,8 +40,6 @@ class Grounds:
     def __call__(self, pictures: Floats, labels: Labels) -> Floats:
         """From 0 to 1: the share of each label's log-odds that holds. The pictures are at unit length."""
         rivals = np.count_nonzero(self._tried != labels[:, None], axis=1)
-        if (rivals >= _PLENTY).all():
-            return np.ones(len(labels), np.float32)
         likeness = dots(pictures, self._rows)
         distance = 1 - likeness.max(1, initial=0, where=self._labels == labels[:, None])
         shortage = (self._needed / rivals.clip(min=1)) ** 3 * (rivals < _PLENTY)
@@ -57,6 +55,11 @@ class Grounds:
     def _fit(self) -> ridge.Jackknife:
         targets = self._labels[:, None] == np.arange(self._labels.max() + 1)
         return ridge.Jackknife(self._rows @ self._rows.T + 1, targets.astype(np.float32), self._noise)
+
+
+def are_few(labels: Labels) -> bool:
+    """Whether some class is short of rivals among these examples."""
+    return len(labels) - int(np.bincount(labels).max(initial=0)) < _PLENTY
 
 
 def margins_of(scores: Floats, labels: Labels) -> Floats:

@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 from edgeunidg.adaptation.smoothing import softmax
 from edgeunidg.pictures.signature import COARSE, VISIBLE, Signature, coarse, same_as
 from edgeunidg.teaching import ridge
-from edgeunidg.teaching.grounds import Grounds, margins_of
+from edgeunidg.teaching.grounds import Grounds, are_few, margins_of
 from edgeunidg.teaching.products import dots
 from edgeunidg.teaching.softening import Softening
 from edgeunidg.teaching.spread import Spread, fit_spread
@@ -122,7 +122,7 @@ class Head:
     bias: Floats | float = 0.0
     spread: Spread | None = None
     grounds: Grounds | None = None
-    """Both without a model. A model has its source statistics, and its training."""
+    """Both without a model, which has its source statistics and its training. The second only with few examples."""
 
     @property
     def corrects(self) -> bool:
@@ -189,9 +189,11 @@ def fit_classifier(examples: Labelled, pool: Encoded | None, classes: int, block
     z = rows[:0] if pool is None else space(pool.features)
     scores = z @ weights + bias
     margins = margins_of(scores, scores.argmax(1))
-    own = _unit(rows[: len(labels)])
-    untaught = (_unit(z) @ own.T).max(1) < _ITSELF  # the fit has made an example's margin what it should be
-    grounds = Grounds(own, labels, noise[: len(labels)], examples.easy, margins[untaught])
+    grounds = None
+    if are_few(labels[~examples.easy]):
+        own = _unit(rows[: len(labels)])
+        untaught = (_unit(z) @ own.T).max(1) < _ITSELF  # the fit has made an example's margin what it should be
+        grounds = Grounds(own, labels, noise[: len(labels)], examples.easy, margins[untaught])
     if len(z) and len(rows) + len(z) <= EXACT_ROWS:
         chosen, guesses = _surest(scores.argmax(1), margins)
         sizes = np.bincount(guesses, minlength=classes)
