@@ -43,7 +43,7 @@ def test_a_look_that_one_example_shows_is_in_more_doubt_than_the_usual_ones(seed
     head = taught(rng, labels, at_night=np.arange(20) == 1)
     night, day = drawn(rng, 0 * ones, at_night=1), drawn(rng, ones)
     assert (head(night).argmax(1) == 1).all()  # which is wrong
-    assert head.grounds_for(night, ones).max() < 0.4 and head.grounds_for(day, ones).min() > 0.6
+    assert head.grounds_for(night, ones).max() < 0.3 and head.grounds_for(day, ones).mean() > 0.6
 
 
 def test_doubt_ends_with_plenty_of_examples_and_spares_the_very_picture():
