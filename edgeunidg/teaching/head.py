@@ -130,8 +130,7 @@ class Head:
 
     def __call__(self, pictures: Encoded) -> Floats:
         """Probabilities. A picture that is the same as an example gets that example's label."""
-        z = self.space(pictures.features, pictures.signatures)
-        scores = dots(z, self.weights.T)
+        scores = dots(self.space(pictures.features, pictures.signatures), self.weights.T)
         if self.softening:
             probabilities = self.softening.corrected(pictures.probabilities, scores)
         else:

@@ -54,8 +54,8 @@ def test_doubt_ends_with_plenty_of_examples_and_spares_the_very_picture():
     assert (few.grounds_for(few.examples.encoded, labels[:4]) == 1).all()
 
 
-@pytest.mark.parametrize("counts", [(1, 9), (5, 5)])
-def test_a_few_examples_from_many_cameras_give_no_wrong_ok(hub, shared, counts):
+@pytest.mark.parametrize(("counts", "mistakes"), [((1, 9), 20), ((5, 5), 10)])
+def test_a_few_examples_from_many_cameras_give_no_wrong_ok(hub, shared, counts, mistakes):
     (traffic,) = find_sites([shared / "data/Sites/traffic"])
     pictures = [pair for (pair,) in traffic.load((), {None: None}, 200, 0)]
     with edgeunidg.Predictor(classes=["busy", "empty"], smooth=False) as predictor:
@@ -63,4 +63,4 @@ def test_a_few_examples_from_many_cameras_give_no_wrong_ok(hub, shared, counts):
             for image in [image for image, label in pictures[:50] if label == name][:count]:
                 predictor.teach(image, name)
         wrong = [p for image, label in pictures[50:] if (p := predictor.predict(image)).label != label]
-    assert len(wrong) > 10 and "ok" not in {p.status for p in wrong}
+    assert len(wrong) > mistakes and "ok" not in {p.status for p in wrong}
