@@ -5,8 +5,9 @@ import random
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
-from PIL import Image, ImageEnhance, ImageFilter
+from PIL import Image, ImageFilter
 
+from edgeunidg.pictures.opencv import opencv
 from edgeunidg.pictures.resize import Resize
 from edgeunidg.types import Pixels
 
@@ -36,13 +37,14 @@ class Augmentation:
             resize = resize or Resize(*image.shape[:2])
             image = resize(self._cropped(image, rng) if self.crop else image)
         if self.flip and rng.random() < self.flip:
-            image = image[:, ::-1]
-        picture = self._jittered(Image.fromarray(self._moved(image, rng) if self.shift or self.turn else image), rng)
+            image = opencv().flip(image, 1)
+        image = self._jittered(self._moved(image, rng) if self.shift or self.turn else image, rng)
         if rng.random() < self.grey:
-            picture = picture.convert("L").convert("RGB")
+            image = _grey(image)
         if rng.random() < self.blur:
-            picture = picture.filter(ImageFilter.GaussianBlur(rng.uniform(0.5, 1.5) * min(picture.size) / 128))
-        return np.asarray(picture)
+            blur = ImageFilter.GaussianBlur(rng.uniform(0.5, 1.5) * min(image.shape[:2]) / 128)
+            image = np.asarray(Image.fromarray(image).filter(blur))
+        return image
 
     def kinds(self) -> dict[str, "Augmentation"]:
         """Each of its kinds of change alone, by name."""
@@ -63,21 +65,23 @@ class Augmentation:
                 return image[top : top + h, left : left + w]
         return image
 
-    def _jittered(self, picture: Image.Image, rng: random.Random) -> Image.Image:
-        """Where the hue turns too, this is torchvision's `ColorJitter`, whose order is random."""
+    def _jittered(self, image: Pixels, rng: random.Random) -> Pixels:
+        """Where the hue turns too, this is torchvision's `ColorJitter`, whose order is random.
+
+        It is in OpenCV, as Pillow takes several times as long, and a GPU would wait for it.
+        """
         changes = [
-            (ImageEnhance.Brightness, self.brightness),
-            (ImageEnhance.Contrast, self.contrast),
-            (ImageEnhance.Color, self.saturation),
-            (None, self.hue),
+            (_brightened, self.brightness),
+            (_contrasted, self.contrast),
+            (_saturated, self.saturation),
+            (_hue_turned, self.hue),
         ]
         if self.hue:
             rng.shuffle(changes)
-        for enhancer, most in changes:
+        for change, most in changes:
             if most:
-                amount = rng.uniform(-most, most)
-                picture = enhancer(picture).enhance(1 + amount) if enhancer else _hue_turned(picture, amount)
-        return picture
+                image = change(image, rng.uniform(-most, most))
+        return image
 
     def _moved(self, image: Pixels, rng: random.Random) -> Pixels:
         """What comes into view repeats the edge."""
@@ -93,10 +97,32 @@ class Augmentation:
         return np.asarray(padded.transform((width, height), Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR))
 
 
-def _hue_turned(picture: Image.Image, turns: float) -> Image.Image:
-    hsv = np.array(picture.convert("HSV"))
+def _brightened(image: Pixels, amount: float) -> Pixels:
+    return _away_from(np.zeros_like(image), image, amount)
+
+
+def _contrasted(image: Pixels, amount: float) -> Pixels:
+    return _away_from(np.full_like(image, round(opencv().mean(_grey(image))[0])), image, amount)
+
+
+def _saturated(image: Pixels, amount: float) -> Pixels:
+    return _away_from(_grey(image), image, amount)
+
+
+def _away_from(plain: Pixels, image: Pixels, amount: float) -> Pixels:
+    return opencv().addWeighted(image, 1 + amount, plain, -amount, -0.499)  # torchvision rounds down
+
+
+def _grey(image: Pixels) -> Pixels:
+    cv2 = opencv()
+    return cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
+
+
+def _hue_turned(image: Pixels, turns: float) -> Pixels:
+    cv2 = opencv()
+    hsv = cv2.cvtColor(image, cv2.COLOR_RGB2HSV_FULL)
     hsv[..., 0] += np.uint8(int(turns * 255) % 256)
-    return Image.frombytes("HSV", picture.size, hsv.tobytes()).convert("RGB")
+    return cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB_FULL)
 
 
 DOMAINBED = Augmentation(crop=0.3, flip=0.5, brightness=0.3, contrast=0.3, saturation=0.3, hue=0.3, grey=0.1)

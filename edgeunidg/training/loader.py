@@ -17,6 +17,7 @@ from torch.utils.data import DataLoader, Dataset
 from edgeunidg.data.labelled import LabelledImage, class_weights
 from edgeunidg.pictures.augment import Augmentation
 from edgeunidg.pictures.decoding import read_image
+from edgeunidg.pictures.opencv import opencv
 from edgeunidg.pictures.resize import Resize
 from edgeunidg.types import Pixels
 
@@ -78,7 +79,7 @@ class Draws(Dataset[tuple[Tensor, Tensor]]):
 
     def load(self, steps: range, workers: int, device: torch.device) -> Iterator[tuple[Tensor, Tensor]]:
         pin = device.type == "cuda"
-        return iter(DataLoader(self, None, sampler=steps, num_workers=workers, pin_memory=pin, worker_init_fn=_deafen))
+        return iter(DataLoader(self, None, sampler=steps, num_workers=workers, pin_memory=pin, worker_init_fn=_set_up))
 
 
 @lru_cache(maxsize=32)
@@ -86,5 +87,6 @@ def _order(seed: str, length: int) -> list[int]:
     return random.Random(seed).sample(range(length), length)
 
 
-def _deafen(worker: int) -> None:
+def _set_up(worker: int) -> None:
+    opencv().setNumThreads(0)  # its threads do not survive a fork
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the training loop to handle

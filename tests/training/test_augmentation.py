@@ -121,7 +121,11 @@ def test_colour_jitter_is_torchvision_s(name, amount):
     image, rng = pictures(1)[0].numpy(), random.Random(0)
     rng.uniform = lambda low, high: amount
     expected = getattr(vision, f"adjust_{name}")(Image.fromarray(image), amount if name == "hue" else 1 + amount)
-    assert np.array_equal(Augmentation(**{name: 0.3})(image, rng), expected)
+    differences = np.abs(Augmentation(**{name: 0.3})(image, rng).astype(int) - expected)
+    if name == "hue":  # both hold it in 8 bits, and round it differently
+        assert differences.mean() < 1.5 and differences.max() <= 12
+    else:
+        assert differences.mean() < 0.1 and differences.max() <= 1
 
 
 @pytest.mark.parametrize("flip", [0.5, 0])
