@@ -5,7 +5,8 @@ It is a ridge regression. With rows Z, targets Y and each row's noise on the dia
 
 Without a model, the head is the whole classifier. A row is the general encoder's blocks of features, and its target is
 its class. Slightly changed views of each example, and the pool's surest pictures, join as noisier rows. The
-probabilities are the softmax of the sharpened scores.
+probabilities are the softmax of the sharpened scores. They are never surer than those of a *stiff* fit, whose rows are
+far noisier: that goes by what a class's examples have in common, and gives little for a look that only a few share.
 
 Over a model, the head is fitted to that model's errors. A row is the model's features with the picture's pattern of
 light and dark, and its target is its class less the model's probabilities, which `softening` has evened out. The
@@ -23,7 +24,8 @@ from numpy.typing import NDArray
 from edgeunidg.adaptation.smoothing import softmax
 from edgeunidg.pictures.signature import COARSE, VISIBLE, Signature, coarse, same_as
 from edgeunidg.teaching import ridge
-from edgeunidg.teaching.grounds import Grounds, are_few, margins_of
+from edgeunidg.teaching.grounds import Grounds, are_few, count_rivals, margins_of
+from edgeunidg.teaching.odds import log_odds
 from edgeunidg.teaching.products import dots
 from edgeunidg.teaching.softening import Softening
 from edgeunidg.teaching.spread import Spread, fit_spread
@@ -34,6 +36,7 @@ EXACT_ROWS = 1500
 _FOLDED_WIDTH = 1024
 _NOISE, _VIEW_NOISE, _BANK_NOISE = 0.03, 0.1, 0.4  # without a model
 _BANK_SHARE = 0.75
+_STIFFNESS, _STIFFEST = 12.0, 20  # the stiff fit's noise, for each example that a class has, and the most that count
 _SHARPNESS = 8.0  # from scores to logits
 _ERROR_NOISE, _ANCHOR_NOISE = 0.1, 1.0  # over a model
 _NEAR = 0.4  # the squared distance from an example within which a picture is no anchor
@@ -113,7 +116,7 @@ class LeftOut(NamedTuple):
 class Head:
     space: Space
     weights: Floats
-    """Without a model they have two halves, as the bias has: with the bank, and without it."""
+    """Without a model they and the bias are of three fits: with the bank, without it, and the stiff one."""
     examples: Labelled
     left_out: LeftOut
     softening: Softening | None = None
@@ -134,7 +137,7 @@ class Head:
         if self.softening:
             probabilities = self.softening.corrected(pictures.probabilities, scores)
         else:
-            probabilities = _classified(_no_surer_than(*np.hsplit(scores + self.bias, 2)))
+            probabilities = _classified(_no_surer_than(*np.hsplit(scores + self.bias, 3)))
         for row, signature in zip(probabilities, pictures.signatures, strict=True):
             if (label := self._taught_as(signature)) is not None:
                 row *= _MISTAUGHT
@@ -149,11 +152,11 @@ class Head:
         """Far from a model's source, all pictures are alike, and that says nothing of their class."""
         return (likeness - self.usual_likeness) / (1 - self.usual_likeness)
 
-    def grounds_for(self, pictures: Encoded, labels: Labels) -> Floats:
+    def grounds_for(self, pictures: Encoded, labels: Labels, scale: float) -> Floats:
         """From 0 to 1: the share of each label's log-odds that the examples are grounds for."""
         if self.grounds is None:
             return np.ones(len(labels), np.float32)
-        shares = self.grounds(_unit(self.space(pictures.features)), labels)
+        shares = self.grounds(_unit(self.space(pictures.features)), labels, scale)
         for row in np.flatnonzero(shares < 1):
             if self._taught_as(pictures.signatures[row]) is not None:
                 shares[row] = 1
@@ -183,23 +186,21 @@ def fit_classifier(examples: Labelled, pool: Encoded | None, classes: int, block
         rows, targets = np.vstack([rows, z[kept]]), np.vstack([targets, targets[owners[kept]]])
         noise = np.concatenate([noise, _VIEW_NOISE * discounts[owners[kept]]])
         origins = np.concatenate([origins, owners[kept]])
-    left_out = _leave_out(examples, rows, targets, noise, origins, None)
+    stiff_noise = noise * _stiffness(counts)
+    left_out = _leave_out(examples, rows, targets, stiff_noise, origins, None)
+    stiff = _with_bias(rows, targets, stiff_noise)
     weights, bias = unaided = _with_bias(rows, targets, noise)
     z = rows[:0] if pool is None else space(pool.features)
     scores = z @ weights + bias
     margins = margins_of(scores, scores.argmax(1))
-    grounds = None
-    if are_few(labels[~examples.easy]):
-        own = _unit(rows[: len(labels)])
-        untaught = (_unit(z) @ own.T).max(1) < _ITSELF  # the fit has made an example's margin what it should be
-        grounds = Grounds(own, labels, noise[: len(labels)], examples.easy, margins[untaught])
+    grounds = _grounds(examples, rows[: len(labels)], left_out, z, margins, classes)
     if len(z) and len(rows) + len(z) <= EXACT_ROWS:
         chosen, guesses = _surest(scores.argmax(1), margins)
         sizes = np.bincount(guesses, minlength=classes)
         noise = np.concatenate([noise, _BANK_NOISE * (sizes[guesses] / max(1, sizes.mean())).clip(min=0.25)])
         weights, bias = _with_bias(np.vstack([rows, z[chosen]]), np.vstack([targets, codes[guesses]]), noise)
     spread = fit_spread(features, views, labels, None if pool is None else pool.features, blocks)
-    weights, bias = np.hstack([weights, unaided[0]]), np.hstack([bias, unaided[1]])
+    weights, bias = np.hstack([weights, unaided[0], stiff[0]]), np.hstack([bias, unaided[1], stiff[1]])
     return Head(space, weights, examples, left_out, bias=bias, spread=spread, grounds=grounds)
 
 
@@ -236,9 +237,27 @@ def _classified(scores: Floats) -> Floats:
     return softmax(np, _SHARPNESS * scores.clip(-2, 2))
 
 
-def _no_surer_than(scores: Floats, unaided: Floats) -> Floats:
-    """The bank is the head's own guesses. It may choose the label, but gives no reason to be surer of it."""
-    lead, earned = (margins_of(x, scores.argmax(1)) for x in (scores, unaided))
+def _grounds(
+    examples: Labelled, rows: Floats, left_out: LeftOut, pool: Floats, margins: Floats, classes: int
+) -> Grounds | None:
+    """From the examples' rows, and the pool's with their margins. An easy example shows none of the other looks."""
+    rivals = count_rivals(examples.labels[~examples.easy], classes)
+    if not are_few(rivals):
+        return None
+    untaught = (_unit(pool) @ _unit(rows).T).max(1) < _ITSELF  # the fit has made an example's margin what it should be
+    tried = log_odds(left_out.probabilities, left_out.labels, runner_up=True)[~left_out.easy]
+    return Grounds(_unit(rows), examples.labels, rivals, np.concatenate([_SHARPNESS * margins[untaught], tried]))
+
+
+def _stiffness(counts: NDArray[np.int64]) -> float:
+    """With more classes, what tells two of them apart is fainter, and a stiff fit would lose it."""
+    return max(1.0, _STIFFNESS * min(float(counts.mean()), _STIFFEST) / len(counts))
+
+
+def _no_surer_than(scores: Floats, unaided: Floats, stiff: Floats) -> Floats:
+    """A rare look, or the bank of the head's own guesses, may choose the label, but is no reason to be sure of it."""
+    lead, *others = (margins_of(x, scores.argmax(1)) for x in (scores, unaided, stiff))
+    earned = np.minimum(*others)
     return scores * (earned / lead.clip(min=1e-6)).clip(0.02, 1)[:, None]
 
 
