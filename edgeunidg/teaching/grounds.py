@@ -9,17 +9,18 @@ pictures in between. A picture that is nearly the same as an example of its clas
 
 import numpy as np
 
+from edgeunidg.teaching.odds import Odds
 from edgeunidg.teaching.products import dots
 from edgeunidg.types import Floats, Labels
 
-_ERROR, _NEEDED = (0.01, 0.05), (4, 15)  # that the head expects at the site, and the rivals that it then takes
+_ERROR, _NEEDED = (0.01, 0.05), (4, 14)  # that the head expects at the site, and the rivals that it then takes
 _RIVAL_CLASSES = 6  # only so many classes' worth of examples count, or one example of each would do among many
-_PLENTY = 60  # rivals, from which the doubt is too small to matter
+_PLENTY = 40  # rivals, from which the doubt is too small to matter
 _NEARLY_SAME = 0.3  # in cosine distance
 
 
 class Grounds:
-    def __init__(self, rows: Floats, labels: Labels, rivals: Floats, site_odds: Floats) -> None:
+    def __init__(self, rows: Floats, labels: Labels, rivals: Floats, site_odds: Odds) -> None:
         """The examples at unit length and the newest last, each class's rivals, and log-odds on pictures not fitted."""
         used = newer_in_class(labels) < _PLENTY
         self._rows, self._labels, self._rivals, self._site_odds = rows[used], labels[used], rivals, site_odds
@@ -28,7 +29,7 @@ class Grounds:
         """From 0 to 1: the share of each label's log-odds that holds, once they are calibrated by this `scale`."""
         rivals = self._rivals[labels]
         distance = 1 - dots(pictures, self._rows).max(1, initial=0, where=self._labels == labels[:, None])
-        doubt = (self._needed(scale) / rivals.clip(min=1)) ** 4 * (distance / _NEARLY_SAME).clip(0, 1)
+        doubt = (self._needed(scale) / rivals.clip(min=1)) ** 5 * (distance / _NEARLY_SAME).clip(0, 1)
         return ((rivals > 0) / (1 + doubt)).astype(np.float32)
 
     def _needed(self, scale: float) -> float:

@@ -47,6 +47,7 @@ _LEAST_PATTERN = 0.3  # a pattern that is nearer than this to the site's usual o
 _ANSWER_NOISE = 4.0  # times a person's, for a teacher model's example
 _MISTAUGHT = 1e-12  # what is left to the other classes, for the very picture that was taught
 _ITSELF = 0.999  # the cosine from which a picture of the pool is an example's
+_TELLING = 10  # pictures of the pool, from which they stand for the site
 _TRIED = 300  # the newest examples, on which confidence is calibrated
 
 
@@ -245,8 +246,10 @@ def _grounds(
     if not are_few(rivals):
         return None
     untaught = (_unit(pool) @ _unit(rows).T).max(1) < _ITSELF  # the fit has made an example's margin what it should be
-    tried = log_odds(left_out.probabilities, left_out.labels, runner_up=True)[~left_out.easy]
-    return Grounds(_unit(rows), examples.labels, rivals, np.concatenate([_SHARPNESS * margins[untaught], tried]))
+    site_odds = _SHARPNESS * margins[untaught].astype(float)
+    if len(site_odds) < _TELLING:  # the examples are only second best, as questions go to the hardest pictures
+        site_odds = log_odds(left_out.probabilities, left_out.labels, runner_up=True)[~left_out.easy]
+    return Grounds(_unit(rows), examples.labels, rivals, site_odds)
 
 
 def _stiffness(counts: NDArray[np.int64]) -> float:
