@@ -62,7 +62,7 @@ class Calibration:
         odds = log_odds(chances, best)
         if snapshot.has_words:
             odds = np.minimum(odds, cautions * self._odds(snapshot.without_words(pictures), best))
-        return _lowered(chances, odds * snapshot.grounds_for(pictures, best, self._scale), _A_GUESS)
+        return _lowered(chances, odds * snapshot.grounds_for(pictures, best), _A_GUESS)
 
     def _odds(self, probabilities: Floats, labels: NDArray[np.intp]) -> Odds:
         """Ridge regression gives the classes that it rules out a score of about nothing, however sure it is."""

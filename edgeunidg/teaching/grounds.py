@@ -1,50 +1,65 @@
 """How far a few examples are grounds for a label, for a sensor without a model.
 
-A few examples show only a few of each class's looks. If the only picture at night, or from one bay, is of one class,
-then every such picture gets that class by a wide margin, and no left-out example reveals the mistake. So a label is in
-doubt while it is short of *rivals*, which are the other classes' examples: any of those might have shown the same look.
-More of them are needed the more of the site's pictures the head itself expects to get wrong, as clear classes leave few
-pictures in between. A picture that is nearly the same as an example of its class is spared.
+A few examples show only a few of each class's looks. If one of them is the only picture at night, or from one bay, then
+every such picture gets its class by a wide margin, and no left-out example reveals the mistake. So a label is in doubt
+by the product of two things:
+
+- its *reliance*, which is the share of its margin that goes when the most helpful example is left out;
+- the *shortage* of other classes' examples, any of which might have shown the same look. More of them are needed where
+  the margins of the site's pictures vary widely, as clear classes leave few pictures in between.
+
+A picture that is nearly the same as an example of its class is spared.
 """
 
-import numpy as np
+from functools import cached_property
 
-from edgeunidg.teaching.odds import Odds
+import numpy as np
+from numpy.typing import NDArray
+
+from edgeunidg.teaching import ridge
 from edgeunidg.teaching.products import dots
 from edgeunidg.types import Floats, Labels
 
-_ERROR, _NEEDED = (0.01, 0.05), (4, 14)  # that the head expects at the site, and the rivals that it then takes
-_RIVAL_CLASSES = 6  # only so many classes' worth of examples count, or one example of each would do among many
-_PLENTY = 40  # rivals, from which the doubt is too small to matter
+_VARIATION, _NEEDED = (0.3, 0.5), (8, 20)  # the margins' deviation over their mean, and the examples that it takes
+_TELLING = 10  # pictures of the site, from which the variation is measured
+_PLENTY = 60  # examples, from which the shortage is too small to matter
 _NEARLY_SAME = 0.3  # in cosine distance
 
 
 class Grounds:
-    def __init__(self, rows: Floats, labels: Labels, rivals: Floats, site_odds: Odds) -> None:
-        """The examples at unit length and the newest last, each class's rivals, and log-odds on pictures not fitted."""
-        used = newer_in_class(labels) < _PLENTY
-        self._rows, self._labels, self._rivals, self._site_odds = rows[used], labels[used], rivals, site_odds
+    def __init__(self, rows: Floats, labels: Labels, noise: Floats, easy: NDArray[np.bool_], margins: Floats) -> None:
+        """The examples at unit length, the newest last, and the `margins` of the site's other pictures.
 
-    def __call__(self, pictures: Floats, labels: Labels, scale: float) -> Floats:
-        """From 0 to 1: the share of each label's log-odds that holds, once they are calibrated by this `scale`."""
-        rivals = self._rivals[labels]
-        distance = 1 - dots(pictures, self._rows).max(1, initial=0, where=self._labels == labels[:, None])
-        doubt = (self._needed(scale) / rivals.clip(min=1)) ** 5 * (distance / _NEARLY_SAME).clip(0, 1)
+        An example that a teacher chose for being `easy` says nothing of its class's other looks.
+        """
+        used = newer_in_class(labels) < _PLENTY
+        self._rows, self._labels, self._noise, self._tried = rows[used], labels[used], noise[used], labels[~easy]
+        variation = margins.std() / max(1e-6, margins.mean()) if len(margins) >= _TELLING else np.inf
+        self._needed = float(np.interp(variation, _VARIATION, _NEEDED))
+
+    def __call__(self, pictures: Floats, labels: Labels) -> Floats:
+        """From 0 to 1: the share of each label's log-odds that holds. The pictures are at unit length."""
+        rivals = np.count_nonzero(self._tried != labels[:, None], axis=1)
+        likeness = dots(pictures, self._rows)
+        distance = 1 - likeness.max(1, initial=0, where=self._labels == labels[:, None])
+        shortage = (self._needed / rivals.clip(min=1)) ** 3 * (rivals < _PLENTY)
+        doubt = self._reliance(likeness, labels) * shortage * (distance / _NEARLY_SAME).clip(0, 1)
         return ((rivals > 0) / (1 + doubt)).astype(np.float32)
 
-    def _needed(self, scale: float) -> float:
-        errors = np.exp(-np.logaddexp(0, scale * self._site_odds))
-        return float(np.interp(errors.sum() / max(1, len(errors)), _ERROR, _NEEDED))
+    def _reliance(self, likeness: Floats, labels: Labels) -> Floats:
+        scores, without_each = self._fit(likeness + 1)
+        least = margins_of(without_each, labels).min(0)
+        return (1 - least / margins_of(scores, labels).clip(min=1e-3)).clip(0, 1)
+
+    @cached_property
+    def _fit(self) -> ridge.Jackknife:
+        targets = self._labels[:, None] == np.arange(self._labels.max() + 1)
+        return ridge.Jackknife(self._rows @ self._rows.T + 1, targets.astype(np.float32), self._noise)
 
 
-def count_rivals(labels: Labels, classes: int) -> Floats:
-    """For each class, among the examples with these labels."""
-    others = len(labels) - np.bincount(labels, minlength=classes)
-    return others.astype(np.float32) * min(1, _RIVAL_CLASSES / (classes - 1))
-
-
-def are_few(rivals: Floats) -> bool:
-    return bool(rivals.min() < _PLENTY)
+def are_few(labels: Labels) -> bool:
+    """Whether some class is short of rivals among these examples."""
+    return len(labels) - int(np.bincount(labels).max(initial=0)) < _PLENTY
 
 
 def margins_of(scores: Floats, labels: Labels) -> Floats:

@@ -24,8 +24,7 @@ from numpy.typing import NDArray
 from edgeunidg.adaptation.smoothing import softmax
 from edgeunidg.pictures.signature import COARSE, VISIBLE, Signature, coarse, same_as
 from edgeunidg.teaching import ridge
-from edgeunidg.teaching.grounds import Grounds, are_few, count_rivals, margins_of
-from edgeunidg.teaching.odds import log_odds
+from edgeunidg.teaching.grounds import Grounds, are_few, margins_of
 from edgeunidg.teaching.products import dots
 from edgeunidg.teaching.softening import Softening
 from edgeunidg.teaching.spread import Spread, fit_spread
@@ -47,7 +46,6 @@ _LEAST_PATTERN = 0.3  # a pattern that is nearer than this to the site's usual o
 _ANSWER_NOISE = 4.0  # times a person's, for a teacher model's example
 _MISTAUGHT = 1e-12  # what is left to the other classes, for the very picture that was taught
 _ITSELF = 0.999  # the cosine from which a picture of the pool is an example's
-_TELLING = 10  # pictures of the pool, from which they stand for the site
 _TRIED = 300  # the newest examples, on which confidence is calibrated
 
 
@@ -153,11 +151,11 @@ class Head:
         """Far from a model's source, all pictures are alike, and that says nothing of their class."""
         return (likeness - self.usual_likeness) / (1 - self.usual_likeness)
 
-    def grounds_for(self, pictures: Encoded, labels: Labels, scale: float) -> Floats:
+    def grounds_for(self, pictures: Encoded, labels: Labels) -> Floats:
         """From 0 to 1: the share of each label's log-odds that the examples are grounds for."""
         if self.grounds is None:
             return np.ones(len(labels), np.float32)
-        shares = self.grounds(_unit(self.space(pictures.features)), labels, scale)
+        shares = self.grounds(_unit(self.space(pictures.features)), labels)
         for row in np.flatnonzero(shares < 1):
             if self._taught_as(pictures.signatures[row]) is not None:
                 shares[row] = 1
@@ -194,7 +192,11 @@ def fit_classifier(examples: Labelled, pool: Encoded | None, classes: int, block
     z = rows[:0] if pool is None else space(pool.features)
     scores = z @ weights + bias
     margins = margins_of(scores, scores.argmax(1))
-    grounds = _grounds(examples, rows[: len(labels)], left_out, z, margins, classes)
+    grounds = None
+    if are_few(labels[~examples.easy]):
+        own = _unit(rows[: len(labels)])
+        untaught = (_unit(z) @ own.T).max(1) < _ITSELF  # the fit has made an example's margin what it should be
+        grounds = Grounds(own, labels, noise[: len(labels)], examples.easy, margins[untaught])
     if len(z) and len(rows) + len(z) <= EXACT_ROWS:
         chosen, guesses = _surest(scores.argmax(1), margins)
         sizes = np.bincount(guesses, minlength=classes)
@@ -236,20 +238,6 @@ def fit_correction(examples: Labelled, pool: Encoded | None, centre: Floats | fl
 
 def _classified(scores: Floats) -> Floats:
     return softmax(np, _SHARPNESS * scores.clip(-2, 2))
-
-
-def _grounds(
-    examples: Labelled, rows: Floats, left_out: LeftOut, pool: Floats, margins: Floats, classes: int
-) -> Grounds | None:
-    """From the examples' rows, and the pool's with their margins. An easy example shows none of the other looks."""
-    rivals = count_rivals(examples.labels[~examples.easy], classes)
-    if not are_few(rivals):
-        return None
-    untaught = (_unit(pool) @ _unit(rows).T).max(1) < _ITSELF  # the fit has made an example's margin what it should be
-    site_odds = _SHARPNESS * margins[untaught].astype(float)
-    if len(site_odds) < _TELLING:  # the examples are only second best, as questions go to the hardest pictures
-        site_odds = log_odds(left_out.probabilities, left_out.labels, runner_up=True)[~left_out.easy]
-    return Grounds(_unit(rows), examples.labels, rivals, site_odds)
 
 
 def _stiffness(counts: NDArray[np.int64]) -> float:

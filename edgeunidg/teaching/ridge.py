@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from edgeunidg.teaching.products import dots
 from edgeunidg.types import Floats
 
 
@@ -24,3 +25,16 @@ def left_out(kernel: Floats, targets: Floats, noise: Floats, groups: NDArray[np.
         own = np.flatnonzero(groups == group)
         predicted[own] -= np.linalg.solve(inverse[np.ix_(own, own)], dual[own])
     return predicted
+
+
+class Jackknife:
+    """A fit, and beside it every fit that leaves one row out."""
+
+    def __init__(self, kernel: Floats, targets: Floats, noise: Floats) -> None:
+        self._inverse = np.linalg.inv(kernel + np.diag(noise))
+        self._dual = self._inverse @ targets
+
+    def __call__(self, products: Floats) -> tuple[Floats, Floats]:
+        """From new points' products with the rows: their outputs, and [rows, points, outputs] without each row."""
+        outputs, misses = dots(products, self._dual.T), self._dual / np.diag(self._inverse)[:, None]
+        return outputs, outputs - dots(self._inverse, products)[:, :, None] * misses[:, None]

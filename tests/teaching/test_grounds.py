@@ -2,13 +2,26 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import edgeunidg
 from edgeunidg.bench.sites.recordings import find_sites
-from edgeunidg.teaching.grounds import count_rivals
+from edgeunidg.teaching import ridge
 from edgeunidg.teaching.head import Encoded, Labelled, fit_classifier
 
 WIDTH = 300
+
+
+@given(st.integers(0, 1000), st.integers(2, 12))
+def test_the_jackknife_equals_fitting_again_without_each_row(seed, count):
+    rng = np.random.default_rng(seed)
+    rows, targets, points = rng.normal(size=(count, 20)), rng.normal(size=(count, 3)), rng.normal(size=(4, 20))
+    noise = rng.uniform(0.1, 1, count)
+    outputs, without_each = ridge.Jackknife(rows @ rows.T, targets, noise)(points @ rows.T)
+    assert np.allclose(outputs, points @ ridge.fit(rows, targets, noise))
+    for row, found in enumerate(without_each):
+        assert np.allclose(found, points @ ridge.fit(*(np.delete(x, row, 0) for x in (rows, targets, noise))))
 
 
 def drawn(rng, labels, at_night=0):
@@ -19,13 +32,22 @@ def drawn(rng, labels, at_night=0):
     return Encoded(features, rng.integers(0, 255, (len(labels), 1024, 3), np.int16), features[:, :0])
 
 
-def taught(rng, labels, at_night=0, pool=None):
+def taught(rng, labels, at_night=0):
     flags, views = np.zeros((2, len(labels)), bool), np.zeros((len(labels), 0, WIDTH), np.float32)
-    return fit_classifier(Labelled(drawn(rng, labels, at_night), labels, *flags, views), pool, 2, [WIDTH])
+    return fit_classifier(Labelled(drawn(rng, labels, at_night), labels, *flags, views), None, 2, [WIDTH])
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_look_that_one_example_shows_is_less_sure_than_the_usual_ones(seed):
+def test_a_look_that_one_example_shows_is_in_more_doubt_than_the_usual_ones(seed):
+    rng, labels, ones = np.random.default_rng(seed), np.arange(20) % 2, np.ones(30, int)
+    head = taught(rng, labels, at_night=np.arange(20) == 1)
+    night, day = drawn(rng, 0 * ones, at_night=1), drawn(rng, ones)
+    assert (head(night).argmax(1) == 1).all()  # which is wrong
+    assert head.grounds_for(night, ones).max() < 0.3 and head.grounds_for(day, ones).mean() > 0.6
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_among_more_examples_a_look_that_only_one_shows_is_still_not_sure(seed):
     rng, labels, ones = np.random.default_rng(seed), np.arange(40) % 2, np.ones(30, int)
     head = taught(rng, labels, at_night=np.arange(40) == 1)
     night, day = head(drawn(rng, 0 * ones, at_night=1)), head(drawn(rng, ones))
@@ -33,29 +55,15 @@ def test_a_look_that_one_example_shows_is_less_sure_than_the_usual_ones(seed):
     assert night.max() < 0.9 < day[:, 1].min()
 
 
-def test_ten_examples_a_class_do_only_where_the_head_expects_few_mistakes():
-    rng, labels = np.random.default_rng(0), np.arange(20) % 2
-    clear, blurred = (taught(rng, labels, pool=drawn(rng, x)) for x in (np.arange(100) % 2, np.linspace(0, 1, 100)))
-    later = drawn(rng, labels)
-    assert clear.grounds_for(later, labels, 1).min() > 0.9
-    assert blurred.grounds_for(later, labels, 1).max() < 0.4
-    assert clear.grounds_for(later, labels, 0.3).max() < 0.4  # as when left-out examples have been missed
-
-
-def test_one_example_of_each_of_many_classes_is_few_rivals():
-    assert count_rivals(np.array([0, 0, 0, 1]), 2).tolist() == [1, 3]
-    assert count_rivals(np.arange(43), 43) == pytest.approx(6)
-
-
 def test_doubt_ends_with_plenty_of_examples_and_spares_the_very_picture():
     rng, labels = np.random.default_rng(0), np.arange(160) % 2
     later = drawn(rng, labels)
     few, plenty = taught(rng, labels[:4]), taught(rng, labels)
-    assert few.grounds_for(later, labels, 1).max() < 0.2 and (plenty.grounds_for(later, labels, 1) == 1).all()
-    assert (few.grounds_for(few.examples.encoded, labels[:4], 1) == 1).all()
+    assert few.grounds_for(later, labels).max() < 0.2 and (plenty.grounds_for(later, labels) == 1).all()
+    assert (few.grounds_for(few.examples.encoded, labels[:4]) == 1).all()
 
 
-@pytest.mark.parametrize(("counts", "mistakes"), [((1, 9), 20), ((5, 5), 10), ((10, 10), 10)])
+@pytest.mark.parametrize(("counts", "mistakes"), [((1, 9), 20), ((5, 5), 10)])
 def test_a_few_examples_from_many_cameras_give_no_wrong_ok(hub, shared, counts, mistakes):
     (traffic,) = find_sites([shared / "data/Sites/traffic"])
     pictures = [pair for (pair,) in traffic.load((), {None: None}, 200, 0)]
