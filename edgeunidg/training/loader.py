@@ -88,5 +88,5 @@ def _order(seed: str, length: int) -> list[int]:
 
 
 def _set_up(worker: int) -> None:
-    opencv().setNumThreads(0)  # its threads do not survive a fork
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the training loop to handle
+    opencv().setNumThreads(0)  # its threads do not survive a fork
