@@ -33,6 +33,13 @@ def coarse(signatures: Signature) -> Floats:
     return ((rows[..., :3] + rows[..., 3:]) / np.float32(4)).reshape(*signatures.shape[:-2], COARSE**2, 3)
 
 
+def patterns(signatures: Signature) -> Floats:
+    """Of light and dark, at unit length whatever the picture's contrast. A blank picture has none."""
+    grey = coarse(signatures) @ np.ones(3, np.float32)
+    grey -= grey.mean(1, keepdims=True)
+    return grey / np.linalg.norm(grey, axis=1, keepdims=True).clip(min=3 * VISIBLE * COARSE)
+
+
 def same_as(one: Signature, others: Signature) -> NDArray[np.int64]:
     """The indices of those that differ from it by no more than a sensor's noise."""
     step = 3 * SIDE + 5  # a few scattered cells rule out nearly all

@@ -67,7 +67,7 @@ class Assessor:
         if features is not None and self.strangeness:
             levels = self._frozen_strangeness(self.strangeness, features)
         elif features is not None and head and head.spread:
-            levels = strangeness_of(head.spread.residuals(features.frozen))
+            levels = strangeness_of(head.spread.residuals(features.frozen), head.fading(signatures))
         doubted = "blank" in faults or is_away(levels).any() or any(x.familiarity.strange for x in regions)
         if features is not None and head and (head.corrects or doubted):
             likeness = head.likeness(features.frozen, signatures)

@@ -17,13 +17,14 @@ _RATE, _USUAL_RATE = 0.15, 0.005
 _LIMIT, _RISE, _HYSTERESIS = 0.95, 0.6, 0.15
 _AT_HOME = 0.35  # the strangeness up to which a model's own confidence holds
 _UNLIKE = 1.5  # the strangeness of a picture that has nothing in common with an example
-_RESIDUAL_AT_HOME = 2.0
+_RESIDUAL_AT_HOME, _FADING_AT_HOME = 2.0, 0.5
 _SITE_AT_HOME, _SITE_PICTURES = 0.5, 30  # the same for the mean over a site, and the pictures that it goes by
 
 
-def strangeness_of(residuals: Floats) -> Floats:
-    """For a sensor without a model, from its `Spread`."""
-    return (_AT_HOME * (residuals / _RESIDUAL_AT_HOME) ** 2).clip(max=_UNLIKE)
+def strangeness_of(residuals: Floats, fading: Floats) -> Floats:
+    """For a sensor without a model. A picture is strange for what it has beyond the examples, or for what it has lost."""
+    away = np.maximum(residuals / _RESIDUAL_AT_HOME, fading / _FADING_AT_HOME)
+    return (_AT_HOME * away**2).clip(max=_UNLIKE)
 
 
 def untaught_strangeness(strangeness: Floats, likeness: Floats) -> Floats:

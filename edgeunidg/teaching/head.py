@@ -22,8 +22,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgeunidg.adaptation.smoothing import softmax
-from edgeunidg.pictures.signature import COARSE, VISIBLE, Signature, coarse, same_as
+from edgeunidg.pictures.signature import Signature, patterns, same_as
 from edgeunidg.teaching import ridge
+from edgeunidg.teaching.fading import Fading
 from edgeunidg.teaching.grounds import Grounds, are_few, margins_of
 from edgeunidg.teaching.products import dots
 from edgeunidg.teaching.softening import Softening
@@ -95,7 +96,7 @@ class Space:
             block /= _lengths(block).clip(min=1e-12) * len(self.blocks) ** 0.5
         if self.pattern is None or signatures is None:
             return z
-        own = _patterns(signatures) - self.pattern
+        own = patterns(signatures) - self.pattern
         own /= _lengths(own).clip(min=_LEAST_PATTERN)
         return np.hstack([z * (1 - _PATTERN_SHARE) ** 0.5, own * _PATTERN_SHARE**0.5])
 
@@ -115,7 +116,7 @@ class LeftOut(NamedTuple):
 class Head:
     space: Space
     weights: Floats
-    """Without a model they and the bias are of three fits: with the bank, without it, and the stiff one."""
+    """Without a model they and the bias are of two fits: the one that chooses the label, and the stiff one."""
     examples: Labelled
     left_out: LeftOut
     softening: Softening | None = None
@@ -136,7 +137,7 @@ class Head:
         if self.softening:
             probabilities = self.softening.corrected(pictures.probabilities, scores)
         else:
-            probabilities = _classified(_no_surer_than(*np.hsplit(scores + self.bias, 3)))
+            probabilities = _classified(_no_surer_than(*np.hsplit(scores + self.bias, 2)))
         for row, signature in zip(probabilities, pictures.signatures, strict=True):
             if (label := self._taught_as(signature)) is not None:
                 row *= _MISTAUGHT
@@ -166,6 +167,10 @@ class Head:
         return int(self.examples.labels[same[-1]]) if len(same) else None
 
     @cached_property
+    def fading(self) -> Fading:
+        return Fading(self.examples.encoded.signatures)
+
+    @cached_property
     def _directions(self) -> Floats:
         return _unit(self.space(self.examples.encoded.features, self.examples.encoded.signatures))
 
@@ -187,8 +192,8 @@ def fit_classifier(examples: Labelled, pool: Encoded | None, classes: int, block
         origins = np.concatenate([origins, owners[kept]])
     stiff_noise = noise * _stiffness(counts)
     left_out = _leave_out(examples, rows, targets, stiff_noise, origins, None)
-    stiff = _with_bias(rows, targets, stiff_noise)
-    weights, bias = unaided = _with_bias(rows, targets, noise)
+    stiff_weights, stiff_bias = _with_bias(rows, targets, stiff_noise)
+    weights, bias = _with_bias(rows, targets, noise)
     z = rows[:0] if pool is None else space(pool.features)
     scores = z @ weights + bias
     margins = margins_of(scores, scores.argmax(1))
@@ -203,7 +208,7 @@ def fit_classifier(examples: Labelled, pool: Encoded | None, classes: int, block
         noise = np.concatenate([noise, _BANK_NOISE * (sizes[guesses] / max(1, sizes.mean())).clip(min=0.25)])
         weights, bias = _with_bias(np.vstack([rows, z[chosen]]), np.vstack([targets, codes[guesses]]), noise)
     spread = fit_spread(features, views, labels, None if pool is None else pool.features, blocks)
-    weights, bias = np.hstack([weights, unaided[0], stiff[0]]), np.hstack([bias, unaided[1], stiff[1]])
+    weights, bias = np.hstack([weights, stiff_weights]), np.hstack([bias, stiff_bias])
     return Head(space, weights, examples, left_out, bias=bias, spread=spread, grounds=grounds)
 
 
@@ -214,7 +219,7 @@ def fit_correction(examples: Labelled, pool: Encoded | None, centre: Floats | fl
     its example, and stops short of the others. Anchors give way as their class gets examples.
     """
     own = examples.encoded
-    usual = _patterns(own.signatures if pool is None else pool.signatures).mean(0)
+    usual = patterns(own.signatures if pool is None else pool.signatures).mean(0)
     space = Space([own.features.shape[1]], centre, usual)
     rows = space(own.features, own.signatures)
     classes = own.probabilities.shape[1]
@@ -245,10 +250,9 @@ def _stiffness(counts: NDArray[np.int64]) -> float:
     return max(1.0, _STIFFNESS * min(float(counts.mean()), _STIFFEST) / len(counts))
 
 
-def _no_surer_than(scores: Floats, unaided: Floats, stiff: Floats) -> Floats:
+def _no_surer_than(scores: Floats, stiff: Floats) -> Floats:
     """A rare look, or the bank of the head's own guesses, may choose the label, but is no reason to be sure of it."""
-    lead, *others = (margins_of(x, scores.argmax(1)) for x in (scores, unaided, stiff))
-    earned = np.minimum(*others)
+    lead, earned = (margins_of(x, scores.argmax(1)) for x in (scores, stiff))
     return scores * (earned / lead.clip(min=1e-6)).clip(0.02, 1)[:, None]
 
 
@@ -304,12 +308,6 @@ def _solve(rows: Floats, targets: Floats, noise: Floats) -> Floats:
         part = rows[:, start : start + _FOLDED_WIDTH]
         folded[:, : part.shape[1]] += part
     return ridge.fit(folded, targets, noise.astype(np.float32))[np.arange(width) % _FOLDED_WIDTH]
-
-
-def _patterns(signatures: Signature) -> Floats:
-    grey = coarse(signatures) @ np.ones(3, np.float32)
-    grey -= grey.mean(1, keepdims=True)
-    return grey / _lengths(grey).clip(min=3 * VISIBLE * COARSE)  # a blank picture has none
 
 
 def _unit(rows: Floats) -> Floats:
