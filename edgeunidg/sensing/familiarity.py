@@ -17,7 +17,7 @@ _RATE, _USUAL_RATE = 0.15, 0.005
 _LIMIT, _RISE, _HYSTERESIS = 0.95, 0.6, 0.15
 _AT_HOME = 0.35  # the strangeness up to which a model's own confidence holds
 _UNLIKE = 1.5  # the strangeness of a picture that has nothing in common with an example
-_RESIDUAL_AT_HOME, _FADING_AT_HOME = 2.0, 0.5
+_RESIDUAL_AT_HOME, _FADING_AT_HOME = 2.0, 0.55
 _SITE_AT_HOME, _SITE_PICTURES = 0.5, 30  # the same for the mean over a site, and the pictures that it goes by
 
 

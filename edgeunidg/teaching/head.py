@@ -46,7 +46,6 @@ _PATTERN_SHARE = 0.25  # of the say in how alike two pictures are
 _LEAST_PATTERN = 0.3  # a pattern that is nearer than this to the site's usual one is mostly noise
 _ANSWER_NOISE = 4.0  # times a person's, for a teacher model's example
 _MISTAUGHT = 1e-12  # what is left to the other classes, for the very picture that was taught
-_ITSELF = 0.999  # the cosine from which a picture of the pool is an example's
 _TRIED = 300  # the newest examples, on which confidence is calibrated
 
 
@@ -199,9 +198,8 @@ def fit_classifier(examples: Labelled, pool: Encoded | None, classes: int, block
     margins = margins_of(scores, scores.argmax(1))
     grounds = None
     if are_few(labels[~examples.easy]):
-        own = _unit(rows[: len(labels)])
-        untaught = (_unit(z) @ own.T).max(1) < _ITSELF  # the fit has made an example's margin what it should be
-        grounds = Grounds(own, labels, noise[: len(labels)], examples.easy, margins[untaught])
+        untaught = margins[_untaught(pool, examples)]  # the fit has made an example's margin what it should be
+        grounds = Grounds(_unit(rows[: len(labels)]), labels, noise[: len(labels)], examples.easy, untaught)
     if len(z) and len(rows) + len(z) <= EXACT_ROWS:
         chosen, guesses = _surest(scores.argmax(1), margins)
         sizes = np.bincount(guesses, minlength=classes)
@@ -272,6 +270,12 @@ def _leave_out(
     likeness = (kernel[:count, :count] / lengths / lengths.T - 2 * np.eye(count)).max(1).astype(np.float32)
     probabilities = softening.corrected(own.probabilities, scores) if softening else _classified(scores)
     return LeftOut(own.features, examples.labels[first:], probabilities, likeness, examples.easy[first:])
+
+
+def _untaught(pool: Encoded | None, examples: Labelled) -> list[int]:
+    """The rows of the pool that are the same as no example."""
+    signatures = () if pool is None else pool.signatures
+    return [row for row, own in enumerate(signatures) if not len(same_as(own, examples.encoded.signatures))]
 
 
 def _keep_their_class(views: Floats, examples: Floats, owners: Labels, labels: Labels) -> NDArray[np.bool_]:

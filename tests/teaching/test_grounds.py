@@ -14,14 +14,14 @@ WIDTH = 300
 
 
 @given(st.integers(0, 1000), st.integers(2, 12))
-def test_the_jackknife_equals_fitting_again_without_each_row(seed, count):
+def test_the_jackknife_equals_fitting_again_without_each_group(seed, count):
     rng = np.random.default_rng(seed)
     rows, targets, points = rng.normal(size=(count, 20)), rng.normal(size=(count, 3)), rng.normal(size=(4, 20))
-    noise = rng.uniform(0.1, 1, count)
-    outputs, without_each = ridge.Jackknife(rows @ rows.T, targets, noise)(points @ rows.T)
+    noise, groups = rng.uniform(0.1, 1, count), 2 * rng.integers(0, count, count)
+    outputs, without_each = ridge.Jackknife(rows @ rows.T, targets, noise, groups)(points @ rows.T)
     assert np.allclose(outputs, points @ ridge.fit(rows, targets, noise))
-    for row, found in enumerate(without_each):
-        assert np.allclose(found, points @ ridge.fit(*(np.delete(x, row, 0) for x in (rows, targets, noise))))
+    for group, found in zip(np.unique(groups), without_each, strict=True):
+        assert np.allclose(found, points @ ridge.fit(*(x[groups != group] for x in (rows, targets, noise))))
 
 
 def drawn(rng, labels, at_night=0):
@@ -38,9 +38,10 @@ def taught(rng, labels, at_night=0):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_look_that_one_example_shows_is_in_more_doubt_than_the_usual_ones(seed):
+@pytest.mark.parametrize("by_night", [[1], [1, 3]])
+def test_a_look_that_one_example_or_two_alike_show_is_in_more_doubt_than_the_usual_ones(seed, by_night):
     rng, labels, ones = np.random.default_rng(seed), np.arange(20) % 2, np.ones(30, int)
-    head = taught(rng, labels, at_night=np.arange(20) == 1)
+    head = taught(rng, labels, at_night=np.isin(np.arange(20), by_night))
     night, day = drawn(rng, 0 * ones, at_night=1), drawn(rng, ones)
     assert (head(night).argmax(1) == 1).all()  # which is wrong
     assert head.grounds_for(night, ones).max() < 0.3 and head.grounds_for(day, ones).mean() > 0.6
