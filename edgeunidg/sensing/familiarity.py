@@ -22,7 +22,7 @@ _SITE_AT_HOME, _SITE_PICTURES = 0.5, 30  # the same for the mean over a site, an
 
 
 def strangeness_of(residuals: Floats, fading: Floats) -> Floats:
-    """For a sensor without a model. A picture is strange for what it has beyond the examples, or for what it has lost."""
+    """Without a model, a picture is strange for what it has beyond the examples, or for what it has lost."""
     away = np.maximum(residuals / _RESIDUAL_AT_HOME, fading / _FADING_AT_HOME)
     return (_AT_HOME * away**2).clip(max=_UNLIKE)
 

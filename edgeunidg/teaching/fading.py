@@ -1,7 +1,7 @@
 """How much detail a picture has lost, as it does in fog, at dusk, or through a smeared lens.
 
-Such a picture looks like the class with the plainest examples, and by a wide margin: a faded car is an empty bay. So its
-features cannot say which example to compare it with. Its pattern of light and dark can, as that outlasts the detail.
+Such a picture looks like the class with the plainest examples, and by a wide margin: a faded car is an empty bay. So
+its features cannot say which example to compare it with. Its pattern of light and dark can, as it outlasts the detail.
 """
 
 import numpy as np
