@@ -13,12 +13,12 @@ from edgeunidg.types import Floats
 
 class Fading:
     def __init__(self, examples: Signature) -> None:
-        self._patterns, self._detail = patterns(examples), _detail(examples)
+        self._examples, self._patterns = examples, patterns(examples)
 
     def __call__(self, pictures: Signature) -> Floats:
         """The logarithm of the factor by which each has less detail than the example with the nearest pattern."""
         nearest = dots(patterns(pictures), self._patterns).argmax(1)
-        return np.log(self._detail[nearest] / _detail(pictures))
+        return np.log(_detail(self._examples[nearest]) / _detail(pictures))
 
 
 def _detail(signatures: Signature) -> Floats:

@@ -65,8 +65,8 @@ def _looks(likeness: Floats, labels: Labels) -> Labels:
     """For each example, the first of its class that it is nearly the same as. Two such are no more proof than one."""
     looks = np.arange(len(labels))
     for first in range(len(labels)):
-        alike = (1 - likeness[first] < _NEARLY_SAME) & (labels == labels[first])
         if looks[first] == first:
+            alike = (1 - likeness[first] < _NEARLY_SAME) & (labels == labels[first])
             looks[alike & (looks > first)] = first
     return looks
 

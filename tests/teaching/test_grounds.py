@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import edgeunidg
 from edgeunidg.bench.sites.recordings import find_sites
 from edgeunidg.teaching import ridge
+from edgeunidg.teaching.grounds import Grounds
 from edgeunidg.teaching.head import Encoded, Labelled, fit_classifier
 
 WIDTH = 300
@@ -56,6 +57,18 @@ def test_among_more_examples_a_look_that_only_one_shows_is_still_not_sure(seed):
     assert night.max() < 0.9 < day[:, 1].min()
 
 
+def test_rivals_that_are_shared_among_many_classes_are_less_of_a_ground():
+    rows, picture = np.eye(19, 20, dtype=np.float32), np.zeros((1, 20), np.float32)
+    picture[0, [0, 19]] = 0.6, 0.8  # like the first example alone
+    of_one, of_nine = (
+        Grounds(rows, np.array([0, *rivals]), np.full(19, 0.03), np.zeros(19, bool), np.ones(20))(
+            picture, np.array([0])
+        )
+        for rivals in ([1] * 18, [*range(1, 10)] * 2)
+    )
+    assert of_nine < 0.4 and of_one > 0.9
+
+
 def test_doubt_ends_with_plenty_of_examples_and_spares_the_very_picture():
     rng, labels = np.random.default_rng(0), np.arange(160) % 2
     later = drawn(rng, labels)
@@ -64,7 +77,7 @@ def test_doubt_ends_with_plenty_of_examples_and_spares_the_very_picture():
     assert (few.grounds_for(few.examples.encoded, labels[:4]) == 1).all()
 
 
-@pytest.mark.parametrize(("counts", "mistakes"), [((1, 9), 20), ((5, 5), 10)])
+@pytest.mark.parametrize(("counts", "mistakes"), [((1, 9), 20), ((5, 5), 10), ((10, 10), 10)])
 def test_a_few_examples_from_many_cameras_give_no_wrong_ok(hub, shared, counts, mistakes):
     (traffic,) = find_sites([shared / "data/Sites/traffic"])
     pictures = [pair for (pair,) in traffic.load((), {None: None}, 200, 0)]
