@@ -16,8 +16,9 @@ SIDE, COARSE = 32, 16
 """The first grid shows a small object. In the cells of the second, sensor noise has mostly cancelled."""
 VISIBLE = 1.0
 """Grey levels, averaged over the cells."""
+NOISE = 6
+"""Grey levels, in any one cell."""
 _LIGHT = 0.25  # in the brightness of the whole frame, noise has cancelled further
-_NOISE = 6  # grey levels, in any one cell
 _CELLS = 4  # the most changed: a small object must count, and a ticking clock must not
 _NEAR_COPY = 20  # grey levels
 
@@ -43,8 +44,8 @@ def patterns(signatures: Signature) -> Floats:
 def same_as(one: Signature, others: Signature) -> NDArray[np.int64]:
     """The indices of those that differ from it by no more than a sensor's noise."""
     step = 3 * SIDE + 5  # a few scattered cells rule out nearly all
-    likely = np.flatnonzero(abs(others[:, ::step] - one[::step]).max((1, 2)) <= _NOISE)
-    return likely[abs(others[likely] - one).max((1, 2)) <= _NOISE]
+    likely = np.flatnonzero(abs(others[:, ::step] - one[::step]).max((1, 2)) <= NOISE)
+    return likely[abs(others[likely] - one).max((1, 2)) <= NOISE]
 
 
 def same_scene(one: Signature, others: Signature) -> NDArray[np.int64]:
@@ -59,7 +60,7 @@ def unchanged(before: Signature, after: Signature, lately: Sequence[Signature]) 
     """
     steps = [abs(coarse(second) - coarse(first)).max() for first, second in pairwise(lately)]
     usual = float(np.median(steps)) if steps else 0.0
-    return bool(abs(coarse(after) - coarse(before)).max() <= np.clip(2 * usual, _NOISE, _NEAR_COPY))
+    return bool(abs(coarse(after) - coarse(before)).max() <= np.clip(2 * usual, NOISE, _NEAR_COPY))
 
 
 def has_changed(before: Any, after: Any) -> Any:

@@ -7,8 +7,9 @@ import numpy as np
 
 from edgeunidg.adaptation.smoothing import Smoother, softmax
 from edgeunidg.config import PredictorConfig
-from edgeunidg.pictures.signature import VISIBLE, Signature, coarse, has_changed, same_as
+from edgeunidg.pictures.signature import Signature, coarse, has_changed, same_as
 from edgeunidg.sensing.confidence import least_confidence
+from edgeunidg.sensing.cuts import Cuts
 from edgeunidg.sensing.familiarity import Familiarity
 from edgeunidg.sensing.hold import LabelHold
 from edgeunidg.sensing.second_look import SecondLook
@@ -16,9 +17,6 @@ from edgeunidg.sensing.statuses import StatusChanges
 from edgeunidg.types import Floats, Pixels
 
 _MOST_REPEATS = 7
-_CONFIDENT = 0.5
-_SETTLING = 20  # frames
-_CUT = 7  # times the usual change from one frame to the next
 
 
 class Probabilities:
@@ -28,20 +26,19 @@ class Probabilities:
         self._smooth, self._revision = smooth, -1
 
     def __call__(self, logits: Floats, cuts: Sequence[bool] = (), revision: int = 0) -> Floats:
-        """A confident frame at a cut is not smoothed. Nor is the first of a `revision`, which may have been taught."""
-        own = softmax(np, logits)
+        """A frame at a cut is not smoothed. Nor is the first of a `revision`, which may have been taught."""
         if not self._smooth:
-            return own
+            return softmax(np, logits)
         if revision != self._revision:
             self._revision, self._smoother = revision, Smoother[Floats](np, logits.shape[1], _filled)
-        return self._smoother(logits, cuts=np.array(cuts) & (own.max(1) > _CONFIDENT) if any(cuts) else None)
+        return self._smoother(logits, cuts=np.array(cuts) if any(cuts) else None)
 
 
 class Look(NamedTuple):
     """What a picture's signature tells."""
 
     cut: bool
-    """Whether it differs from the one before far more than this region's pictures usually do."""
+    """Whether it may show something other than the one before."""
     changed: bool
     """Whether it has visibly changed since the last one that had."""
 
@@ -59,8 +56,7 @@ class History:
         self.familiarity, self.changes = Familiarity(), StatusChanges(unsure=least > 0)
         self.second_look = SecondLook()
         self._changed: Floats | None = None
-        self._previous: Floats | None = None
-        self._motion, self._seen = 0.0, 0
+        self._cuts = Cuts()
         self._shown: tuple[Pixels, Signature] | None = None
         self._repeats = 0
 
@@ -75,14 +71,8 @@ class History:
         return image, signature
 
     def look(self, signature: Signature) -> Look:
-        cells, cut = coarse(signature), False
-        if self._previous is not None:
-            self._seen += 1
-            motion = float(abs(cells - self._previous).mean())
-            cut = self._seen > _SETTLING and motion > max(_CUT * self._motion, 2 * VISIBLE)
-            self._motion += max(0.01, 1 / self._seen) * (motion - self._motion)
+        cells = coarse(signature)
         changed = self._changed is None or bool(has_changed(self._changed, cells))
         if changed:
             self._changed = cells
-        self._previous = cells
-        return Look(cut, changed)
+        return Look(self._cuts(signature), changed)
