@@ -33,7 +33,7 @@ _CAPTIONS = 0.15  # of all tiles at most, which is about half of the margins
 _DISSENT = 0.1  # tiles that have stayed, for each that has moved
 _KNOWN, _FAINT = 0.55, 0.2  # in likeness: between them, a picture becomes a keyframe
 _DROP = 0.85  # of the best likeness since the last search, below which it searches again
-_HOME = 1.5  # pixels of a thumbnail, by which a pole sways and the light shifts edges
+_SWAY = 1.5  # pixels of a thumbnail, by which a pole sways and the light shifts edges
 _KEYFRAMES, _FADING = 12, 16
 _PATCH = 3  # tiles that agree, among a tile and its neighbours: fewer may be chance
 _WIDE = 0.15  # of the frame
@@ -172,8 +172,9 @@ class Tracker:
         return max(map(match, self.keyframes), key=lambda x: (x.found, x.likeness))
 
     def _measure(self, edges: Edges) -> Pose:
+        """Near where the view was set up, or where the regions are, it is taken to be just there."""
         pose = find_pose(edges, self._reference(self.last), self.pose)
-        return Pose() if pose.distance(Pose(), self.size) < _HOME else pose
+        return next((x for x in (Pose(), self.pose) if pose.distance(x, self.size) < _SWAY), pose)
 
     def _exact(self, edges: Edges) -> Pose:
         """For a new keyframe. It is kept in line with the first, so that a creep too slight to follow adds up."""

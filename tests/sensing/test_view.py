@@ -74,8 +74,18 @@ def test_a_creep_of_a_tenth_of_a_pixel_between_keyframes_is_not_lost_in_them():
     def wall(number):
         return cv2.addWeighted(WALL, 0.55, texture(10 + max(4, number // 2)), 0.45, 0)
 
-    pictures = (knocked(wall(n), 0.07 * max(0, n - 9)) for n in range(90))
-    assert followed(pictures)[0] == pytest.approx((5.6, 0), abs=1.6)
+    pictures = (knocked(wall(n), 0.07 * max(0, n - 9)) for n in range(120))
+    assert followed(pictures)[0] == pytest.approx((7.7, 0), abs=2)  # a camera may sway by 1.7 of these pixels
+
+
+@pytest.mark.parametrize("knock", [0, 30])
+def test_a_camera_that_sways_as_the_scene_changes_moves_no_region_even_after_a_knock(knock):
+    def wall(number):
+        return cv2.addWeighted(WALL, 0.55, texture(10 + max(6, number // 2)), 0.45, 0)
+
+    pictures = [knocked(wall(n), knock * (n >= 10) + 1.4 * (n >= 14)) for n in range(30)]
+    shift, events = followed(pictures)
+    assert shift == pytest.approx((knock, 0), abs=0.3) and events == ["view-moved"] * bool(knock)
 
 
 @pytest.mark.parametrize("at", [1, 4])
