@@ -66,7 +66,7 @@ class Assessor:
         levels, likeness = np.zeros(len(regions), np.float32), np.zeros((len(regions), 0), np.float32)
         if features is not None and self.strangeness:
             levels = self._frozen_strangeness(self.strangeness, features)
-        elif features is not None and head and head.spread:
+        elif features is not None and head and head.spread and head.fading:
             levels = strangeness_of(head.spread.residuals(features.frozen), head.fading(signatures))
         doubted = "blank" in faults or is_away(levels).any() or any(x.familiarity.strange for x in regions)
         if features is not None and head and (head.corrects or doubted):

@@ -15,12 +15,13 @@ from numpy.typing import NDArray
 from edgeunidg.sensing.familiarity import Strangeness, caution, untaught_strangeness
 from edgeunidg.sensing.odometer import Chances
 from edgeunidg.teaching.head import Encoded, Head
-from edgeunidg.teaching.odds import Odds, fit_scale, log_odds, scaled
+from edgeunidg.teaching.odds import Odds, Prior, fit_scale, log_odds, scaled
 from edgeunidg.teaching.snapshot import Snapshot
 from edgeunidg.types import Floats
 
 _A_GUESS = 0.75  # the greatest confidence in a label that people's examples do not bear out
 _HELD, _GRANTED = 0.8, 4  # the usual share of left-out examples that are right, and so many are granted
+_SPREAD_WITHOUT_MODEL = 0.3
 _WORST_OVER_MEAN = 10  # among `ok` labels, the greatest chance of being wrong over the mean one
 
 
@@ -40,7 +41,7 @@ class Calibration:
             guesses = tried.probabilities.argmax(1)
             odds, right = self._odds(tried.probabilities, guesses)[by_people], (guesses == tried.labels)[by_people]
             cautions = _left_out_cautions(head, strangeness)[by_people]
-            self._scale = fit_scale(odds, right, _prior_scale(head, right), lambda x: self._factors(x, cautions))
+            self._scale = fit_scale(odds, right, _prior(head, right), lambda x: self._factors(x, cautions))
 
     def __call__(self, own: Floats, smoothed: Floats, cautions: Floats) -> Chances:
         """The smoothed probabilities in the same order, with the best one as the chance that it is right.
@@ -85,13 +86,15 @@ def _left_out_cautions(head: Head, strangeness: Strangeness | None) -> Floats:
     return caution(untaught, untaught_strangeness(untaught.clip(max=1).mean(keepdims=True), nearness))
 
 
-def _prior_scale(head: Head, right: NDArray[np.bool_]) -> float:
+def _prior(head: Head, right: NDArray[np.bool_]) -> Prior:
     """`right` says which of people's examples were labelled rightly when left out."""
     held = (right.sum() + _GRANTED) / (len(right) + _GRANTED)
     scale = min(1, held / _HELD) ** 2  # where many are missed, the features confuse the classes
     if head.softening:  # its sharpening also magnifies a correction's error
-        scale *= head.softening.temperatures(head.left_out.probabilities).mean() ** -0.5
-    return float(scale)
+        return Prior(float(scale * head.softening.temperatures(head.left_out.probabilities).mean() ** -0.5))
+    # A user's model may be sure or shy, but this head is the same at every site. A few dozen examples that happen to
+    # hold, or one slip among them, must not move it far.
+    return Prior(float(scale), _SPREAD_WITHOUT_MODEL)
 
 
 def _lowered(chances: Chances, odds: Odds, least: float) -> Chances:

@@ -123,8 +123,9 @@ class Head:
     """Both over a model. The second is the cosine between any two of the site's pictures."""
     bias: Floats | float = 0.0
     spread: Spread | None = None
+    fading: Fading | None = None
     grounds: Grounds | None = None
-    """Both without a model, which has its source statistics and its training. The second only with few examples."""
+    """All without a model, which has its source statistics and its training. The last only with few examples."""
 
     @property
     def corrects(self) -> bool:
@@ -136,7 +137,8 @@ class Head:
         if self.softening:
             probabilities = self.softening.corrected(pictures.probabilities, scores)
         else:
-            probabilities = _classified(_no_surer_than(*np.hsplit(scores + self.bias, 2)))
+            assert self.fading
+            probabilities = _classified(self.fading.weighed(_no_surer_than(*np.hsplit(scores + self.bias, 2))))
         for row, signature in zip(probabilities, pictures.signatures, strict=True):
             if (label := self._taught_as(signature)) is not None:
                 row *= _MISTAUGHT
@@ -164,10 +166,6 @@ class Head:
     def _taught_as(self, signature: Signature) -> int | None:
         same = same_as(signature, self.examples.encoded.signatures)
         return int(self.examples.labels[same[-1]]) if len(same) else None
-
-    @cached_property
-    def fading(self) -> Fading:
-        return Fading(self.examples.encoded.signatures)
 
     @cached_property
     def _directions(self) -> Floats:
@@ -207,7 +205,8 @@ def fit_classifier(examples: Labelled, pool: Encoded | None, classes: int, block
         weights, bias = _with_bias(np.vstack([rows, z[chosen]]), np.vstack([targets, codes[guesses]]), noise)
     spread = fit_spread(features, views, labels, None if pool is None else pool.features, blocks)
     weights, bias = np.hstack([weights, stiff_weights]), np.hstack([bias, stiff_bias])
-    return Head(space, weights, examples, left_out, bias=bias, spread=spread, grounds=grounds)
+    fading = Fading(examples.encoded.signatures, labels, classes)
+    return Head(space, weights, examples, left_out, bias=bias, spread=spread, fading=fading, grounds=grounds)
 
 
 def fit_correction(examples: Labelled, pool: Encoded | None, centre: Floats | float) -> Head:

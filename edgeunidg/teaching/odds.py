@@ -1,6 +1,7 @@
 """The odds on a label, and the one factor that makes them true of pictures that were left out."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,21 +9,28 @@ from numpy.typing import NDArray
 from edgeunidg.types import Floats
 
 _SCALES = np.geomspace(0.1, 10, 93)
-_SPREAD = 0.7  # of the prior, in the scale's logarithm
 
 Odds = NDArray[np.float64]
 """The logarithm of the odds on each picture's label."""
 
 
+class Prior(NamedTuple):
+    """A log-normal one, for the scale."""
+
+    centre: float = 1.0
+    spread: float = 0.7
+    """In the scale's logarithm."""
+
+
 def fit_scale(
-    odds: Odds, right: NDArray[np.bool_], centre: float = 1.0, factors: Callable[[Odds], Odds] = lambda scales: scales
+    odds: Odds, right: NDArray[np.bool_], prior: Prior, factors: Callable[[Odds], Odds] = lambda scales: scales
 ) -> float:
-    """The likeliest one. Labels that are few, or all easy, leave it near the prior's `centre`.
+    """The likeliest one. Labels that are few, or all easy, leave it near the prior's centre.
 
     `factors` has what a column of scales does to each label's odds.
     """
-    losses = np.logaddexp(0, np.where(right, -1, 1) * scaled(odds, factors(centre * _SCALES[:, None]))).sum(1)
-    return centre * float(_SCALES[(losses + (np.log(_SCALES) / _SPREAD) ** 2 / 2).argmin()])
+    losses = np.logaddexp(0, np.where(right, -1, 1) * scaled(odds, factors(prior.centre * _SCALES[:, None]))).sum(1)
+    return prior.centre * float(_SCALES[(losses + (np.log(_SCALES) / prior.spread) ** 2 / 2).argmin()])
 
 
 def log_odds(probabilities: Floats | NDArray[np.float64], labels: NDArray[np.intp], *, runner_up: bool = False) -> Odds:

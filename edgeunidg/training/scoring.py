@@ -10,7 +10,7 @@ from torch import Tensor
 
 from edgeunidg.data.labelled import LabelledImage
 from edgeunidg.models.classifier import Classifier
-from edgeunidg.teaching.odds import fit_scale, log_odds
+from edgeunidg.teaching.odds import Prior, fit_scale, log_odds
 from edgeunidg.training.loader import batches
 
 
@@ -56,7 +56,7 @@ def calibrate(model: Classifier, validation: Sequence[LabelledImage]) -> float:
     parts = [(model(images.to(model.scale.device)).softmax(1).cpu(), labels) for images, labels in pairs]
     probabilities, labels = (torch.cat(column).numpy() for column in zip(*parts, strict=True))
     guesses = probabilities.argmax(1)
-    scale = min(1.0, fit_scale(log_odds(probabilities, guesses), guesses == labels))
+    scale = min(1.0, fit_scale(log_odds(probabilities, guesses), guesses == labels, Prior()))
     for parameter in model.head.parameters():
         parameter.mul_(scale)
     return scale

@@ -24,7 +24,7 @@ from edgeunidg.sensing.confidence import Calibration
 from edgeunidg.sensing.familiarity import SiteStrangeness, caution, is_away
 from edgeunidg.sensing.second_look import SecondLook
 from edgeunidg.teaching.head import Encoded, Labelled, fit_classifier
-from edgeunidg.teaching.odds import fit_scale
+from edgeunidg.teaching.odds import Prior, fit_scale
 from edgeunidg.training.scoring import calibrate
 
 
@@ -32,12 +32,13 @@ from edgeunidg.training.scoring import calibrate
 def test_the_scale_that_the_answers_bear_out_is_found(scale):
     rng = np.random.default_rng(0)
     odds = rng.uniform(0, 4, 5000)
-    assert fit_scale(odds, rng.random(5000) < 1 / (1 + np.exp(-scale * odds))) == pytest.approx(scale, rel=0.15)
+    right = rng.random(5000) < 1 / (1 + np.exp(-scale * odds))
+    assert fit_scale(odds, right, Prior()) == pytest.approx(scale, rel=0.15)
 
 
 def test_answers_that_are_few_or_all_easy_leave_it_near_the_prior():
-    assert fit_scale(np.full(3, 2.0), np.ones(3, bool)) < 1.4
-    assert fit_scale(np.full(100, 8.0), np.ones(100, bool)) < 1.2
+    assert fit_scale(np.full(3, 2.0), np.ones(3, bool), Prior()) < 1.4
+    assert fit_scale(np.full(100, 8.0), np.ones(100, bool), Prior()) < 1.2
 
 
 @given(st.integers(0, 1000), st.integers(2, 12))
@@ -170,7 +171,7 @@ def test_a_sensor_without_a_model_gives_no_ok_for_a_card_or_another_scene_until_
     houses = sorted((shared / "data/PACS/photo/house").iterdir())[:20]
     foreign = [*map(card, range(0, 200, 10)), *map(read_image, houses)]
     with edgeunidg.Predictor(classes=["free", "occupied"], smooth=False) as predictor:
-        for image, label in moments[2][::2]:
+        for image, label in moments[2]:
             predictor.teach(image, label)
         assert [x.status for x in predictor.predict_batch(image for image, _ in moments[3])].count("ok") > 20
         assert "ok" not in {predictor.predict(x).status for x in foreign}
