@@ -20,8 +20,8 @@ def dusk(shared, tmp_path_factory):
     return ["stream", "--model", model, "--source", video, "--labels", video.with_suffix(".csv"), "--no-smooth"]
 
 
-def accuracies(report):
-    return [float(figure) for figure in re.search(r"Accuracy: ([\d.]+)%, frozen model ([\d.]+)%", report).groups()]
+def accuracies(report, score="Accuracy"):
+    return [float(figure) for figure in re.search(rf"{score}: ([\d.]+)%, frozen model ([\d.]+)%", report).groups()]
 
 
 @pytest.mark.parametrize(("frames", "expected", "gain"), [(2000, 76.8, 8), (9330, 74.5, 11)])
@@ -53,7 +53,9 @@ def test_forty_parking_bays_of_another_site_beat_the_frozen_model(cli, shared, t
     output = cli("stream", *files, "--model", shared / "models/parking.safetensors", "--device", device, "--out", "-")
     ours, frozen = accuracies(output.err)
     assert len({record.get("region") for record in labelled(output.out)} - {None}) == 40
-    assert frozen == pytest.approx(88.1, abs=0.5) and ours > frozen
+    assert frozen == pytest.approx(88.1, abs=0.5) and ours > frozen - 1
+    ours, frozen = accuracies(output.err, "Mean over classes")  # most bays are occupied, as the frozen model says of all
+    assert ours > frozen + 5
 
 
 def test_every_exif_orientation_and_kind_of_png(shared):
