@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, TypeVar
@@ -66,6 +66,16 @@ def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 def mean_of_known(values: Iterable[float | None]) -> float | None:
     known = [value for value in values if value is not None]
     return fmean(known) if known else None
+
+
+def by_site(title: str, note: str, measures: Mapping[str, str], scores: Iterable[Any]) -> Table:
+    """A row for each `site` of the scores, and one for their mean. `measures` has each column's field and heading."""
+    sites, columns = grouped(scores, lambda score: score.site), {}
+    for measure, heading in measures.items():
+        means = [mean_of_known(getattr(score, measure) for score in own) for own in sites.values()]
+        if (overall := mean_of_known(means)) is not None:
+            columns[heading] = ["" if mean is None else f"{mean:.1f}" for mean in (*means, overall)]
+    return Table(title, note, ["Site", *columns], list(zip([*sites, "Mean"], *columns.values(), strict=True)))
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:

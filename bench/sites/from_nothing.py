@@ -9,7 +9,7 @@ of those, five at a visit, and only the second half is scored.
 import json
 import random
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import fmean
@@ -21,7 +21,7 @@ from edgeunidg.bench.machine import describe_machine
 from edgeunidg.bench.sites.cost import Cost
 from edgeunidg.bench.sites.person import Person
 from edgeunidg.bench.sites.recordings import Crops, Recording, class_mean
-from edgeunidg.bench.tables import Table, grouped, mean_of_known
+from edgeunidg.bench.tables import Table, by_site, grouped
 from edgeunidg.errors import UserError
 from edgeunidg.files import write_whole
 from edgeunidg.runtime.predictor import Predictor
@@ -33,13 +33,13 @@ FORMAT_VERSION = 1
 _A_CLASS, _A_DIGIT = 10, 4  # first labels; the second with ten classes or more
 _SCORED, _WATCHED = 800, 300  # pictures, after the first labels and before
 ASKED = 20
-_ROWS = {
+_ACCURACIES = {
     "first": "First labels",
     "frigate_first": "Frigate's recipe, first labels",
     "asked": f"{ASKED} more, asked for",
     "frigate_asked": f"Frigate's recipe, the same {ASKED} more",
 }
-_TRUST_ROWS = {"ok": "Labels that are `ok`, %", "ok_right": "Right among those, %", "ece": "Calibration error, points"}
+_TRUST = {"ok": "Labels that are `ok`, %", "ok_right": "Right among those, %", "ece": "Calibration error, points"}
 _BINS = 10  # of confidence
 Labelled = tuple[Pixels, str]
 
@@ -136,8 +136,8 @@ def _spread(pictures: Sequence[Labelled], most: int) -> list[Labelled]:
 def write_report(scores: Sequence[Score], cost: Cost | None, setup: dict[str, Any], folder: Path) -> list[Table]:
     """Returns the tables of results."""
     tables = [
-        _table("Accuracy from nothing", "The mean over classes, and over the draws.", _ROWS, scores),
-        _table("What ok means", f"After the {ASKED} more. The mean over the draws.", _TRUST_ROWS, scores),
+        by_site("Accuracy from nothing", "The mean over classes, and over the draws.", _ACCURACIES, scores),
+        by_site("What ok means", f"After the {ASKED} more. The mean over the draws.", _TRUST, scores),
     ]
     if cost:
         tables.append(cost.table())
@@ -149,12 +149,3 @@ def write_report(scores: Sequence[Score], cost: Cost | None, setup: dict[str, An
     about = Table("Setup", "", ("Setting", "Value"), [(name, str(value)) for name, value in setup.items()])
     write_whole(folder / "sites.md", "\n".join(table.markdown() for table in (*tables, about)))
     return tables
-
-
-def _table(title: str, note: str, titles: Mapping[str, str], scores: Sequence[Score]) -> Table:
-    sites, rows = grouped(scores, lambda score: score.site), []
-    for measure, name in titles.items():
-        means = [mean_of_known(getattr(score, measure) for score in own) for own in sites.values()]
-        if (overall := mean_of_known(means)) is not None:
-            rows.append([name, *("" if mean is None else f"{mean:.1f}" for mean in (*means, overall))])
-    return Table(title, note, ["", *sites, "Mean"], rows)

@@ -17,7 +17,7 @@ from edgeunidg.bench.machine import describe_machine
 from edgeunidg.bench.sites.from_nothing import ASKED, Labelled, Site, trust
 from edgeunidg.bench.sites.person import Person
 from edgeunidg.bench.sites.recordings import class_mean
-from edgeunidg.bench.tables import Table, grouped, mean_of_known
+from edgeunidg.bench.tables import Table, by_site, grouped
 from edgeunidg.config import PredictorConfig
 from edgeunidg.errors import UserError, some
 from edgeunidg.files import write_whole
@@ -31,7 +31,7 @@ from edgeunidg.types import Floats, Origin
 
 FORMAT_VERSION = 2
 _A_VISIT = 50  # pictures
-_ROWS = {
+_MEASURES = {
     "accuracy": "Mean over classes",
     "waiting": "Classes without an example",
     "invented": "One-class stretches that gave another class an example",
@@ -109,16 +109,7 @@ def _watch(
 
 
 def write_report(scores: Sequence[Score], setup: Mapping[str, Any], folder: Path) -> Table:
-    rows = []
-    for measure, title in _ROWS.items():
-        values = [getattr(score, measure) for score in scores]
-        rows.append([title, *("" if x is None else f"{x:.1f}" for x in (*values, mean_of_known(values)))])
-    table = Table(
-        "From descriptions",
-        "The first three rows are without any true label.",
-        ["", *(x.site for x in scores), "Mean"],
-        rows,
-    )
+    table = by_site("From descriptions", "The first three figures are without any true label.", _MEASURES, scores)
     results = {"setup": {**setup, **describe_machine()}, "scores": list(map(asdict, scores))}
     write_whole(folder / "words.json", json.dumps({"format_version": FORMAT_VERSION, **results}, indent=1))
     write_whole(folder / "words.md", table.markdown())

@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 from helpers import lamp, write_video
@@ -27,6 +28,7 @@ def test_a_folder_and_a_video_with_regions(cli, backbone, tmp_path):
     true, shuffled = json.loads((tmp_path / "out/sites.json").read_text())["scores"]
     assert true["first"] == true["asked"] == 100 and true["labels"] == 20 and true["frigate_asked"] is not None
     assert max(shuffled["first"], shuffled["asked"]) < 75  # no label reaches the frame that it scores
+    assert re.search(r"\| lamp +\| 100.0 ", (tmp_path / "out/sites.md").read_text())
     assert "is no site" in cli("bench", "sites", tmp_path / "out", status=2).err
 
 
