@@ -54,7 +54,7 @@ def test_forty_parking_bays_of_another_site_beat_the_frozen_model(cli, shared, t
     ours, frozen = accuracies(output.err)
     assert len({record.get("region") for record in labelled(output.out)} - {None}) == 40
     assert frozen == pytest.approx(88.1, abs=0.5) and ours > frozen - 1
-    ours, frozen = accuracies(output.err, "Mean over classes")  # most bays are occupied, as the frozen model says of all
+    ours, frozen = accuracies(output.err, "Mean over classes")  # the frozen model finds few free bays
     assert ours > frozen + 5
 
 
