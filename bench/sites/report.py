@@ -16,6 +16,7 @@ FORMAT_VERSION = 2  # 1 had plain accuracies
 _MEASURES = {
     "accuracy": "Mean over classes, on the second half",
     "single_pass": "Mean over classes, over the whole stream",
+    "single_pass_share": "Share of the pictures, over the whole stream",
     "ok": "Labels that are ok, on the second half",
     "ok_right": "Right among those",
     "teacher_seconds": "Seconds that the teacher model took, its tests included",

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -73,7 +74,7 @@ class Setup:
 
 @dataclass(frozen=True)
 class Score:
-    """All are means over classes, in percent."""
+    """In percent. Accuracies are means over classes, unless they say otherwise."""
 
     domain: str
     plan: str
@@ -94,6 +95,8 @@ class Score:
     ok: float | None = None
     ok_right: float | None = None
     """These two are over the second half's pictures: the labels that are `ok`, and the right ones among those."""
+    single_pass_share: float | None = None
+    """As `single_pass`, but the share of the pictures, which is how the paper scores."""
 
 
 class Trials:
@@ -154,9 +157,12 @@ class Trials:
         if self.has_new_classes and any(label in self._classes for label in self._truth):
             old = class_mean(guesses, [label if label in self._classes else None for label in self._truth])
         truth = [label for moment in self._first for _, label in moment] + self._truth
-        single_pass = None if name == "frigate" else class_mean(early + guesses, truth)
+        single_pass = share = None
+        if name != "frigate":
+            single_pass = class_mean(early + guesses, truth)
+            share = 100 * fmean(guess == label for guess, label in zip(early + guesses, truth, strict=True) if label)
         accuracy, answering = class_mean(guesses, self._truth), getattr(person, "seconds", None)
-        found = accuracy, new, old, held_out, accepted, seconds, single_pass, answering, ok, ok_right
+        found = accuracy, new, old, held_out, accepted, seconds, single_pass, answering, ok, ok_right, share
         return Score(self._name, name, budget, len(person.given), *found)
 
     def _held_out(self, path: Path) -> float | None:

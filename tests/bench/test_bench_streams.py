@@ -171,4 +171,4 @@ def test_a_teacher_model_keeps_to_its_budget(cli, scene, tmp_path):
     cli("bench", "streams", *given, "--teacher", scene.model_file, "--budgets", 2, "--out", tmp_path)
     frozen, _, taught = json.loads((tmp_path / "teaching.json").read_text())["scores"]
     assert (taught["plan"], taught["labels"], frozen["teacher_seconds"]) == ("teacher", 2, None)
-    assert taught["teacher_seconds"] > 0 and taught["single_pass"] > 80
+    assert taught["teacher_seconds"] > 0 and taught["single_pass"] > 80 and taught["single_pass_share"] > 80
