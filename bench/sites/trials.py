@@ -29,6 +29,7 @@ from edgeunidg.models.checkpoint import load_model
 from edgeunidg.runtime.predictor import Predictor
 from edgeunidg.state.versions import MODEL, Versions
 from edgeunidg.training.scoring import evaluate
+from edgeunidg.types import Prediction
 
 
 @dataclass(frozen=True)
@@ -143,11 +144,13 @@ class Trials:
                 started = time.perf_counter()
                 accepted = predictor.retrain(setup.source if plan.source else None).accepted
                 seconds = time.perf_counter() - started
+            if isinstance(person, TeacherModel):
+                early += [p.label for p in _predict(predictor, self._first[person.attended :])]
             if name == "frigate":
                 ok = ok_right = None
                 guesses = self._frigate.label(person.given, self._frigate_features, setup.options["seed"])
             else:
-                later = [p for moment in self._second for p in predictor.predict_batch(x for x, _ in moment)]
+                later = _predict(predictor, self._second)
                 guesses, scored = [p.label for p in later], [row for row, label in enumerate(self._truth) if label]
                 ok, ok_right, _ = trust([later[row] for row in scored], list(filter(None, self._truth)))
                 held_out = self._held_out(Versions(Path(state)).folder(1) / MODEL if accepted else self._model)
@@ -180,3 +183,7 @@ class Trials:
     @cached_property
     def _frigate_features(self) -> Tensor:
         return self._frigate.features([image for moment in self._second for image, _ in moment])
+
+
+def _predict(predictor: Predictor, moments: Sequence[Moment]) -> list[Prediction]:
+    return [p for moment in moments for p in predictor.predict_batch(image for image, _ in moment)]
