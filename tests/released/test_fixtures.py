@@ -33,6 +33,12 @@ def model():
     return edgeunidg.load_model(V1 / "model.safetensors")
 
 
+@pytest.fixture
+def uncut(monkeypatch):
+    """The releases smoothed each of these frames by those before, though they are different pictures."""
+    monkeypatch.setattr("edgeunidg.sensing.cuts.Cuts.__call__", lambda _, signature: False)
+
+
 def check(predictions, expected):
     """Another CPU rounds differently, so a near tie may go the other way."""
     for prediction, label in zip(predictions, expected["labels"], strict=True):
@@ -41,7 +47,7 @@ def check(predictions, expected):
 
 
 @pytest.mark.parametrize("name", EXPECTED)
-def test_the_model_and_each_method_s_state(images, model, tmp_path, name, uncalibrated, monkeypatch):
+def test_the_model_and_each_method_s_state(images, model, tmp_path, name, uncalibrated, uncut, monkeypatch):
     monkeypatch.setattr(UniDGLive, "parts", ABLATIONS["lead"])  # the release ran both encoders on every frame
     state, case = shutil.copytree(V1 / "state" / name, tmp_path / "state"), EXPECTED[name]
 
@@ -73,7 +79,7 @@ def test_an_export_can_take_the_place_of_a_released_one(model, tmp_path, stored,
 
 
 @pytest.mark.parametrize("version", [1, 2])
-def test_a_self_adapting_export(images, tmp_path, uncalibrated, version):
+def test_a_self_adapting_export(images, tmp_path, uncalibrated, uncut, version):
     """It was made from the model above, by the first release that wrote its version."""
     export = V1.with_name(f"live-v{version}")
     stream = edgeunidg.stream(images, export, device="cpu")

@@ -148,7 +148,7 @@ def test_mqtt_through_a_dead_restarted_and_frozen_broker(mjpeg, odd_model, tmp_p
                 broker.start()
                 run.until(lambda: len(heard("label")) > 5 and heard("availability") == ["online"])
                 assert set(heard("label")) <= set(NAMES) and json.loads(heard("record")[0])["label"] in NAMES
-                assert all(a != b for a, b in pairwise(heard("label")[2:]))
+                assert sum(a == b for a, b in pairwise(heard("label"))) <= 1  # it is repeated once, on connecting
                 broker.freeze()
                 goes_on()
                 broker.stop()
