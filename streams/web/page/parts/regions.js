@@ -1,6 +1,7 @@
 // Setting up a camera's regions: one by one, as copies, or as a row.
 import {html, useState} from "../lib.js";
 import {link} from "../route.js";
+import {refresh} from "../site.js";
 import {count} from "../words.js";
 import {addsToSelection, Boxes} from "./boxes.js";
 import {changed, changesOf, copies, NEW_MODEL, newKey, regionsOf, useDraft, without} from "./draft.js";
@@ -85,6 +86,7 @@ export function Regions({camera, models, files}) {
     try {
       if (await edit(job, changesOf(camera, draft), `Saved ${count(draft.size, "region")}.`)) reset();
     } catch (error) {
+      if (error.status === 409) await refresh(); // so that a change is kept or dropped against the region as it now is
       const key = [...draft.keys()][error.change];
       if (find(key)) select([key]);
       throw Object.assign(error, {key, field: `${key} ${error.field}`});
