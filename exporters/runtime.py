@@ -12,6 +12,7 @@ from edgeunidg.errors import UserError, first_line
 from edgeunidg.gpu import is_this_thread, own
 
 CPU, CUDA, TENSORRT = "CPUExecutionProvider", "CUDAExecutionProvider", "TensorrtExecutionProvider"
+_ERRORS, _FATAL = 3, 4  # levels of ONNX Runtime's log
 _CHUNK_BYTES = 320_000  # of input: on the CPU, the activations of more would not fit the cache
 
 
@@ -46,7 +47,7 @@ def open_graph(
     """
     ort = onnxruntime()
     options = ort.SessionOptions()
-    options.log_severity_level = 4  # what goes wrong is raised, or shows in the provider
+    options.log_severity_level = _FATAL  # what goes wrong is raised, or shows in the provider
     options.intra_op_num_threads, options.enable_mem_pattern = threads, not frugal
     options.add_session_config_entry("session.force_spinning_stop", "1")  # something else needs the cores next
     if frugal:
@@ -60,7 +61,8 @@ def open_graph(
     if gpu is None or CUDA not in ort.get_available_providers():
         session = ort.InferenceSession(graph, options, providers=[CPU])
     else:
-        providers = [(CUDA, {"device_id": gpu, "cudnn_conv_algo_search": "HEURISTIC"}), CPU]
+        # TF32, the provider's default, has the ten bits of fp16, and an export is checked in fp32.
+        providers = [(CUDA, {"device_id": gpu, "cudnn_conv_algo_search": "HEURISTIC", "use_tf32": 0}), CPU]
         if tensorrt is not None:
             providers.insert(0, (TENSORRT, {"device_id": gpu, **tensorrt}))
         session = own(lambda: _open_on_gpu(graph, options, providers))
@@ -70,6 +72,7 @@ def open_graph(
 
 def _open_on_gpu(graph: bytes | Path, options: Any, providers: Sequence[object]) -> Any:
     ort = onnxruntime()
+    ort.set_default_logger_severity(_ERRORS)  # it warns of plug-ins that we do not use, and of every ScatterND
     with redirect_stdout(_diverted(sys.stdout)):
         if hasattr(ort, "preload_dlls"):
             ort.preload_dlls()

@@ -133,7 +133,7 @@ class BusySite:
             )
             assert frozen >= LEAST_FROZEN and adapted >= LEAST_ADAPTED, (name, frozen, adapted)
             shares, pause = (f"{frozen:.1%}", f"{adapted:.1%}"), f"{np.diff(seen.times).max():.1f} s"
-            rows.append([name, runner.backend.device, len(predictions), seen.changes, *shares, pause])
+            rows.append([name, runner.backend.device, str(len(predictions)), str(seen.changes), *shares, pause])
         return rows
 
     def close(self):

@@ -13,7 +13,6 @@ import torch
 from helpers import ROOT, make_scene, read_video, timm_folder
 from hypothesis import settings
 from PIL import Image
-from playwright.sync_api import sync_playwright
 from pretend_gpu import pretend_gpu
 
 import edgeunidg
@@ -108,6 +107,8 @@ def page():
     """A page in headless Chromium. A script error or a dialog fails the test."""
     if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
         pytest.skip("Chromium is not installed")
+    from playwright.sync_api import sync_playwright  # `make gpu-check` needs no browser
+
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
         page, trouble = browser.new_page(), []

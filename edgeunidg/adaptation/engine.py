@@ -42,6 +42,9 @@ class Engine(Protocol):
     def capture(self, step: Step, *example: Tensor) -> Step:
         """`step`, made faster for inputs shaped like `example`. It may be run, so save what it changes."""
 
+    def capture_encoder(self, encoder: Encoder, example: Tensor) -> Encoder:
+        """The same for batches of any length, as an encoder that reads each image on its own allows."""
+
     def capture_pair(self, step: PairedStep, reference: Encoder, example: Tensor) -> Encoder:
         """`pair`, captured."""
 

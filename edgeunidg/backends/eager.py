@@ -58,6 +58,9 @@ class EagerEngine:
             step(*example)
         return step
 
+    def capture_encoder(self, encoder: Encoder, example: Tensor) -> Encoder:
+        return self.capture(encoder, example)
+
     def capture_pair(self, step: PairedStep, reference: Encoder, example: Tensor) -> Encoder:
         run = self.capture(lambda images, frozen: step(images, lambda: frozen), example, reference(example))
         return lambda images: run(images, reference(images))

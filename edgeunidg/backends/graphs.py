@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class GraphEngine(EagerEngine):
-    """Replays a step's kernels with one launch. Inputs of any other shape run eagerly."""
+    """Replays a step's kernels with one launch. A step runs eagerly on inputs of any other shape."""
 
     failed: bool = False
 
@@ -44,6 +44,18 @@ class GraphEngine(EagerEngine):
             return graph.replay(given) if [tensor.shape for tensor in given] == shapes else step(*given)
 
         return cast(Step, run)
+
+    def capture_encoder(self, encoder: Encoder, example: Tensor) -> Encoder:
+        """A batch is padded to the example's length, since cuDNN stops to plan for every shape that is new to it."""
+        replay, size = self.capture(encoder, example), len(example)
+
+        def run(images: Tensor) -> Tensor:
+            if len(images) == size:
+                return replay(images)
+            padded = torch.cat([images, example[: -len(images) % size]])
+            return torch.cat([replay(part) for part in padded.split(size)])[: len(images)]
+
+        return run
 
     def capture_pair(self, step: PairedStep, reference: Encoder, example: Tensor) -> Encoder:
         """A reference in torch becomes a branch of the step's graph, so the two encoders run side by side."""

@@ -68,7 +68,7 @@ def open_reference(
             log.warning("%s. Going on without --reference onnx.", first_line(error))
     frozen = engine.place(model)
     eager = engine.encoder(frozen, batch_size)
-    return FrozenReference(engine.capture(eager, frozen.blank(batch_size)), "torch", eager)
+    return FrozenReference(engine.capture_encoder(eager, frozen.blank(batch_size)), "torch", eager)
 
 
 def _open_session(model: Classifier, kind: str, engine: EagerEngine, batch_size: int) -> Session:

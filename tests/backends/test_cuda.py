@@ -72,6 +72,16 @@ def test_training_gives_a_model_on_the_cpu(scene, trainer):
 
 
 @on_any_gpu
+def test_a_captured_encoder_takes_any_number_of_images_in_one_shape():
+    lengths = set()
+    run = GraphEngine(GPU).capture_encoder(lambda x: lengths.add(len(x)) or -x, torch.ones(4, 1, device=GPU))
+    for count in (1, 3, 4, 5, 8, 11):
+        images = torch.arange(float(count), device=GPU)[:, None]
+        assert run(images).tolist() == (-images).tolist()
+    assert lengths == {4}
+
+
+@on_any_gpu
 def test_nothing_is_collected_during_a_capture():
     seen = []
     run = GraphEngine(GPU).capture(lambda x: seen.append(gc.isenabled()) or -x, torch.ones(2, device=GPU))

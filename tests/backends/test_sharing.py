@@ -13,13 +13,14 @@ import onnxruntime
 import psutil
 import pytest
 import torch
-from busy_site import BusySite, play_everything
+from busy_site import COLUMNS, BusySite, play_everything
 from helpers import on_any_gpu, pictures, pretend_only, tiny_model, wait_for
 from pretend_gpu import Fault
 
 import edgeunidg
 from edgeunidg.backends import reference, tensorrt
 from edgeunidg.backends.graphs import GraphEngine
+from edgeunidg.bench.tables import markdown
 from edgeunidg.exporters.export import convert
 from edgeunidg.exporters.runtime import CUDA, open_graph
 from edgeunidg.gpu import own, run
@@ -91,7 +92,8 @@ def test_two_cameras_change_versions_while_they_learn_and_are_taught(scene, tmp_
 def test_the_gpu_check_s_site_passes_on_the_pretend_gpu(scene, exported, tmp_path, gpu):
     """With `auto`, the fine-tuning's own process takes the CPU."""
     rows, _ = play_everything(scene, tmp_path, "auto", exported)
-    assert all(row[1].startswith("cuda:0") for row in rows) and sum(row[3] for row in rows) >= 12
+    assert all(row[1].startswith("cuda:0") for row in rows) and sum(int(row[3]) for row in rows) >= 12
+    assert "| runner" in markdown(COLUMNS, rows)
     assert gpu.threads == OWNER and next(gpu.streams) > 32
 
 

@@ -192,7 +192,7 @@ class UniDGLive(Adapter):
             engine, frozen, batch = self._engine, self._reference(images), self._queue.last_taken()
             if not self._updater.holds_encoder:
                 with torch.no_grad():  # as it will be run, or a compiled one would be compiled again
-                    self._run_encoder = engine.capture(self._encoder, images)
+                    self._run_encoder = engine.capture_encoder(self._encoder, images)
             offered = images.new_ones(len(images), dtype=torch.bool)
             self._run_step = engine.capture(self._step, images, frozen, frozen, offered)
             self._run_learn = engine.capture(self._updater.step, *batch, *self._for_margin(batch))
