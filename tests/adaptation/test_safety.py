@@ -119,6 +119,16 @@ def test_state_that_is_not_finite_is_rolled_back_and_never_shows(adapted, name):
     assert adapted.steps_taken > steps and not adapted.take_rollbacks() and adapted.get_buffer(name).isfinite().all()
 
 
+def test_weights_that_drift_are_undone_and_the_statistics_and_the_bank_are_kept(adapted, monkeypatch):
+    first = learnt(make_adapter("unidg-live", tiny_model(), batch_size=125))
+    names = [f"learner.{x}" for x in ("optimiser.weights", "correction.running", "prototypes.directions")]
+    assert not any(torch.equal(learnt(adapted)[name], first[name]) for name in names)
+    monkeypatch.setattr(guard, "MAX_DRIFT", -1)
+    adapt(adapted, pictures(125, seed=50))
+    assert "drifted" in adapted.take_rollbacks()[-1] and not adapted.pristine
+    assert [torch.equal(learnt(adapted)[name], first[name]) for name in names] == [True, False, False]
+
+
 @pytest.mark.parametrize("lr", [0.05, 1e30])
 def test_a_ruinous_learning_rate_is_logged_and_costs_nothing(cli, scene, lr):
     output = cli(

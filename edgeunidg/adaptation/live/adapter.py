@@ -10,7 +10,7 @@ from torch import Tensor
 
 from edgeunidg.adaptation.adapter import Adapter
 from edgeunidg.adaptation.engine import CPU, Encoder
-from edgeunidg.adaptation.live.driver import FULL_SHIFT, Driver, Swap
+from edgeunidg.adaptation.live.driver import FULL_SHIFT, Driver, Swap, Undo
 from edgeunidg.adaptation.live.guard import Check, checked_rows
 from edgeunidg.adaptation.live.lead import Features, Lead, filled, was_read
 from edgeunidg.adaptation.live.parts import Parts
@@ -170,10 +170,12 @@ class UniDGLive(Adapter):
         logits = self._alone(frozen, z, updater.prototypes.scores, frozen.new_full((1,), shift))
         return self._check(frozen, logits, frozen)
 
-    def prepare(self, *, undo: bool) -> Swap:
+    def prepare(self, undo: Undo) -> Swap:
         frames, self._unpublished = self._unpublished, 0
-        if undo:
-            self._updater.roll_back()
+        if undo is not Undo.NOTHING:
+            self._updater.undo_weights()
+        if undo is Undo.EVERYTHING:
+            self._updater.undo_statistics_and_bank()
         encoder = self._encoder.prepare(self._model)
         self._engine.wait()  # so that the budget counts the step's whole time
 
@@ -181,7 +183,7 @@ class UniDGLive(Adapter):
             self._publish(encoder)
             if frames:
                 self._count_step(frames)
-            if undo:
+            if undo is Undo.EVERYTHING:
                 self._evidence.reset()
                 self._queue.reset()
 

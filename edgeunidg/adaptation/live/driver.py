@@ -1,6 +1,7 @@
 """Which encoder of `unidg-live` leads, and which steps it takes and keeps. Torch and an export both run on this."""
 
 from collections.abc import Callable
+from enum import Enum, auto
 from functools import partial
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
@@ -14,6 +15,14 @@ FULL_SHIFT = 0.1
 
 Batch = TypeVar("Batch")
 Swap = Callable[[], None]
+
+
+class Undo(Enum):
+    """What goes back to where it started."""
+
+    NOTHING = auto()
+    WEIGHTS = auto()
+    EVERYTHING = auto()
 
 
 class Adaptable(Protocol[Batch]):
@@ -44,12 +53,13 @@ class Adaptable(Protocol[Batch]):
     def rehearse(self, batch: Batch, shift: float) -> guard.Check:
         """Try the predictions that would follow a step that changed no weight, and so has no drift."""
 
-    def prepare(self, *, undo: bool) -> Swap:
-        """Returns a quick call that has prediction use the step's result, or with `undo` the first state."""
+    def prepare(self, undo: Undo) -> Swap:
+        """Returns a quick call that has prediction use what is left of the step's result."""
 
 
 class _Outcome(NamedTuple):
     trouble: str | None
+    undone: Undo
     swap: Swap
 
 
@@ -65,7 +75,7 @@ class Driver(Generic[Batch]):
         """Start whatever is due, and choose the encoder that leads until the next call."""
         model, schedule = self._model, self.schedule
         if not schedule.busy and model.take_fault() and not model.pristine:  # the source may overflow in fp16
-            self._start(partial(self._conclude, NOT_FINITE))
+            self._start(partial(self._conclude, NOT_FINITE, Undo.EVERYTHING))
         # Beside prediction, learning that has fallen behind goes on with the newest frames.
         while schedule.due and (batch := model.take_batch(newest=schedule.in_background)):
             self._start(partial(self._step, batch, model.known_shift()))
@@ -75,7 +85,7 @@ class Driver(Generic[Batch]):
         """Predict with a step's result, if it has ended. Call it between two predictions."""
         if outcome := self.schedule.collect(wait=wait):
             outcome.swap()
-            self._model.pristine = outcome.trouble is not None
+            self._model.pristine = outcome.undone is Undo.EVERYTHING
             if outcome.trouble:
                 self._rollbacks.append(outcome.trouble)
 
@@ -94,11 +104,14 @@ class Driver(Generic[Batch]):
             self.collect()
 
     def _step(self, batch: Batch, shift: float | None) -> _Outcome:
-        """Statistics and the bank rightly overrule the reference in bad weather, so it judges them only in good."""
-        check = self._model.update(batch)
-        if check is None and shift is not None and shift < FULL_SHIFT:
-            check = self._model.rehearse(batch, shift)
-        return self._conclude(guard.trouble(check) if check else None)
+        """Only what was tried is undone, unless a value is not finite, which may have spread."""
+        if check := self._model.update(batch):
+            trouble = guard.trouble(check)
+            return self._conclude(trouble, Undo.EVERYTHING if trouble == NOT_FINITE else Undo.WEIGHTS)
+        # Statistics and the bank rightly overrule the reference in bad weather, so it judges them only in good.
+        judged = shift is not None and shift < FULL_SHIFT and self._model.rehearse(batch, shift)
+        return self._conclude(guard.trouble(judged) if judged else None, Undo.EVERYTHING)
 
-    def _conclude(self, trouble: str | None) -> _Outcome:
-        return _Outcome(trouble, self._model.prepare(undo=trouble is not None))
+    def _conclude(self, trouble: str | None, cure: Undo) -> _Outcome:
+        undone = cure if trouble else Undo.NOTHING
+        return _Outcome(trouble, undone, self._model.prepare(undone))

@@ -66,8 +66,10 @@ class Updater(Stateful):
         with torch.no_grad(), self.correction.suspended() if self.correction else nullcontext():
             return self._engine.encode(self._model, images[checked_rows(len(images))])
 
-    def roll_back(self) -> None:
+    def undo_weights(self) -> None:
         if self._optimiser:
             self._optimiser.back_off()
+
+    def undo_statistics_and_bank(self) -> None:
         for part in filter(None, (self.correction, self.prototypes)):
             part.reset()

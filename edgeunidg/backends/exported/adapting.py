@@ -5,7 +5,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from edgeunidg.adaptation.live.driver import Swap
+from edgeunidg.adaptation.live.driver import Swap, Undo
 from edgeunidg.adaptation.live.guard import Check, checked_rows
 from edgeunidg.adaptation.live.lead import UNDECIDED, Features, Lead
 from edgeunidg.backends.exported.folder import Export
@@ -97,9 +97,9 @@ class AdaptingExport:
         found = self.alone(state, features, adapted)
         return Check(features, found["logits"], features, found["frozen_logits"])
 
-    def prepare(self, *, undo: bool) -> Swap:
+    def prepare(self, undo: Undo) -> Swap:
         learnt, self._learnt = self._learnt, {}
-        if not undo:
+        if undo is not Undo.EVERYTHING:  # it trains no weights
             return partial(self.publish, learnt)
         first = {name: x for name, x in self._export.first_state().items() if name.startswith(_UNDONE)}
         return partial(self._roll_back, learnt | first)  # the step still counts
