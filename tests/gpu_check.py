@@ -2,7 +2,7 @@
 
     make gpu-check
 
-Each part runs in a process of its own with a limit on its time, so that a crash or a hang still gives a report.
+Each part runs in a process of its own with a limit on its time, so that a crash, a hang or Ctrl-C still gives a report.
 """
 
 import argparse
@@ -28,6 +28,7 @@ SECONDS = 870
 METHODS = ("none", "tent", "unidg", "unidg-live")
 SETTINGS = {"default": {}, "plain": {"mixed_precision": False, "graphs": False, "reference": "torch"}}
 LEAST_AGREEMENT = 0.95
+INTERRUPTED = "interrupted"
 
 
 def compare_labels(device):
@@ -72,9 +73,7 @@ def run(arguments, seconds):
             output = process.communicate(timeout=seconds)[0]
         except (subprocess.TimeoutExpired, KeyboardInterrupt) as error:
             os.killpg(process.pid, signal.SIGKILL)
-            if isinstance(error, KeyboardInterrupt):
-                raise
-            return "out of time", process.communicate()[0]
+            return INTERRUPTED if isinstance(error, KeyboardInterrupt) else "out of time", process.communicate()[0]
     return "failed" if process.returncode else "passed", output
 
 
@@ -104,6 +103,8 @@ def check(device, folder):
         rows.append([name, verdict, f"{time.monotonic() - began:.0f}"])
         sections.append(f"## {name}\n\n```\n{output.strip()}\n```\n")
         sys.stderr.write("{}: {}, in {} s\n".format(*rows[-1]))
+        if verdict == INTERRUPTED:
+            break
     machine = ", ".join(f"{name} {value}" for name, value in describe_machine().items())
     figures = [headlines(folder / "results.json")] if (folder / "results.json").exists() else []
     report = [f"# GPU check on {device}\n", f"{machine}\n", markdown(["Part", "Result", "Seconds"], rows), *figures]
