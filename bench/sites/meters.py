@@ -9,23 +9,28 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from statistics import fmean
 
 from edgeunidg.bench.sites.recordings import Recording
-from edgeunidg.bench.tables import Table, grouped
+from edgeunidg.bench.tables import Table, by_site
 from edgeunidg.errors import UserError
 from edgeunidg.runtime.predictor import Predictor
 from edgeunidg.sensing.values import Meter
 from edgeunidg.types import Pixels
 
 _WHEELS, _DIGITS = 5, tuple("0123456789")
+_COLUMNS = {
+    "joined": "Exact, wheel by wheel, %",
+    "exact": "ok and exact, %",
+    "wrong": "ok and wrong, %",
+    "falls": "Falls of an ok reading",
+}
 
 
 @dataclass(frozen=True)
 class Score:
-    """The first three are shares of the frames."""
+    """The first three are in percent of the frames."""
 
-    meter: str
+    site: str
     joined: float
     """Exact, if each wheel's label is taken as it is."""
     exact: float
@@ -67,15 +72,9 @@ def score(name: str, model: Path, moments: Sequence[tuple[int, list[Pixels]]]) -
                 exact += value.value == truth
                 readings.append((value.value, truth))
     falls = sum(after[0] < before[0] and after[1] >= before[1] for before, after in pairwise(readings))
-    return Score(name, joined / len(moments), exact / len(moments), (len(readings) - exact) / len(moments), falls)
+    percent = 100 / len(moments)
+    return Score(name, percent * joined, percent * exact, percent * (len(readings) - exact), falls)
 
 
 def table(scores: Sequence[Score]) -> Table:
-    meters, rows = grouped(scores, lambda x: x.meter), []
-    titles = {"joined": "Exact, wheel by wheel, %", "exact": "ok and exact, %", "wrong": "ok and wrong, %"}
-    for measure, title in titles.items():
-        means = [100 * fmean(getattr(x, measure) for x in own) for own in meters.values()]
-        rows.append([title, *(f"{mean:.1f}" for mean in (*means, fmean(means)))])
-    falls = [sum(x.falls for x in own) for own in meters.values()]
-    rows.append(["Falls of an ok reading", *map(str, falls), f"{fmean(falls):.1f}"])
-    return Table("Composed meters", "Shares of the frames, over all the draws.", ["", *meters, "Mean"], rows)
+    return by_site("Composed meters", "The mean over the draws.", _COLUMNS, scores)

@@ -25,13 +25,13 @@ class TeacherModel:
     def __init__(self, student: Path, config: PredictorConfig) -> None:
         self._student, self._config = student, config
         self.given: list[tuple[Pixels, str]] = []
-        self.seconds, self.attended = 0.0, 0
+        self.seconds = 0.0
 
     def attend(self, predictor: Predictor, moments: Sequence[Moment], budget: int) -> list[str]:
         """Returns the labels that the pictures got, each before its answer.
 
         A teacher with a head start spends its budget on the first pictures, as it does beside a camera. It
-        leaves when the budget is spent, and `attended` says after how many moments.
+        leaves when the budget is spent, and the later moments get no labels.
         """
         teacher, labels = self._teacher(predictor), []
         a_visit = max(_A_VISIT, 2 * teacher.a_turn)
@@ -41,7 +41,6 @@ class TeacherModel:
                 due = min(budget, done // 2) if teacher.head_start else budget * done // len(moments)
                 while teacher.asked < due and teacher.work(due - teacher.asked):
                     pass
-            self.attended = done
             if teacher.head_start and teacher.asked >= budget:
                 break
         self.given, self.seconds = [(read_image(x.path), x.label) for x in predictor.examples()], teacher.seconds

@@ -86,10 +86,10 @@ class Score:
     """On the classes that the model lacked."""
     old_recall: float | None
     """On the others, where there are such."""
-    held_out: float | None
+    held_out: float | None = None
     """The frozen accuracy on source images, of the version that it ended with."""
-    accepted: bool | None
-    retrain_seconds: float | None
+    accepted: bool | None = None
+    retrain_seconds: float | None = None
     single_pass: float | None = None
     """The accuracy over both halves, each picture before any answer to it."""
     teacher_seconds: float | None = None
@@ -125,48 +125,57 @@ class Trials:
         return score
 
     def _run(self, name: str, budget: int) -> Score:
-        plan, setup, accepted, seconds, held_out = PLANS[name], self._setup, None, None, None
-        person: Person | TeacherModel = Person(plan.choosing, plan.wrong, self._classes, setup.options["seed"])
-        if plan.choosing == "teacher":
-            person = TeacherModel(
-                self._model, PredictorConfig(teacher=setup.teacher, retrain_data=setup.source, **setup.options)
-            )
-        elif plan.choosing == "words":
-            described = {label: f"a {label.replace('_', ' ')}" for label in self._classes}
-            person = TeacherModel(self._model, PredictorConfig.of({"classes": described, **setup.options}))
-        method = "none" if name == "frozen" else "unidg-live"
+        plan, setup, accepted, seconds = PLANS[name], self._setup, None, None
+        person, method = self._person(plan), "none" if name == "frozen" else "unidg-live"
         with (
             TemporaryDirectory() as state,
             Predictor(self._model, method=method, smooth=False, ask=True, state=state, **setup.options) as predictor,
         ):
             early = person.attend(predictor, self._first, budget)
+            if name == "frigate":
+                guesses = self._frigate.label(person.given, self._frigate_features, setup.options["seed"])
+                return self._score(name, budget, len(person.given), guesses)
             if plan.retrains and len(predictor.examples()) >= FOLDS:
                 started = time.perf_counter()
                 accepted = predictor.retrain(setup.source if plan.source else None).accepted
                 seconds = time.perf_counter() - started
-            if isinstance(person, TeacherModel):
-                early += [p.label for p in _predict(predictor, self._first[person.attended :])]
-            if name == "frigate":
-                ok = ok_right = None
-                guesses = self._frigate.label(person.given, self._frigate_features, setup.options["seed"])
-            else:
-                later = _predict(predictor, self._second)
-                guesses, scored = [p.label for p in later], [row for row, label in enumerate(self._truth) if label]
-                ok, ok_right, _ = trust([later[row] for row in scored], list(filter(None, self._truth)))
-                held_out = self._held_out(Versions(Path(state)).folder(1) / MODEL if accepted else self._model)
+            unattended = self._first[len(early) // len(self._first[0]) :]
+            early += [p.label for p in _predict(predictor, unattended)]
+            later = _predict(predictor, self._second)
+            held_out = self._held_out(Versions(Path(state)).folder(1) / MODEL if accepted else self._model)
+        guesses, scored = [p.label for p in later], [row for row, label in enumerate(self._truth) if label]
+        ok, ok_right, _ = trust([later[row] for row in scored], list(filter(None, self._truth)))
+        whole, truth = early + guesses, [label for moment in self._first for _, label in moment] + self._truth
+        return replace(
+            self._score(name, budget, len(person.given), guesses),
+            held_out=held_out,
+            accepted=accepted,
+            retrain_seconds=seconds,
+            single_pass=class_mean(whole, truth),
+            single_pass_share=100 * fmean(guess == label for guess, label in zip(whole, truth, strict=True) if label),
+            teacher_seconds=person.seconds if isinstance(person, TeacherModel) else None,
+            ok=ok,
+            ok_right=ok_right,
+        )
+
+    def _person(self, plan: Plan) -> Person | TeacherModel:
+        setup = self._setup
+        if plan.choosing == "teacher":
+            config = PredictorConfig(teacher=setup.teacher, retrain_data=setup.source, **setup.options)
+            return TeacherModel(self._model, config)
+        if plan.choosing == "words":
+            described = {label: f"a {label.replace('_', ' ')}" for label in self._classes}
+            return TeacherModel(self._model, PredictorConfig.of({"classes": described, **setup.options}))
+        return Person(plan.choosing, plan.wrong, self._classes, setup.options["seed"])
+
+    def _score(self, plan: str, budget: int, labels: int, guesses: Sequence[str]) -> Score:
+        """What the second half's labels alone decide."""
         new = old = None
         if self.has_new_classes:
             new = class_mean(guesses, [None if label in self._classes else label for label in self._truth])
         if self.has_new_classes and any(label in self._classes for label in self._truth):
             old = class_mean(guesses, [label if label in self._classes else None for label in self._truth])
-        truth = [label for moment in self._first for _, label in moment] + self._truth
-        single_pass = share = None
-        if name != "frigate":
-            single_pass = class_mean(early + guesses, truth)
-            share = 100 * fmean(guess == label for guess, label in zip(early + guesses, truth, strict=True) if label)
-        accuracy, answering = class_mean(guesses, self._truth), getattr(person, "seconds", None)
-        found = accuracy, new, old, held_out, accepted, seconds, single_pass, answering, ok, ok_right, share
-        return Score(self._name, name, budget, len(person.given), *found)
+        return Score(self._name, plan, budget, labels, class_mean(guesses, self._truth), new, old)
 
     def _held_out(self, path: Path) -> float | None:
         if self._setup.held_out is None:

@@ -267,7 +267,8 @@ def test_the_benchmark_of_composed_meters(cli, scene, tmp_path):
     (tmp_path / "digits.csv").write_text("frame,label\n" + "".join(f"{i},{x}\n" for i, x in enumerate(scene.truth)))
     options = "--model", scene.model_file, "--frames", 12, "--draws", 1
     said = cli("bench", "meters", video, *options).err
-    assert all(row in said for row in ("wheel by wheel", "ok and exact", "Falls"))
+    joined, exact, wrong, falls = map(float, said.split("\nMean")[1].split()[:4])
+    assert "Falls" in said and max(joined, exact + wrong) <= 100 and exact > wrong and falls == 0
 
 
 def test_the_benchmark_of_counts(cli, backbone, tmp_path):
