@@ -39,7 +39,7 @@ class PlainLive:
     def __init__(self, model, lr=5e-5):
         self.frozen, self.model, self.source = model, deepcopy(model), model.statistics
         self.adam, classes = torch.optim.Adam(self.model.parameters(), lr), len(model.classes)
-        self.distances, self.shift, self.seen = torch.zeros(2), 0.0, 0
+        self.distances, self.shift, self.seen, self.since = torch.zeros(2), 0.0, 0, 0
         self.wins, self.leader, self.read = 0.5, None, 0
         self.smoother, self.bank, self.prototypes = PlainSmoother(classes), [[] for _ in range(classes)], None
         self.kept, self.queue, self.waited, self.steps = [], [], 0, 0
@@ -64,7 +64,10 @@ class PlainLive:
         true_z0, z = self.frozen.features(image[None])[0], self.model.features(image[None])[0]
         z0, z = (true_z0, z) if checked else (z, z) if self.leader == "adapted" else (true_z0, true_z0)
         closeness = unit(torch.stack([z0, z])) @ unit(self.source.prototypes).T
-        self.distances += 0.1 * checked * (1 - closeness.amax(1) - self.distances)
+        self.since += 1
+        if checked:
+            self.distances += (1 - 0.9**self.since) * (1 - closeness.amax(1) - self.distances)
+            self.since = 0
         before, after = self.distances.tolist()
         weight = min(0.7, max(0, 5 * (before - after) / before))
         self.wins += 0.05 * checked * ((weight > 0.15) - self.wins)

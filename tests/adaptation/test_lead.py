@@ -4,12 +4,14 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+import torch
 from helpers import read_video
 from hypothesis import given
 from hypothesis import strategies as st
 
 import edgeunidg
 from edgeunidg.adaptation.live.adapter import UniDGLive
+from edgeunidg.adaptation.live.evidence import Evidence
 from edgeunidg.adaptation.live.lead import Lead, was_read
 from edgeunidg.backends.repeats import SkipRepeats
 from edgeunidg.bench.scenarios.ablations import ABLATIONS
@@ -43,6 +45,24 @@ def test_the_reference_reads_a_frame_that_the_leading_encoder_fails_on():
 
 def test_both_read_every_frame_until_the_evidence_is_clear():
     assert all(was_read(features).all() for wins in (0.1, 0.9) for features in read(led(wins), 9))
+
+
+@pytest.mark.parametrize("batch", [1, 5, 32])
+def test_the_evidence_turns_as_soon_from_one_check_in_eight_as_from_every_frame(batch):
+    near, far = torch.tensor([0.9, 0.3]), torch.tensor([0.5, 0.5])
+    frozen, adapted = (torch.stack([before] * 80 + [after] * 16) for before, after in ((far, near), (near, far)))
+
+    def weights(checked):
+        evidence = Evidence(torch.tensor([[1.0, 0.0]]))
+        return torch.cat(
+            [evidence(*parts) for parts in zip(*(x.split(batch) for x in (frozen, checked, adapted)), strict=True)]
+        )
+
+    some = torch.arange(96) % 8 == 7
+    torch.testing.assert_close(
+        found := weights(some)[some], weights(torch.ones(96, dtype=torch.bool))[some], atol=1e-3, rtol=0
+    )
+    assert found[-3:, 0].tolist() == pytest.approx([0.7, 0, 0])
 
 
 @pytest.fixture(scope="module")

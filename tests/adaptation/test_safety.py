@@ -13,6 +13,7 @@ from edgeunidg.adaptation.engine import CPU
 from edgeunidg.adaptation.live import guard
 from edgeunidg.adaptation.live.adapter import UniDGLive
 from edgeunidg.adaptation.live.evidence import Evidence
+from edgeunidg.adaptation.live.lead import UNDECIDED
 from edgeunidg.adaptation.live.novelty import Novelty
 from edgeunidg.adaptation.live.prototypes import Prototypes
 from edgeunidg.backends.eager import EagerEngine
@@ -110,6 +111,7 @@ def test_state_that_is_not_finite_is_rolled_back_and_never_shows(adapted, name):
     name, state = f"learner.{name}", adapted.snapshot()
     state[name].fill_(math.nan)
     adapted.restore(state)
+    adapted.lead.choose(UNDECIDED)  # so that every frame meets that state
     images = pictures(32, seed=50)
     with torch.no_grad():
         torch.testing.assert_close(adapt(adapted, images), tiny_model()(images), atol=1e-4, rtol=0)

@@ -8,7 +8,7 @@ from edgeunidg.adaptation.averages import advance
 from edgeunidg.adaptation.live.lead import UNDECIDED
 from edgeunidg.adaptation.stateful import Stateful
 
-_RATE = 0.1  # a check: when the weather turns, corrected statistics are at once worse than none
+_RATE = 0.1  # a frame: when the weather turns, corrected statistics are at once worse than none
 _GAIN = 5.0
 _WINNING, _WINS_RATE = 0.15, 0.05
 MOST_TRUST = 0.7
@@ -28,6 +28,7 @@ class Evidence(Stateful):
         self._directions = F.normalize(prototypes)
         self._distances = self._filled("distances", (2,), 0, prototypes.device)
         self._wins = self._filled("wins", (), UNDECIDED, prototypes.device, persistent=False)
+        self._stale = self._filled("stale", (), 0, prototypes.device, persistent=False)
 
     def recent_wins(self) -> float:
         """The share of the recent checks after which the adapted model had some weight."""
@@ -35,13 +36,19 @@ class Evidence(Stateful):
 
     def forward(self, frozen: Tensor, checked: Tensor, adapted: Tensor) -> Tensor:
         """The adapted model's weight, [batch, 1], for consecutive frames. Both encoders have read those `checked`."""
-        weight = _weight(advance(torch, self._distances, self._measure(frozen, adapted), _RATE * checked.float())[1:])
+        weight = _weight(advance(torch, self._distances, self._measure(frozen, adapted), self._rates(checked))[1:])
         advance(torch, self._wins, (weight[:, 0] > _WINNING).float(), _WINS_RATE * checked.float())
         return weight
 
     def alone(self, frozen: Tensor, adapted: Tensor) -> Tensor:
         """From each frame by itself. Holding the last weight would apply the night's statistics by day."""
         return _weight(self._measure(frozen, adapted))
+
+    def _rates(self, checked: Tensor) -> Tensor:
+        """A check also stands for the frames since the last one, so that a lead does not slow the evidence."""
+        check = checked.float()
+        stale = advance(torch, self._stale, 1 - check, check + (1 - check) * _RATE)[:-1]
+        return check * (stale + (1 - stale) * _RATE)
 
     def _measure(self, frozen: Tensor, adapted: Tensor) -> Tensor:
         if self._prototypes is not None:
