@@ -28,6 +28,9 @@ from PIL import Image
 
 PASSWORD = "s3#cr@t%/zq9"
 TOOLS = ROOT / ".tools/mediamtx/bin"
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_WORKERS = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
+_PORTS = iter(range(20000 + _WORKER, 32768, _WORKERS))  # from 32768 on, Linux gives them to outgoing connections
 
 
 def program(name):
@@ -40,8 +43,11 @@ def ffmpeg(*arguments):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """It stays free while its server is down, as it is none that the kernel or another test would hand out."""
+    for port in _PORTS:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise OSError("The tests have used all their ports.")
 
 
 class Daemon:
