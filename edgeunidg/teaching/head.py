@@ -193,13 +193,12 @@ def fit_classifier(examples: Labelled, pool: Encoded | None, classes: int, block
     weights, bias = _with_bias(rows, targets, noise)
     z = rows[:0] if pool is None else space(pool.features)
     scores = z @ weights + bias
-    margins = margins_of(scores, scores.argmax(1))
-    grounds = None
+    guesses, grounds = scores.argmax(1), None
     if are_few(labels[~examples.easy]):
-        untaught = margins[_untaught(pool, examples)]  # the fit has made an example's margin what it should be
-        grounds = Grounds(_unit(rows[: len(labels)]), labels, noise[: len(labels)], examples.easy, untaught)
+        site = _untaught(pool, examples)
+        grounds = Grounds(_unit(rows[: len(labels)]), labels, discounts, examples.easy, _unit(z[site]), guesses[site])
     if len(z) and len(rows) + len(z) <= EXACT_ROWS:
-        chosen, guesses = _surest(scores.argmax(1), margins)
+        chosen, guesses = _surest(guesses, margins_of(scores, guesses))
         sizes = np.bincount(guesses, minlength=classes)
         noise = np.concatenate([noise, _BANK_NOISE * (sizes[guesses] / max(1, sizes.mean())).clip(min=0.25)])
         weights, bias = _with_bias(np.vstack([rows, z[chosen]]), np.vstack([targets, codes[guesses]]), noise)

@@ -18,29 +18,24 @@ def fit(rows: Floats, targets: Floats, noise: Floats) -> Floats:
 
 def left_out(kernel: Floats, targets: Floats, noise: Floats, groups: Labels) -> Floats:
     """What each row is given by a fit without its group. `kernel` has the rows' products with each other."""
-    return targets - _misses(np.linalg.inv(kernel + np.diag(noise)), targets, groups)
-
-
-class Jackknife:
-    """A fit, and beside it every fit that leaves one group of rows out."""
-
-    def __init__(self, kernel: Floats, targets: Floats, noise: Floats, groups: Labels) -> None:
-        self._inverse = np.linalg.inv(kernel + np.diag(noise))
-        self._dual, self._misses = self._inverse @ targets, _misses(self._inverse, targets, groups)
-        self._groups = np.unique(groups, return_inverse=True)[1]
-
-    def __call__(self, products: Floats) -> tuple[Floats, Floats]:
-        """From new points' products with the rows: their outputs, and [groups, points, outputs] without each group."""
-        outputs = dots(products, self._dual.T)
-        without_each = np.tile(outputs, (self._groups.max() + 1, 1, 1))
-        np.subtract.at(without_each, self._groups, dots(self._inverse, products)[:, :, None] * self._misses[:, None])
-        return outputs, without_each
-
-
-def _misses(inverse: Floats, targets: Floats, groups: Labels) -> Floats:
-    """By how much each row's target is missed without its group."""
+    inverse = np.linalg.inv(kernel + np.diag(noise))
     dual, misses = inverse @ targets, np.zeros_like(targets)
     for group in np.unique(groups):
         own = np.flatnonzero(groups == group)
         misses[own] = np.linalg.solve(inverse[np.ix_(own, own)], dual[own])
-    return misses
+    return targets - misses
+
+
+class Refit:
+    """A fit that can be done again for each new point, without some of the rows."""
+
+    def __init__(self, kernel: Floats, targets: Floats, noise: Floats) -> None:
+        self._inverse = np.linalg.inv(kernel + np.diag(noise))
+        self._dual = self._inverse @ targets
+
+    def __call__(self, products: Floats, without: Labels) -> tuple[Floats, Floats]:
+        """From new points' products with the rows: their outputs, and those `without` some rows, [points, rows]."""
+        outputs = dots(products, self._dual.T)
+        misses = np.linalg.solve(self._inverse[without[:, :, None], without[:, None]], self._dual[without])
+        shares = np.take_along_axis(dots(products, self._inverse), without, axis=1)
+        return outputs, outputs - (shares[:, :, None] * misses).sum(1)

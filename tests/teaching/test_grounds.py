@@ -1,5 +1,7 @@
 """A handful of examples is no ground for an `ok` on pictures that only one of them speaks for."""
 
+import random
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,19 +12,20 @@ from edgeunidg.bench.sites.recordings import find_sites
 from edgeunidg.teaching import ridge
 from edgeunidg.teaching.grounds import Grounds
 from edgeunidg.teaching.head import Encoded, Labelled, fit_classifier
+from edgeunidg.teaching.odds import log_odds
 
 WIDTH = 300
 
 
 @given(st.integers(0, 1000), st.integers(2, 12))
-def test_the_jackknife_equals_fitting_again_without_each_group(seed, count):
+def test_a_refit_equals_fitting_again_without_each_point_s_rows(seed, count):
     rng = np.random.default_rng(seed)
     rows, targets, points = rng.normal(size=(count, 20)), rng.normal(size=(count, 3)), rng.normal(size=(4, 20))
-    noise, groups = rng.uniform(0.1, 1, count), 2 * rng.integers(0, count, count)
-    outputs, without_each = ridge.Jackknife(rows @ rows.T, targets, noise, groups)(points @ rows.T)
+    noise, without = rng.uniform(0.1, 1, count), np.array([rng.permutation(count)[: count // 2] for _ in points])
+    outputs, rests = ridge.Refit(rows @ rows.T, targets, noise)(points @ rows.T, without)
     assert np.allclose(outputs, points @ ridge.fit(rows, targets, noise))
-    for group, found in zip(np.unique(groups), without_each, strict=True):
-        assert np.allclose(found, points @ ridge.fit(*(x[groups != group] for x in (rows, targets, noise))))
+    for point, left, found in zip(points, without, rests, strict=True):
+        assert np.allclose(found, point @ ridge.fit(*(np.delete(x, left, 0) for x in (rows, targets, noise))))
 
 
 def drawn(rng, labels, at_night=0):
@@ -33,19 +36,27 @@ def drawn(rng, labels, at_night=0):
     return Encoded(features, rng.integers(0, 255, (len(labels), 1024, 3), np.int16), features[:, :0])
 
 
-def taught(rng, labels, at_night=0):
+def taught(rng, labels, at_night=0, pool=None):
     flags, views = np.zeros((2, len(labels)), bool), np.zeros((len(labels), 0, WIDTH), np.float32)
-    return fit_classifier(Labelled(drawn(rng, labels, at_night), labels, *flags, views), None, 2, [WIDTH])
+    return fit_classifier(Labelled(drawn(rng, labels, at_night), labels, *flags, views), pool, 2, [WIDTH])
 
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("by_night", [[1], [1, 3]])
-def test_a_look_that_one_example_or_two_alike_show_is_in_more_doubt_than_the_usual_ones(seed, by_night):
+def test_a_look_that_one_or_two_examples_of_one_class_show_is_not_sure(seed, by_night):
     rng, labels, ones = np.random.default_rng(seed), np.arange(20) % 2, np.ones(30, int)
-    head = taught(rng, labels, at_night=np.isin(np.arange(20), by_night))
+    head = taught(rng, labels, np.isin(np.arange(20), by_night), drawn(rng, labels))
     night, day = drawn(rng, 0 * ones, at_night=1), drawn(rng, ones)
     assert (head(night).argmax(1) == 1).all()  # which is wrong
-    assert head.grounds_for(night, ones).max() < 0.3 and head.grounds_for(day, ones).mean() > 0.6
+    at_night, by_day = (log_odds(head(x), ones) * head.grounds_for(x, ones) for x in (night, day))
+    assert at_night.max() < np.log(0.9 / 0.1) < by_day.min()
+
+
+def test_more_examples_are_needed_at_a_site_whose_pictures_go_by_their_looks():
+    rng, labels, ones = np.random.default_rng(0), np.arange(20) % 2, np.ones(30, int)
+    day, at_night = drawn(rng, ones), np.isin(np.arange(20), [1, 3])
+    plain, by_looks = (taught(rng, labels, at_night, drawn(rng, labels, night)) for night in (0, 1))
+    assert by_looks.grounds_for(day, ones).mean() < 0.8 and plain.grounds_for(day, ones).min() > 0.9
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -58,13 +69,12 @@ def test_among_more_examples_a_look_that_only_one_shows_is_still_not_sure(seed):
 
 
 def test_rivals_that_are_shared_among_many_classes_are_less_of_a_ground():
-    rows, picture = np.eye(19, 20, dtype=np.float32), np.zeros((1, 20), np.float32)
-    picture[0, [0, 19]] = 0.6, 0.8  # like the first example alone
+    rows, picture = np.eye(28, 29, dtype=np.float32), np.zeros((1, 29), np.float32)
+    picture[0, [0, 28]] = 0.6, 0.8  # like the first example alone
+    first = np.array([0])
     of_one, of_nine = (
-        Grounds(rows, np.array([0, *rivals]), np.full(19, 0.03), np.zeros(19, bool), np.ones(20))(
-            picture, np.array([0])
-        )
-        for rivals in ([1] * 18, [*range(1, 10)] * 2)
+        Grounds(rows, np.array([0, *rivals]), np.ones(28), np.zeros(28, bool), picture, first)(picture, first)
+        for rivals in ([1] * 27, [*range(1, 10)] * 3)
     )
     assert of_nine < 0.4 and of_one > 0.9
 
@@ -87,3 +97,17 @@ def test_a_few_examples_from_many_cameras_give_no_wrong_ok(hub, shared, counts, 
                 predictor.teach(image, name)
         wrong = [p for image, label in pictures[50:] if (p := predictor.predict(image)).label != label]
     assert len(wrong) > mistakes and "ok" not in {p.status for p in wrong}
+
+
+@pytest.mark.parametrize("seed", [101, 105])
+def test_a_camera_whose_two_examples_are_both_busy_is_hardly_ever_ok_as_busy_when_it_is_empty(hub, shared, seed):
+    (traffic,) = find_sites([shared / "data/Sites/traffic"])
+    pictures, rng = [pair for (pair,) in traffic.load((), {None: None}, None, 0)], random.Random(seed)
+    early, later = pictures[:180], pictures[540:]
+    with edgeunidg.Predictor(classes=["busy", "empty"], smooth=False) as predictor:
+        predictor.predict_batch(image for image, _ in early)
+        for name in dict.fromkeys(label for _, label in early):
+            for image in rng.sample([image for image, label in early if label == name], 10):
+                predictor.teach(image, name)
+        wrong = [p for image, label in later if (p := predictor.predict(image)).label != label]
+    assert len(wrong) > 20 and sum(p.status == "ok" for p in wrong) <= 2
