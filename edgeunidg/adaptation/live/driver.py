@@ -109,8 +109,9 @@ class Driver(Generic[Batch]):
             trouble = guard.trouble(check)
             return self._conclude(trouble, Undo.EVERYTHING if trouble == NOT_FINITE else Undo.WEIGHTS)
         # Statistics and the bank rightly overrule the reference in bad weather, so it judges them only in good.
-        judged = shift is not None and shift < FULL_SHIFT and self._model.rehearse(batch, shift)
-        return self._conclude(guard.trouble(judged) if judged else None, Undo.EVERYTHING)
+        if shift is not None and shift < FULL_SHIFT:
+            return self._conclude(guard.trouble(self._model.rehearse(batch, shift)), Undo.EVERYTHING)
+        return self._conclude(None, Undo.NOTHING)
 
     def _conclude(self, trouble: str | None, cure: Undo) -> _Outcome:
         undone = cure if trouble else Undo.NOTHING
