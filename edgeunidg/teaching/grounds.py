@@ -5,15 +5,13 @@ then every such picture gets their class by a wide margin, and no left-out examp
 doubt by the product of two things:
 
 - its *reliance*, which is the share of its margin that goes when the nearest quarter of its class's examples is left
-  out;
+  out, or more if the nearest has more twins than that, since a burst of frames is no more proof than one;
 - the *shortage* of other classes' examples, any of which might have shown the same look. More of them are needed where
   they are shared among many classes, and where reliance is high all over the site, as the head then goes by looks and
   has found little that a class has in common.
 
 A picture that is nearly the same as an example of its class is spared.
 """
-
-import math
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,7 +38,10 @@ class Grounds:
         used = newer_in_class(labels) < _PLENTY
         self._rows, self._labels, self._tried = rows[used], labels[used], labels[~easy]
         targets = (self._labels[:, None] == np.arange(labels.max() + 1)).astype(np.float32)
-        self._fit = ridge.Refit(self._rows @ self._rows.T + 1, targets, noise[used])
+        likeness, same_class = self._rows @ self._rows.T, self._labels[:, None] == self._labels
+        self._fit = ridge.Refit(likeness + 1, targets, noise[used])
+        twins = (same_class & (1 - likeness < _NEARLY_SAME)).sum(1)
+        self._to_leave = np.maximum(np.ceil(_NEAREST * same_class.sum(1)).astype(int), twins)
         usual = self._reliance(site @ self._rows.T, guesses).mean() if len(site) >= _TELLING else 1.0
         rival_classes = len(set(labels)) - 1
         self._needed = float(np.interp(usual, _RELIANCE, _NEEDED)) * rival_classes**0.5
@@ -55,11 +56,12 @@ class Grounds:
         return ((rivals > 0) / (1 + doubt)).astype(np.float32)
 
     def _reliance(self, likeness: Floats, labels: Labels) -> Floats:
-        reliance = np.ones(len(labels), np.float32)
-        for label in np.intersect1d(labels, self._labels):
-            pictures, own = labels == label, np.flatnonzero(self._labels == label)
-            nearest = own[np.argsort(-likeness[pictures][:, own], kind="stable")[:, : math.ceil(_NEAREST * len(own))]]
-            whole, rest = (margins_of(x, labels[pictures]) for x in self._fit(likeness[pictures] + 1, nearest))
+        nearest = np.argsort(np.where(self._labels == labels[:, None], -likeness, np.inf), kind="stable")
+        counts, reliance = self._to_leave[nearest[:, 0]], np.ones(len(labels), np.float32)
+        for count in np.unique(counts):
+            pictures = counts == count
+            scores = self._fit(likeness[pictures] + 1, nearest[pictures, :count])
+            whole, rest = (margins_of(x, labels[pictures]) for x in scores)
             reliance[pictures] = 1 - rest / whole.clip(min=1e-3)
         return reliance.clip(0, 1)
 

@@ -68,6 +68,18 @@ def test_among_more_examples_a_look_that_only_one_shows_is_still_not_sure(seed):
     assert night.max() < 0.9 < day[:, 1].min()
 
 
+def test_a_burst_of_frames_is_no_more_proof_than_one():
+    rng, labels = np.random.default_rng(0), np.arange(20) % 2
+    apart, later = drawn(rng, labels), drawn(rng, labels)
+    bursts = apart._replace(features=apart.features[labels] + 0.01 * apart.features)
+    flags, views = np.zeros((2, 20), bool), np.zeros((20, 0, WIDTH), np.float32)
+    of_apart, of_bursts = (
+        fit_classifier(Labelled(x, labels, *flags, views), drawn(rng, labels), 2, [WIDTH]).grounds_for(later, labels)
+        for x in (apart, bursts)
+    )
+    assert of_bursts.max() < 0.2 and of_apart.min() > 0.9
+
+
 def test_rivals_that_are_shared_among_many_classes_are_less_of_a_ground():
     rows, picture = np.eye(28, 29, dtype=np.float32), np.zeros((1, 29), np.float32)
     picture[0, [0, 28]] = 0.6, 0.8  # like the first example alone
