@@ -44,7 +44,7 @@ class Grounds:
         self._to_leave = np.maximum(np.ceil(_NEAREST * same_class.sum(1)).astype(int), twins)
         usual = self._reliance(site @ self._rows.T, guesses).mean() if len(site) >= _TELLING else 1.0
         rival_classes = len(set(labels)) - 1
-        self._needed = float(np.interp(usual, _RELIANCE, _NEEDED)) * rival_classes**0.5
+        self._needed = float(np.interp(usual, _RELIANCE, _NEEDED)) * rival_classes**0.4
 
     def __call__(self, pictures: Floats, labels: Labels) -> Floats:
         """From 0 to 1: the share of each label's log-odds that holds. The pictures are at unit length."""
