@@ -5,7 +5,8 @@ then every such picture gets their class by a wide margin, and no left-out examp
 doubt by the product of two things:
 
 - its *reliance*, which is the share of its margin that goes when the nearest quarter of its class's examples is left
-  out, or more if the nearest has more twins than that, since a burst of frames is no more proof than one;
+  out, or more if the nearest has more twins than that. A burst of frames is no more proof than one, except for
+  another of its twins;
 - the *shortage* of other classes' examples, any of which might have shown the same look. More of them are needed where
   they are shared among many classes, and where reliance is high all over the site, as the head then goes by looks and
   has found little that a class has in common.
@@ -40,8 +41,8 @@ class Grounds:
         targets = (self._labels[:, None] == np.arange(labels.max() + 1)).astype(np.float32)
         likeness, same_class = self._rows @ self._rows.T, self._labels[:, None] == self._labels
         self._fit = ridge.Refit(likeness + 1, targets, noise[used])
-        twins = (same_class & (1 - likeness < _NEARLY_SAME)).sum(1)
-        self._to_leave = np.maximum(np.ceil(_NEAREST * same_class.sum(1)).astype(int), twins)
+        self._quarter = np.ceil(_NEAREST * same_class.sum(1)).astype(int)
+        self._twins = (same_class & (1 - likeness < _NEARLY_SAME)).sum(1)
         usual = self._reliance(site @ self._rows.T, guesses).mean() if len(site) >= _TELLING else 1.0
         rival_classes = len(set(labels)) - 1
         self._needed = float(np.interp(usual, _RELIANCE, _NEEDED)) * rival_classes**0.4
@@ -57,7 +58,9 @@ class Grounds:
 
     def _reliance(self, likeness: Floats, labels: Labels) -> Floats:
         nearest = np.argsort(np.where(self._labels == labels[:, None], -likeness, np.inf), kind="stable")
-        counts, reliance = self._to_leave[nearest[:, 0]], np.ones(len(labels), np.float32)
+        first, reliance = nearest[:, 0], np.ones(len(labels), np.float32)
+        is_twin = 1 - likeness[np.arange(len(labels)), first] < _NEARLY_SAME
+        counts = np.maximum(self._quarter[first], np.where(is_twin, 0, self._twins[first]))
         for count in np.unique(counts):
             pictures = counts == count
             scores = self._fit(likeness[pictures] + 1, nearest[pictures, :count])
