@@ -18,7 +18,7 @@ from edgeunidg.files import write_whole
 from edgeunidg.pictures.levels import Levels, Scale
 from edgeunidg.runtime.teachers.scorer import Scorer
 from edgeunidg.teaching.classes import as_label, folder_name
-from edgeunidg.teaching.descriptions import NONE, predicted_scores, read_scores
+from edgeunidg.teaching.descriptions import NONE, read_scores
 from edgeunidg.teaching.encodings import Encodings
 from edgeunidg.teaching.pictures import Picture
 from edgeunidg.types import BY_MODEL, WORDS
@@ -59,8 +59,7 @@ def label_into(
     with console.progress(len(pictures)) as update:
         scores = scorer([*described.values()], pictures, lambda x: update(round(x * len(pictures)), "labelling"))
     features = np.vstack([student.encode(picture.image).features for picture in pictures])
-    predicted = predicted_scores(scores, features, student.backend.blocks)
-    readings = read_scores(scores, predicted, np.zeros(scores.shape, bool))
+    readings = read_scores(scores, features, student.backend.blocks, np.zeros(scores.shape, bool))
     counts = Counter[str]()
     for picture, reading in zip(pictures, readings, strict=True):
         if reading.column != NONE:

@@ -9,9 +9,10 @@ what it gives to another, so a class counts as *seen* if its lead and the others
 Second, two classes that have been seen are told apart on the scale from one's surest pictures to the other's, which
 does not depend on how common each is. A picture in the middle of that scale gets no label.
 
-Both steps blend a picture's scores with those that the student's features predict for it from the other pictures. A
-class that is really there looks alike to the student too, and a whim of the teacher does not. A trained model's
-features would repeat the very mistakes that the teacher is to mend, so over a model the second step does without them.
+A class that is really there looks alike to the student too, and a whim of the teacher does not. So the first step goes
+by the scores of a picture's neighbours in the student's features, and the second by those that a regression on these
+features predicts, which is finer but follows a few odd pictures. A trained model's features would repeat the very
+mistakes that the teacher is to mend, so over a model the second step does without them.
 """
 
 from collections.abc import Sequence
@@ -27,6 +28,7 @@ from edgeunidg.types import Floats
 NONE = -1
 _NOISE = 3.0  # of the teacher's scores, in the regression on the student's features
 _SUREST = 5  # pictures of each class
+_NEIGHBOURS = 13
 _LEAST_MARGIN = -1.0  # nats: pictures of another class count no further against one that has only a few of its own
 _SEEN, _MOST_HELP = 5.5, 6.0  # nats: what the leads must add up to, and the most that the others' can give to that
 _PREDICTED = 0.85  # the predicted scores' share, in the second step
@@ -40,22 +42,21 @@ class Reading(NamedTuple):
     is_surest: bool
 
 
-def predicted_scores(scores: Floats, features: Floats, blocks: Sequence[int]) -> Floats:
-    """Each picture's, by a regression on the student's features that leaves it out."""
-    rows, usual, count = Space(blocks, features.mean(0))(features), scores.mean(0), len(scores)
-    return usual + ridge.left_out(rows @ rows.T, scores - usual, np.full(count, _NOISE), np.arange(count))
-
-
 def read_scores(
-    scores: Floats, predicted: Floats, denied: NDArray[np.bool_], *, over_model: bool = False
+    scores: Floats, features: Floats, blocks: Sequence[int], denied: NDArray[np.bool_], *, over_model: bool = False
 ) -> list[Reading]:
-    """All are [pictures, classes]. `denied` says where a person has given the picture another class."""
+    """A row for each picture, with the student's `features`. `denied` marks the classes that a person has ruled out."""
     pictures, classes = scores.shape
     if pictures < _SUREST:
         return [Reading(NONE, False)] * pictures
-    seen = _seen(scores + (predicted - scores) / classes, denied)  # it predicts less well as more classes share them
-    blended = scores if over_model else scores + _PREDICTED * (predicted - scores)
+    rows = Space(blocks, features.mean(0))(features)
+    likeness = rows @ rows.T
+    blended = scores if over_model else scores + _PREDICTED * (_predicted(scores, likeness) - scores)
     over, surest = blended[:, :, None] - blended[:, None], _surest(_margins(blended))  # [pictures, class, rival]
+    shared = scores + 2 / classes * (
+        _of_neighbours(scores, likeness) - scores
+    )  # many classes are more often neighbours
+    seen = _seen(shared) & (denied[surest, np.arange(classes)].mean(0) < 0.5)
     ends = over[surest, np.arange(classes)].mean(0)  # [class, rival]: its lead on its own surest pictures
     bars = np.where(seen, _PAST * ends - (1 - _PAST) * ends.T, _PAST_UNSEEN * ends)
     fits = seen & ~denied & ((over >= bars) | np.eye(classes, dtype=bool)).all(2)
@@ -63,12 +64,23 @@ def read_scores(
     return [Reading(column, column != NONE and row in surest[:, column]) for row, column in enumerate(columns)]
 
 
-def _seen(scores: Floats, denied: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    margins, own = _margins(scores), np.arange(scores.shape[1])
-    surest = _surest(margins)
-    leads = margins[surest, own].clip(min=_LEAST_MARGIN).mean(0)
+def _of_neighbours(scores: Floats, likeness: Floats) -> Floats:
+    """The mean over each picture and those most like it. A class that stands well apart needs fewer than the most."""
+    least = np.sort(likeness)[:, -_NEIGHBOURS:][:, :1].clip(min=0)
+    neighbours = (likeness >= least).astype(np.float32)
+    return neighbours @ scores / neighbours.sum(1, keepdims=True)
+
+
+def _predicted(scores: Floats, likeness: Floats) -> Floats:
+    """Each picture's, by a regression that leaves it out."""
+    usual, count = scores.mean(0), len(scores)
+    return usual + ridge.left_out(likeness, scores - usual, np.full(count, _NOISE), np.arange(count))
+
+
+def _seen(scores: Floats) -> NDArray[np.bool_]:
+    leads = np.sort(_margins(scores), axis=0)[-_SUREST:].clip(min=_LEAST_MARGIN).mean(0)
     helps = leads.clip(0, _MOST_HELP)
-    return (leads + (helps.sum() - helps) / (len(own) - 1) >= _SEEN) & (denied[surest, own].mean(0) < 0.5)
+    return leads + (helps.sum() - helps) / (len(leads) - 1) >= _SEEN
 
 
 def _margins(scores: Floats) -> Floats:

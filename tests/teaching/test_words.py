@@ -19,7 +19,7 @@ from edgeunidg.runtime.teachers.scorer import Scorer
 from edgeunidg.runtime.teachers.words import WordTeacher
 from edgeunidg.studio.review import review
 from edgeunidg.teaching.commands import Answer
-from edgeunidg.teaching.descriptions import NONE, predicted_scores, read_scores
+from edgeunidg.teaching.descriptions import NONE, read_scores
 from edgeunidg.teaching.pictures import Picture
 from edgeunidg.training.fitting import train
 from edgeunidg.training.recipe import Recipe
@@ -80,17 +80,19 @@ class Site:
 
 
 @settings(max_examples=30)
-@given(st.integers(0, 1000), st.floats(-1, 1), st.integers(3, 40))
-def test_a_class_is_found_however_rare_and_only_if_it_is_there(seed, leaning, rare):
+@given(st.integers(0, 1000), st.floats(-1, 1), st.integers(8, 40))
+def test_a_rare_class_is_found_from_eight_pictures_and_only_if_it_is_there(seed, leaning, rare):
     def columns(scores):
-        return np.array([x.column for x in read_scores(scores, scores, np.zeros(scores.shape, bool))])
+        readings = read_scores(scores, features[: len(scores)], [50], np.zeros(scores.shape, bool), over_model=True)
+        return np.array([x.column for x in readings])
 
     rng, truth = np.random.default_rng(seed), np.r_[np.zeros(150, int), np.ones(rare, int)]
     scores = 7 * np.eye(3)[truth] + rng.uniform(-0.8, 0.8, (len(truth), 3)) + [0, leaning, 3]
+    features = rng.normal(size=(len(truth), 50)) + 10 * truth[:, None]
     found = columns(scores)  # the teacher leans to the third class, which is never there
     assert set(found) <= {NONE, 0, 1} and (found == truth)[found != NONE].all()
     pair = columns(scores[:, :2])
-    assert (pair == truth).mean() > 0.9 and (pair == 1).sum() >= min(5, rare)
+    assert (pair == truth).mean() > 0.9 and (pair == 1).sum() >= 5
     assert 1 not in columns(scores[:150, :2])
 
 
@@ -183,10 +185,17 @@ def test_the_student_does_not_bear_out_a_whim_of_the_teacher():
     scores, nobody = 3.4 * np.eye(2)[truth], np.zeros((200, 2), bool)
     unrelated = rng.normal(size=(200, 50))
     alike = unrelated + 3 * truth[:, None]
-    found = [
-        [x.column for x in read_scores(scores, predicted_scores(scores, x, [50]), nobody)] for x in (alike, unrelated)
-    ]
+    found = [[x.column for x in read_scores(scores, x, [50], nobody)] for x in (alike, unrelated)]
     assert (found[0] == truth).mean() > 0.9 and set(found[1]) == {NONE}
+
+
+def test_a_few_pictures_that_mislead_the_teacher_among_like_ones_that_do_not_are_no_class():
+    rng = np.random.default_rng(0)
+    features, scores = rng.normal(size=(200, 50)), np.tile([7.0, 0.0], (200, 1))
+    features[:20] += 1.5  # the dark cars
+    features[:5] += rng.normal(size=50)
+    scores[:5] = 0, 4
+    assert {x.column for x in read_scores(scores, features, [50], np.zeros((200, 2), bool))} <= {0, NONE}
 
 
 def test_a_new_description_replaces_only_its_own_examples_and_a_restart_none(by_colour, backbone, tmp_path):

@@ -15,7 +15,7 @@ from edgeunidg.runtime.teachers.base import Report, Teacher
 from edgeunidg.runtime.teachers.scorer import Scorer
 from edgeunidg.teaching.classes import called
 from edgeunidg.teaching.commands import Answer
-from edgeunidg.teaching.descriptions import NONE, Reading, predicted_scores, read_scores
+from edgeunidg.teaching.descriptions import NONE, Reading, read_scores
 from edgeunidg.teaching.learner import Learner
 from edgeunidg.teaching.pictures import Picture
 from edgeunidg.teaching.pool import Sighting
@@ -130,8 +130,7 @@ class WordTeacher(Teacher):
         by_people = {id: x.label for id, x in snapshot.examples.items() if not x.by_model}
         denied = np.array([[by_people.get(id, name) != name for name in names] for id in self._scored], bool)
         scores, features = map(np.stack, zip(*self._scored.values(), strict=True))
-        predicted = predicted_scores(scores, features, self._blocks)
-        readings = read_scores(scores, predicted, denied, over_model=any(snapshot.of_model))
+        readings = read_scores(scores, features, self._blocks, denied, over_model=any(snapshot.of_model))
         found = {
             id: reading
             for id, reading in zip(self._scored, readings, strict=True)
