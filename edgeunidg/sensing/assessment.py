@@ -35,12 +35,14 @@ class Assessment(NamedTuple):
 def strangeness_left(assessments: Sequence[Assessment], labels: NDArray[np.intp], head: Head | None) -> Floats:
     """Two rows: what counts against each picture's label, from the picture and from the site.
 
-    Being like an example spares a picture, but only if the example has that label.
+    Being like an example spares a picture, but only if the example has that label, and its look reaches so far.
     """
     nearness = np.full(len(assessments), -np.inf, np.float32)
     for row, (assessed, label) in enumerate(zip(assessments, labels, strict=True)):
         if head and len(assessed.nearness):
-            nearness[row] = assessed.nearness.max(initial=-np.inf, where=head.examples.labels == label)
+            nearness[row] = head.within_reach(assessed.nearness).max(
+                initial=-np.inf, where=head.examples.labels == label
+            )
     return untaught_strangeness(np.array([x.against for x in assessments], np.float32).T, nearness)
 
 

@@ -1,31 +1,34 @@
-"""How far a few examples are grounds for a label, for a sensor without a model.
+"""How far the examples are grounds for a label, for a sensor without a model.
 
-A few examples show only a few of each class's looks. If two of them are the only pictures at night, or from one bay,
-then every such picture gets their class by a wide margin, and no left-out example reveals the mistake. So a label is in
-doubt by the product of two things:
+If all the examples in snow show a shut gate, then every picture in snow gets that class by a wide margin, and no
+left-out example reveals the mistake. So each picture is also judged without the look of its class's nearest example
+(see `looks`). Its *reliance* is the share of its margin that then goes. A label that relies on a look is doubted in two
+cases.
 
-- its *reliance*, which is the share of its margin that goes when the nearest quarter of its class's examples is left
-  out, or more if the nearest has more twins than that. A burst of frames is no more proof than one, except for
-  another of its twins;
-- the *shortage* of other classes' examples, any of which might have shown the same look. More of them are needed where
-  they are shared among many classes, and where reliance is high all over the site, as the head then goes by looks and
-  has found little that a class has in common.
-
-A picture that is nearly the same as an example of its class is spared.
+- There is a *shortage* of other classes' examples, any of which might have shown the same look. More of them are needed
+  where they are shared among many classes, and where the site's pictures mostly rely on their nearest examples, as the
+  head has then found little that a class has in common. A picture that is nearly the same as an example is spared.
+- The picture is beyond the look's reach, by its distance from that example or by the share of its margin that it lacks.
 """
+
+import math
+from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
 
 from edgeunidg.teaching import ridge
+from edgeunidg.teaching.looks import MOST_EXAMPLES, find_looks, newest_of_each
 from edgeunidg.teaching.products import dots
 from edgeunidg.types import Floats, Labels
 
-_NEAREST = 0.25  # the share of a class's examples that is left out
-_RELIANCE, _NEEDED = (0.65, 0.8), (9, 17)  # the mean over the site's pictures, and the rivals that it takes
-_TELLING = 10  # pictures of the site, from which that mean is taken
-_PLENTY = 60  # examples, with which there is no shortage
 _NEARLY_SAME = 0.3  # in cosine distance
+_ENOUGH = 0.5  # of its margin: a picture beyond reach that keeps so much without its look is not doubted for it
+_NEAREST = 0.25  # the share of a class's examples without which the site's pictures are judged
+_RELIANCE, _NEEDED = (0.65, 0.8), (9, 18)  # the mean over those pictures, and the rivals that it takes
+_TELLING = 10  # pictures of the site, from which that mean is taken
+_PLENTY = 60  # rivals, with which there is no shortage
+_LEAST_MARGIN = 1e-3
 
 
 class Grounds:
@@ -34,55 +37,70 @@ class Grounds:
     ) -> None:
         """The examples, the newest last, and other pictures of the `site` with their `guesses`. All are at unit length.
 
-        An example that a teacher chose for being `easy` says nothing of its class's other looks.
+        An example that a teacher chose for being `easy` is no rival, as it says nothing of its class's other looks.
         """
-        used = newer_in_class(labels) < _PLENTY
-        self._rows, self._labels, self._tried = rows[used], labels[used], labels[~easy]
-        targets = (self._labels[:, None] == np.arange(labels.max() + 1)).astype(np.float32)
-        likeness, same_class = self._rows @ self._rows.T, self._labels[:, None] == self._labels
-        self._fit = ridge.Refit(likeness + 1, targets, noise[used])
-        self._quarter = np.ceil(_NEAREST * same_class.sum(1)).astype(int)
-        self._twins = (same_class & (1 - likeness < _NEARLY_SAME)).sum(1)
-        usual = self._reliance(site @ self._rows.T, guesses).mean() if len(site) >= _TELLING else 1.0
-        rival_classes = len(set(labels)) - 1
-        self._needed = float(np.interp(usual, _RELIANCE, _NEEDED)) * rival_classes**0.4
+        classes, used = int(labels.max()) + 1, newest_of_each(labels, MOST_EXAMPLES)
+        self._rows, self._labels = rows[used], labels[used]
+        likeness, of_site = self._rows @ self._rows.T, site @ self._rows.T
+        self._fit = ridge.KernelFit(
+            likeness.astype(float) + 1, np.eye(classes, dtype=np.float32)[self._labels], noise[used]
+        )
+        self._margins = margins_of((likeness + 1) @ self._fit.dual, self._labels).clip(min=_LEAST_MARGIN)
+        self._without_look: dict[int, Floats] = {}
+        self._looks, reach = find_looks(likeness, of_site, self._labels)
+        # A look that is all of its class, as in a still scene, may be the class itself.
+        is_class = self._looks.sum(1) == np.bincount(self._labels)[self._labels]
+        self._reach = np.maximum(reach, _NEARLY_SAME * is_class)
+        self._rivals = np.count_nonzero(~easy) - np.bincount(labels[~easy], minlength=classes)
+        self._shortage = np.zeros(classes)
+        if self._rivals.min() < _PLENTY:
+            needed = np.interp(self._usual_reliance(of_site, guesses), _RELIANCE, _NEEDED) * (classes - 1) ** 0.4
+            self._shortage = (needed / self._rivals.clip(min=1)) ** 5 * (1 - self._rivals / _PLENTY).clip(min=0)
 
     def __call__(self, pictures: Floats, labels: Labels) -> Floats:
         """From 0 to 1: the share of each label's log-odds that holds. The pictures are at unit length."""
-        rivals = np.count_nonzero(self._tried != labels[:, None], axis=1)
-        likeness = dots(pictures, self._rows)
-        distance = 1 - likeness.max(1, initial=0, where=self._labels == labels[:, None])
-        shortage = (self._needed / rivals.clip(min=1)) ** 5 * (1 - rivals / _PLENTY).clip(min=0)
-        doubt = self._reliance(likeness, labels) ** 2 * shortage * (distance / _NEARLY_SAME).clip(0, 1)
-        return ((rivals > 0) / (1 + doubt)).astype(np.float32)
+        shares = np.zeros(len(labels), np.float32)
+        for row, (likeness, label) in enumerate(zip(dots(pictures, self._rows), labels, strict=True)):
+            if self._rivals[label]:
+                shares[row] = self._share(likeness, label)
+        return shares
 
-    def _reliance(self, likeness: Floats, labels: Labels) -> Floats:
-        nearest = np.argsort(np.where(self._labels == labels[:, None], -likeness, np.inf), kind="stable")
-        first, reliance = nearest[:, 0], np.ones(len(labels), np.float32)
-        is_twin = 1 - likeness[np.arange(len(labels)), first] < _NEARLY_SAME
-        counts = np.maximum(self._quarter[first], np.where(is_twin, 0, self._twins[first]))
-        for count in np.unique(counts):
-            pictures = counts == count
-            scores = self._fit(likeness[pictures] + 1, nearest[pictures, :count])
-            whole, rest = (margins_of(x, labels[pictures]) for x in scores)
-            reliance[pictures] = 1 - rest / whole.clip(min=1e-3)
-        return reliance.clip(0, 1)
+    def _share(self, likeness: Floats, label: int) -> float:
+        nearest = int(self._nearest_first(likeness, label)[0])
+        distance, margin = 1 - likeness[nearest], _margin(likeness, self._fit.dual, label)
+        shortage = self._shortage[label] * np.clip(distance / _NEARLY_SAME, 0, 1) ** 5
+        beyond_reach = max(distance, 1 - margin / self._margins[nearest]) > self._reach[nearest]
+        if not (shortage or beyond_reach):
+            return 1.0
+        if nearest not in self._without_look:
+            self._without_look[nearest] = self._fit.without(np.flatnonzero(self._looks[nearest]))
+        reliance = self._reliance(likeness, label, self._without_look[nearest])
+        return min(1 / (1 + reliance * shortage), (1 - reliance) / _ENOUGH if beyond_reach else 1)
+
+    def _usual_reliance(self, of_site: Floats, guesses: Labels) -> float:
+        if len(of_site) < _TELLING:
+            return 1.0
+        reliances = []
+        for likeness, label in zip(of_site, guesses, strict=True):
+            nearest = self._nearest_first(likeness, label)
+            without = self._fit.without(nearest[: math.ceil(_NEAREST * len(nearest))])
+            reliances.append(self._reliance(likeness, label, without))
+        return fmean(reliances)
+
+    def _nearest_first(self, likeness: Floats, label: int) -> Labels:
+        own = np.flatnonzero(self._labels == label)
+        return own[np.argsort(-likeness[own], kind="stable")]
+
+    def _reliance(self, likeness: Floats, label: int, without: Floats) -> float:
+        whole, rest = (_margin(likeness, dual, label) for dual in (self._fit.dual, without))
+        return min(1, max(0, 1 - rest / max(whole, _LEAST_MARGIN)))
 
 
-def are_few(labels: Labels) -> bool:
-    """Whether some class is short of rivals among these examples."""
-    return len(labels) - int(np.bincount(labels).max(initial=0)) < _PLENTY
+def _margin(likeness: Floats, dual: Floats, label: int) -> float:
+    return float(margins_of(dots(likeness[None] + 1, dual.T), np.array([label]))[0])
 
 
 def margins_of(scores: Floats, labels: Labels) -> Floats:
     """Of each picture's label over the best other class."""
     own = labels[:, None] == np.arange(scores.shape[-1])
     return (scores * own).sum(-1) - np.where(own, -np.inf, scores).max(-1)
-
-
-def newer_in_class(labels: Labels) -> Labels:
-    """For each example, how many of its class come after it."""
-    newer = np.zeros(len(labels), np.int64)
-    for label in np.unique(labels):
-        newer[labels == label] = np.arange(np.count_nonzero(labels == label))[::-1]
-    return newer

@@ -25,7 +25,8 @@ from edgeunidg.adaptation.smoothing import softmax
 from edgeunidg.pictures.signature import Signature, patterns, same_as
 from edgeunidg.teaching import ridge
 from edgeunidg.teaching.fading import Fading
-from edgeunidg.teaching.grounds import Grounds, are_few, margins_of
+from edgeunidg.teaching.grounds import Grounds, margins_of
+from edgeunidg.teaching.looks import MOST_EXAMPLES, find_looks, newest_of_each
 from edgeunidg.teaching.products import dots
 from edgeunidg.teaching.softening import Softening
 from edgeunidg.teaching.spread import Spread, fit_spread
@@ -120,12 +121,13 @@ class Head:
     left_out: LeftOut
     softening: Softening | None = None
     usual_likeness: float = 0.0
-    """Both over a model. The second is the cosine between any two of the site's pictures."""
+    reach: Floats | float = np.inf
+    """All over a model: `usual_likeness` is the cosine between any two of the site's pictures, and see `looks`."""
     bias: Floats | float = 0.0
     spread: Spread | None = None
     fading: Fading | None = None
     grounds: Grounds | None = None
-    """All without a model, which has its source statistics and its training. The last only with few examples."""
+    """All without a model, which has its source statistics and its training."""
 
     @property
     def corrects(self) -> bool:
@@ -150,8 +152,11 @@ class Head:
         return dots(_unit(self.space(features, signatures)), self._directions)
 
     def beyond_usual(self, likeness: Floats) -> Floats:
-        """Far from a model's source, all pictures are alike, and that says nothing of their class."""
-        return (likeness - self.usual_likeness) / (1 - self.usual_likeness)
+        return _beyond(self.usual_likeness, likeness)
+
+    def within_reach(self, nearness: Floats) -> Floats:
+        """A picture that is beyond an example's reach is not near it at all."""
+        return np.where(1 - nearness > self.reach, -np.inf, nearness)
 
     def grounds_for(self, pictures: Encoded, labels: Labels) -> Floats:
         """From 0 to 1: the share of each label's log-odds that the examples are grounds for."""
@@ -193,10 +198,8 @@ def fit_classifier(examples: Labelled, pool: Encoded | None, classes: int, block
     weights, bias = _with_bias(rows, targets, noise)
     z = rows[:0] if pool is None else space(pool.features)
     scores = z @ weights + bias
-    guesses, grounds = scores.argmax(1), None
-    if are_few(labels[~examples.easy]):
-        site = _untaught(pool, examples)
-        grounds = Grounds(_unit(rows[: len(labels)]), labels, discounts, examples.easy, _unit(z[site]), guesses[site])
+    guesses, site = scores.argmax(1), _untaught(pool, examples)
+    grounds = Grounds(_unit(rows[: len(labels)]), labels, discounts, examples.easy, _unit(z[site]), guesses[site])
     if len(z) and len(rows) + len(z) <= EXACT_ROWS:
         chosen, guesses = _surest(guesses, margins_of(scores, guesses))
         sizes = np.bincount(guesses, minlength=classes)
@@ -222,9 +225,8 @@ def fit_correction(examples: Labelled, pool: Encoded | None, centre: Floats | fl
     softening = Softening(np.bincount(examples.labels, minlength=classes))
     errors = np.eye(classes, dtype=np.float32)[examples.labels] - softening.softened(own.probabilities)
     noise = _ERROR_NOISE * _discounts(examples)
-    usual_likeness = 0.0
+    usual_likeness, z = 0.0, rows[:0] if pool is None else space(pool.features, pool.signatures)
     if pool is not None:
-        z = space(pool.features, pool.signatures)
         usual_likeness = min(_MOST_USUAL, float((_unit(z).mean(0) ** 2).sum()))
         far = (_lengths(z) ** 2 + _lengths(rows).T ** 2 - 2 * z @ rows.T).min(1) > _NEAR
         anchors = pool.probabilities[far]
@@ -234,7 +236,21 @@ def fit_correction(examples: Labelled, pool: Encoded | None, centre: Floats | fl
         noise = np.concatenate([noise, _ANCHOR_NOISE * looseness])
     origins = np.concatenate([np.arange(len(own.features)), np.full(len(rows) - len(own.features), -1)])
     left_out = _leave_out(examples, rows, errors, noise, origins, softening)
-    return Head(space, _solve(rows, errors, noise), examples, left_out, softening, usual_likeness)
+    reach = _reach(rows[: len(own.features)], examples.labels, z[_untaught(pool, examples)], usual_likeness)
+    return Head(space, _solve(rows, errors, noise), examples, left_out, softening, usual_likeness, reach)
+
+
+def _reach(rows: Floats, labels: Labels, site: Floats, usual_likeness: float) -> Floats:
+    used, reach = newest_of_each(labels, MOST_EXAMPLES), np.full(len(labels), np.inf, np.float32)
+    directions = _unit(rows[used])
+    likeness, of_site = (_beyond(usual_likeness, x @ directions.T) for x in (directions, _unit(site)))
+    reach[used] = find_looks(likeness, of_site, labels[used]).reach
+    return reach
+
+
+def _beyond(usual: float, likeness: Floats) -> Floats:
+    """Far from a model's source, all pictures are alike, and that says nothing of their class."""
+    return (likeness - usual) / (1 - usual)
 
 
 def _classified(scores: Floats) -> Floats:

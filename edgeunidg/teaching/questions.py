@@ -11,6 +11,7 @@ from edgeunidg.teaching.snapshot import Snapshot
 from edgeunidg.types import Floats
 
 _SURE = 0.1  # what is left of the doubt when the model is certain, as it can be certain and wrong
+_GROUNDLESS = 0.5  # the doubt about a label for which the examples are no ground, however wide its margin
 _AUDIT_EVERY = 5  # places in the list
 _ANSWERED = 200  # the newest examples, which pictures should differ from
 _FEW = 5  # examples, with which a class's pictures count double
@@ -63,7 +64,9 @@ def _worth(pictures: Encoded, snapshot: Snapshot) -> Floats:
         return doubts(probabilities)
     taught = Counter(example.label for example in snapshot.counted if not example.by_model)
     counts = np.array([1 + taught[name] for name in snapshot.known])
-    return doubts(probabilities) * (1 + (_FEW / counts) ** 2)[probabilities.argmax(1)]
+    guesses = probabilities.argmax(1)
+    doubt = np.maximum(doubts(probabilities), _GROUNDLESS * (1 - snapshot.grounds_for(pictures, guesses)))
+    return doubt * (1 + (_FEW / counts) ** 2)[guesses]
 
 
 def _rank(features: Floats, doubt: Floats, answered: Floats, blocks: tuple[int, ...], count: int) -> list[int]:

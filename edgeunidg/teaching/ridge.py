@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from edgeunidg.teaching.products import dots
 from edgeunidg.types import Floats, Labels
 
 
@@ -17,25 +16,26 @@ def fit(rows: Floats, targets: Floats, noise: Floats) -> Floats:
 
 
 def left_out(kernel: Floats, targets: Floats, noise: Floats, groups: Labels) -> Floats:
-    """What each row is given by a fit without its group. `kernel` has the rows' products with each other."""
-    inverse = np.linalg.inv(kernel + np.diag(noise))
-    dual, misses = inverse @ targets, np.zeros_like(targets)
+    """What each row is given by a fit without its group."""
+    whole, outputs = KernelFit(kernel, targets, noise), targets.copy()
     for group in np.unique(groups):
         own = np.flatnonzero(groups == group)
-        misses[own] = np.linalg.solve(inverse[np.ix_(own, own)], dual[own])
-    return targets - misses
+        outputs[own] -= whole.misses(own)
+    return outputs
 
 
-class Refit:
-    """A fit that can be done again for each new point, without some of the rows."""
+class KernelFit:
+    """A fit from which rows can be left out afterwards. `kernel` has the rows' products with each other."""
 
     def __init__(self, kernel: Floats, targets: Floats, noise: Floats) -> None:
         self._inverse = np.linalg.inv(kernel + np.diag(noise))
-        self._dual = self._inverse @ targets
+        self.dual = self._inverse @ targets
+        """[rows, outputs]: it turns a point's products with the rows into its outputs."""
 
-    def __call__(self, products: Floats, without: Labels) -> tuple[Floats, Floats]:
-        """From new points' products with the rows: their outputs, and those `without` some rows, [points, rows]."""
-        outputs = dots(products, self._dual.T)
-        misses = np.linalg.solve(self._inverse[without[:, :, None], without[:, None]], self._dual[without])
-        shares = np.take_along_axis(dots(products, self._inverse), without, axis=1)
-        return outputs, outputs - (shares[:, :, None] * misses).sum(1)
+    def misses(self, rows: Labels) -> Floats:
+        """How far a fit without these rows falls short of their targets."""
+        return np.linalg.solve(self._inverse[np.ix_(rows, rows)], self.dual[rows])
+
+    def without(self, rows: Labels) -> Floats:
+        """The `dual` of a fit without these rows."""
+        return self.dual - np.einsum("ij,ik->jk", self._inverse[rows], self.misses(rows))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edgeunidg.teaching.grounds import newer_in_class
+from edgeunidg.teaching.looks import newest_of_each
 from edgeunidg.teaching.products import dots
 from edgeunidg.types import Floats, Labels
 
@@ -38,7 +38,7 @@ class Spread:
 
 def fit_spread(features: Floats, views: Floats, labels: Labels, pool: Floats | None, blocks: Sequence[int]) -> Spread:
     """To the newest examples of each class, and the pool's pictures near them. So an odd card does not become usual."""
-    chosen = np.argsort(newer_in_class(labels), kind="stable")[: _ROWS // (1 + min(_VIEWS, views.shape[1]))]
+    chosen = newest_of_each(labels, _ROWS // (1 + min(_VIEWS, views.shape[1])))
     rows = np.vstack([features[chosen], *views[chosen, :_VIEWS]])
     taught = Spread(rows, blocks)
     if pool is None:

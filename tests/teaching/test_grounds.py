@@ -18,14 +18,12 @@ WIDTH = 300
 
 
 @given(st.integers(0, 1000), st.integers(2, 12))
-def test_a_refit_equals_fitting_again_without_each_point_s_rows(seed, count):
+def test_leaving_rows_out_of_a_fit_equals_fitting_again_without_them(seed, count):
     rng = np.random.default_rng(seed)
-    rows, targets, points = rng.normal(size=(count, 20)), rng.normal(size=(count, 3)), rng.normal(size=(4, 20))
-    noise, without = rng.uniform(0.1, 1, count), np.array([rng.permutation(count)[: count // 2] for _ in points])
-    outputs, rests = ridge.Refit(rows @ rows.T, targets, noise)(points @ rows.T, without)
-    assert np.allclose(outputs, points @ ridge.fit(rows, targets, noise))
-    for point, left, found in zip(points, without, rests, strict=True):
-        assert np.allclose(found, point @ ridge.fit(*(np.delete(x, left, 0) for x in (rows, targets, noise))))
+    rows, targets, noise = rng.normal(size=(count, 20)), rng.normal(size=(count, 3)), rng.uniform(0.1, 1, count)
+    fit, left = ridge.KernelFit(rows @ rows.T, targets, noise), rng.permutation(count)[: count // 2]
+    assert np.allclose(rows.T @ fit.dual, ridge.fit(rows, targets, noise))
+    assert np.allclose(rows.T @ fit.without(left), ridge.fit(*(np.delete(x, left, 0) for x in (rows, targets, noise))))
 
 
 def drawn(rng, labels, at_night=0):
@@ -43,20 +41,22 @@ def taught(rng, labels, at_night=0, pool=None):
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("by_night", [[1], [1, 3]])
-def test_a_look_that_one_or_two_examples_of_one_class_show_is_not_sure(seed, by_night):
+@pytest.mark.parametrize("has_pool", [False, True])
+def test_a_look_that_one_or_two_examples_of_one_class_show_is_not_sure(seed, by_night, has_pool):
     rng, labels, ones = np.random.default_rng(seed), np.arange(20) % 2, np.ones(30, int)
-    head = taught(rng, labels, np.isin(np.arange(20), by_night), drawn(rng, labels))
+    head = taught(rng, labels, np.isin(np.arange(20), by_night), drawn(rng, labels) if has_pool else None)
     night, day = drawn(rng, 0 * ones, at_night=1), drawn(rng, ones)
     assert (head(night).argmax(1) == 1).all()  # which is wrong
     at_night, by_day = (log_odds(head(x), ones) * head.grounds_for(x, ones) for x in (night, day))
-    assert at_night.max() < np.log(0.9 / 0.1) < by_day.min()
+    assert at_night.max() < np.log(0.9 / 0.1)
+    assert by_day.min() > np.log(0.9 / 0.1) or not has_pool  # until it has seen the site, ten a class are too few
 
 
 def test_more_examples_are_needed_at_a_site_whose_pictures_go_by_their_looks():
     rng, labels, ones = np.random.default_rng(0), np.arange(20) % 2, np.ones(30, int)
     day, at_night = drawn(rng, ones), np.isin(np.arange(20), [1, 3])
     plain, by_looks = (taught(rng, labels, at_night, drawn(rng, labels, night)) for night in (0, 1))
-    assert by_looks.grounds_for(day, ones).mean() < 0.8 and plain.grounds_for(day, ones).min() > 0.9
+    assert by_looks.grounds_for(day, ones).max() < 0.4 and plain.grounds_for(day, ones).min() > 0.7
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -83,9 +83,9 @@ def test_a_burst_of_frames_is_no_more_proof_than_one():
 def test_rivals_that_are_shared_among_many_classes_are_less_of_a_ground():
     rows, picture = np.eye(28, 29, dtype=np.float32), np.zeros((1, 29), np.float32)
     picture[0, [0, 28]] = 0.6, 0.8  # like the first example alone
-    first = np.array([0])
+    first, noise = np.array([0]), np.array([0.1] + [1] * 27)  # so that a rare class counts as much
     of_one, of_nine = (
-        Grounds(rows, np.array([0, *rivals]), np.ones(28), np.zeros(28, bool), picture, first)(picture, first)
+        Grounds(rows, np.array([0, *rivals]), noise, np.zeros(28, bool), picture, first)(picture, first)
         for rivals in ([1] * 27, [*range(1, 10)] * 3)
     )
     assert of_nine < 0.4 and of_one > 0.9
