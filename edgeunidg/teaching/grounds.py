@@ -42,9 +42,8 @@ class Grounds:
         classes, used = int(labels.max()) + 1, newest_of_each(labels, MOST_EXAMPLES)
         self._rows, self._labels = rows[used], labels[used]
         likeness, of_site = self._rows @ self._rows.T, site @ self._rows.T
-        self._fit = ridge.KernelFit(
-            likeness.astype(float) + 1, np.eye(classes, dtype=np.float32)[self._labels], noise[used]
-        )
+        targets = np.eye(classes, dtype=np.float32)[self._labels]
+        self._fit = ridge.KernelFit(likeness.astype(float) + 1, targets, noise[used])
         self._margins = margins_of((likeness + 1) @ self._fit.dual, self._labels).clip(min=_LEAST_MARGIN)
         self._without_look: dict[int, Floats] = {}
         self._looks, reach = find_looks(likeness, of_site, self._labels)
@@ -54,14 +53,15 @@ class Grounds:
         self._rivals = np.count_nonzero(~easy) - np.bincount(labels[~easy], minlength=classes)
         self._shortage = np.zeros(classes)
         if self._rivals.min() < _PLENTY:
-            needed = np.interp(self._usual_reliance(of_site, guesses), _RELIANCE, _NEEDED) * (classes - 1) ** 0.4
+            rival_classes = len(set(labels)) - 1
+            needed = np.interp(self._usual_reliance(of_site, guesses), _RELIANCE, _NEEDED) * rival_classes**0.4
             self._shortage = (needed / self._rivals.clip(min=1)) ** 5 * (1 - self._rivals / _PLENTY).clip(min=0)
 
     def __call__(self, pictures: Floats, labels: Labels) -> Floats:
         """From 0 to 1: the share of each label's log-odds that holds. The pictures are at unit length."""
         shares = np.zeros(len(labels), np.float32)
         for row, (likeness, label) in enumerate(zip(dots(pictures, self._rows), labels, strict=True)):
-            if self._rivals[label]:
+            if label in self._labels and self._rivals[label]:
                 shares[row] = self._share(likeness, label)
         return shares
 

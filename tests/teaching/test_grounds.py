@@ -91,6 +91,12 @@ def test_rivals_that_are_shared_among_many_classes_are_less_of_a_ground():
     assert of_nine < 0.4 and of_one > 0.9
 
 
+def test_a_class_without_an_example_has_no_ground():
+    rows, labels = np.eye(5, dtype=np.float32), np.array([0, 0, 2, 2])
+    grounds = Grounds(rows[:4], labels, np.ones(4), np.zeros(4, bool), rows[:0], labels[:0])
+    assert grounds(rows[[4, 4]], np.array([1, 3])).tolist() == [0, 0]
+
+
 def test_doubt_ends_with_plenty_of_examples_and_spares_the_very_picture():
     rng, labels = np.random.default_rng(0), np.arange(160) % 2
     later = drawn(rng, labels)
