@@ -40,9 +40,8 @@ def strangeness_left(assessments: Sequence[Assessment], labels: NDArray[np.intp]
     nearness = np.full(len(assessments), -np.inf, np.float32)
     for row, (assessed, label) in enumerate(zip(assessments, labels, strict=True)):
         if head and len(assessed.nearness):
-            nearness[row] = head.within_reach(assessed.nearness).max(
-                initial=-np.inf, where=head.examples.labels == label
-            )
+            speaks = (head.examples.labels == label) & (1 - assessed.nearness <= head.reach)
+            nearness[row] = assessed.nearness.max(initial=-np.inf, where=speaks)
     return untaught_strangeness(np.array([x.against for x in assessments], np.float32).T, nearness)
 
 

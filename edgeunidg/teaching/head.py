@@ -122,7 +122,7 @@ class Head:
     softening: Softening | None = None
     usual_likeness: float = 0.0
     reach: Floats | float = np.inf
-    """All over a model: `usual_likeness` is the cosine between any two of the site's pictures, and see `looks`."""
+    """All over a model. The likeness is between any two of the site's pictures. The reach is of each example's look."""
     bias: Floats | float = 0.0
     spread: Spread | None = None
     fading: Fading | None = None
@@ -153,10 +153,6 @@ class Head:
 
     def beyond_usual(self, likeness: Floats) -> Floats:
         return _beyond(self.usual_likeness, likeness)
-
-    def within_reach(self, nearness: Floats) -> Floats:
-        """A picture that is beyond an example's reach is not near it at all."""
-        return np.where(1 - nearness > self.reach, -np.inf, nearness)
 
     def grounds_for(self, pictures: Encoded, labels: Labels) -> Floats:
         """From 0 to 1: the share of each label's log-odds that the examples are grounds for."""
