@@ -28,7 +28,7 @@ from edgeunidg.types import Floats
 NONE = -1
 _NOISE = 3.0  # of the teacher's scores, in the regression on the student's features
 _SUREST = 5  # pictures of each class
-_NEIGHBOURS = 13
+_NEIGHBOURS = 13  # at most, with the picture itself
 _LEAST_MARGIN = -1.0  # nats: pictures of another class count no further against one that has only a few of its own
 _SEEN, _MOST_HELP = 5.5, 6.0  # nats: what the leads must add up to, and the most that the others' can give to that
 _PREDICTED = 0.85  # the predicted scores' share, in the second step
@@ -53,9 +53,8 @@ def read_scores(
     likeness = rows @ rows.T
     blended = scores if over_model else scores + _PREDICTED * (_predicted(scores, likeness) - scores)
     over, surest = blended[:, :, None] - blended[:, None], _surest(_margins(blended))  # [pictures, class, rival]
-    shared = scores + 2 / classes * (
-        _of_neighbours(scores, likeness) - scores
-    )  # many classes are more often neighbours
+    # The more classes there are, the more often a neighbour is of another.
+    shared = scores + 2 / classes * (_of_neighbours(scores, likeness) - scores)
     seen = _seen(shared) & (denied[surest, np.arange(classes)].mean(0) < 0.5)
     ends = over[surest, np.arange(classes)].mean(0)  # [class, rival]: its lead on its own surest pictures
     bars = np.where(seen, _PAST * ends - (1 - _PAST) * ends.T, _PAST_UNSEEN * ends)
@@ -65,7 +64,7 @@ def read_scores(
 
 
 def _of_neighbours(scores: Floats, likeness: Floats) -> Floats:
-    """The mean over each picture and those most like it. A class that stands well apart needs fewer than the most."""
+    """The mean over each picture and those most like it, without any that is less like it than the site's mean."""
     least = np.sort(likeness)[:, -_NEIGHBOURS:][:, :1].clip(min=0)
     neighbours = (likeness >= least).astype(np.float32)
     return neighbours @ scores / neighbours.sum(1, keepdims=True)
