@@ -74,7 +74,7 @@ class Grounds:
             return 1.0
         if nearest not in self._without_look:
             self._without_look[nearest] = self._fit.without(np.flatnonzero(self._looks[nearest]))
-        reliance = self._reliance(likeness, label, self._without_look[nearest])
+        reliance = _reliance(margin, _margin(likeness, self._without_look[nearest], label))
         return min(1 / (1 + reliance * shortage), (1 - reliance) / _ENOUGH if beyond_reach else 1)
 
     def _usual_reliance(self, of_site: Floats, guesses: Labels) -> float:
@@ -84,16 +84,17 @@ class Grounds:
         for likeness, label in zip(of_site, guesses, strict=True):
             nearest = self._nearest_first(likeness, label)
             without = self._fit.without(nearest[: math.ceil(_NEAREST * len(nearest))])
-            reliances.append(self._reliance(likeness, label, without))
+            reliances.append(_reliance(_margin(likeness, self._fit.dual, label), _margin(likeness, without, label)))
         return fmean(reliances)
 
     def _nearest_first(self, likeness: Floats, label: int) -> Labels:
         own = np.flatnonzero(self._labels == label)
         return own[np.argsort(-likeness[own], kind="stable")]
 
-    def _reliance(self, likeness: Floats, label: int, without: Floats) -> float:
-        whole, rest = (_margin(likeness, dual, label) for dual in (self._fit.dual, without))
-        return min(1, max(0, 1 - rest / max(whole, _LEAST_MARGIN)))
+
+def _reliance(whole: float, rest: float) -> float:
+    """From a picture's margin with all the examples, and without some."""
+    return min(1, max(0, 1 - rest / max(whole, _LEAST_MARGIN)))
 
 
 def _margin(likeness: Floats, dual: Floats, label: int) -> float:
