@@ -52,7 +52,7 @@ def results_of(
         logits = outputs.logits if snapshot.changes_nothing else np.log(own.clip(min=1e-30))
         smoothed = region.adapted(logits, cuts, snapshot.revision)
     if len(snapshot.known) > 1:
-        of_pictures, of_site = strangeness_left(assessments, smoothed.argmax(1), snapshot.head)
+        of_pictures, of_site = strangeness_left(assessments, signatures, smoothed.argmax(1), snapshot.head)
         cautions = caution(of_pictures, of_site)
         chances = calibration.borne_out(calibration(own, smoothed, cautions), pictures, snapshot, cautions)
         for row in np.flatnonzero(is_away(of_site) & (chances.max(1) >= region.least)).tolist():

@@ -222,7 +222,10 @@ class ModelRunner:
         backend = self._load(loader)
         if self.config.asks:
             backend.open_reference()
-        return Encodings(backend, self.versions.read(number).changes_known if number else 0)
+        if not number:
+            return Encodings(backend)
+        version = self.versions.read(number)
+        return Encodings(backend, version.changes_known, version.labels)
 
     def _prepare(self, loader: Loader, number: int) -> Loaded:
         """In another thread, while the present version goes on predicting."""

@@ -11,6 +11,8 @@ from edgeunidg.backends.base import SourceFeatures
 from edgeunidg.pictures.signature import Signature
 from edgeunidg.sensing.familiarity import SiteStrangeness, Strangeness, is_away, strangeness_of, untaught_strangeness
 from edgeunidg.sensing.history import History, Look
+from edgeunidg.teaching.classifier_head import ClassifierHead
+from edgeunidg.teaching.correction_head import CorrectionHead
 from edgeunidg.teaching.head import Head
 from edgeunidg.types import Fault, Floats
 
@@ -32,16 +34,18 @@ class Assessment(NamedTuple):
         return self.status in ("ok", "unfamiliar")
 
 
-def strangeness_left(assessments: Sequence[Assessment], labels: NDArray[np.intp], head: Head | None) -> Floats:
+def strangeness_left(
+    assessments: Sequence[Assessment], signatures: Signature, labels: NDArray[np.intp], head: Head | None
+) -> Floats:
     """Two rows: what counts against each picture's label, from the picture and from the site.
 
     Being like an example spares a picture, but only if the example has that label, and its look reaches so far.
     """
     nearness = np.full(len(assessments), -np.inf, np.float32)
-    for row, (assessed, label) in enumerate(zip(assessments, labels, strict=True)):
-        if head and len(assessed.nearness):
-            speaks = (head.examples.labels == label) & (1 - assessed.nearness <= head.reach)
-            nearness[row] = assessed.nearness.max(initial=-np.inf, where=speaks)
+    if head:
+        for row in np.flatnonzero(head.is_within_reach(signatures, labels)).tolist():
+            if len(to_each := assessments[row].nearness):
+                nearness[row] = to_each.max(initial=-np.inf, where=head.examples.labels == labels[row])
     return untaught_strangeness(np.array([x.against for x in assessments], np.float32).T, nearness)
 
 
@@ -67,14 +71,14 @@ class Assessor:
         levels, likeness = np.zeros(len(regions), np.float32), np.zeros((len(regions), 0), np.float32)
         if features is not None and self.strangeness:
             levels = self._frozen_strangeness(self.strangeness, features)
-        elif features is not None and head and head.spread and head.fading:
+        elif features is not None and isinstance(head, ClassifierHead):
             levels = strangeness_of(head.spread.residuals(features.frozen), head.fading(signatures))
         doubted = "blank" in faults or is_away(levels).any() or any(x.familiarity.strange for x in regions)
-        if features is not None and head and (head.corrects or doubted):
+        if features is not None and head and (isinstance(head, CorrectionHead) or doubted):
             likeness = head.likeness(features.frozen, signatures)
         nearness = head.beyond_usual(likeness) if head else likeness
         untaught = untaught_strangeness(levels, nearness.max(1, initial=-np.inf))
-        measured = self.strangeness is not None or bool(head and head.spread)
+        measured = self.strangeness is not None or isinstance(head, ClassifierHead)
         cautious = self._always_cautious or (measured and head is not None)
         assessments = []
         for row, (level, fault) in enumerate(zip(levels.tolist(), faults, strict=True)):

@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 
 from edgeunidg.sensing.familiarity import Strangeness, caution, untaught_strangeness
 from edgeunidg.sensing.odometer import Chances
+from edgeunidg.teaching.classifier_head import ClassifierHead
+from edgeunidg.teaching.correction_head import CorrectionHead
 from edgeunidg.teaching.head import Encoded, Head
 from edgeunidg.teaching.odds import Odds, Prior, fit_scale, log_odds, scaled
 from edgeunidg.teaching.snapshot import Snapshot
@@ -35,12 +37,12 @@ class Calibration:
 
     def __init__(self, head: Head | None, strangeness: Strangeness | None) -> None:
         self.head, self._scale = head, 1.0
-        self._without_model = head is not None and not head.corrects
+        self._without_model = isinstance(head, ClassifierHead)
         if head:
-            tried, by_people = head.left_out, ~head.left_out.easy  # a teacher knows nothing of the pictures between
+            tried, telling = head.left_out, head.left_out.telling
             guesses = tried.probabilities.argmax(1)
-            odds, right = self._odds(tried.probabilities, guesses)[by_people], (guesses == tried.labels)[by_people]
-            cautions = _left_out_cautions(head, strangeness)[by_people]
+            odds, right = self._odds(tried.probabilities, guesses)[telling], (guesses == tried.labels)[telling]
+            cautions = _left_out_cautions(head, strangeness)[telling]
             self._scale = fit_scale(odds, right, _prior(head, right), lambda x: self._factors(x, cautions))
 
     def __call__(self, own: Floats, smoothed: Floats, cautions: Floats) -> Chances:
@@ -90,7 +92,7 @@ def _prior(head: Head, right: NDArray[np.bool_]) -> Prior:
     """`right` says which of people's examples were labelled rightly when left out."""
     held = (right.sum() + _GRANTED) / (len(right) + _GRANTED)
     scale = min(1, held / _HELD) ** 2  # where many are missed, the features confuse the classes
-    if head.softening:  # its sharpening also magnifies a correction's error
+    if isinstance(head, CorrectionHead):  # its sharpening also magnifies a correction's error
         return Prior(float(scale * head.softening.temperatures(head.left_out.probabilities).mean() ** -0.5))
     # A user's model may be sure or shy, but this head is the same at every site. A few dozen examples that happen to
     # hold, or one slip among them, must not move it far.

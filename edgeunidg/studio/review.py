@@ -11,6 +11,7 @@ from edgeunidg.runtime.runner import ModelRunner
 from edgeunidg.studio.labelling import described
 from edgeunidg.teaching.audits import is_right, newest_audits
 from edgeunidg.teaching.classes import called, name_since, restorable
+from edgeunidg.teaching.classifier_head import ClassifierHead
 from edgeunidg.teaching.snapshot import Snapshot
 from edgeunidg.teaching.suspects import Doubt, doubts
 from edgeunidg.teaching.trash import KEPT_S
@@ -69,7 +70,7 @@ def _about_teachers(runner: ModelRunner, snapshot: Snapshot) -> Iterator[tuple[s
     elif waiting:
         cure = "If it is in view, label one yourself, or reword its description."
         yield "labels", f"The teacher is still waiting for a clear picture of {_listed(waiting, 'and')}. {cure}"
-    elif snapshot.unchecked or (snapshot.head and not snapshot.head.corrects and snapshot.head.examples.easy.all()):
+    elif snapshot.unchecked or (isinstance(snapshot.head, ClassifierHead) and snapshot.head.examples.easy.all()):
         yield "labels", "Answer some questions about each class. Until then, its labels are only the teacher's guesses."
 
 

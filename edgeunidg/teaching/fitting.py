@@ -6,8 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from edgeunidg.teaching.classes import ClassChange, GivenClasses
+from edgeunidg.teaching.classifier_head import fit_classifier
+from edgeunidg.teaching.correction_head import fit_correction
 from edgeunidg.teaching.encodings import Encodings
-from edgeunidg.teaching.head import Encoded, Head, Labelled, fit_classifier, fit_correction
+from edgeunidg.teaching.head import Encoded, Head, Labelled
 from edgeunidg.teaching.snapshot import Snapshot
 from edgeunidg.types import Example
 
@@ -53,5 +55,6 @@ def _head(
         encodings.views(examples, len(snapshot.counted)),
     )
     if over_model:
-        return fit_correction(labelled, site, backend.source.centre if backend.source else 0.0)
+        trained_on = np.array([example.id in encodings.trained_on for example in examples])
+        return fit_correction(labelled, trained_on, site, backend.source.centre if backend.source else 0.0)
     return fit_classifier(labelled, site if backend.adapts else None, len(columns), backend.blocks)

@@ -15,7 +15,6 @@ from edgeunidg.types import Floats, Labels
 
 MOST_EXAMPLES = 600
 """That are compared with each other, so that a fit stays within a second."""
-_ALIKE, _LEAST_REACH = 0.7, 0.02  # in cosine distance
 _REACH = 4.0  # times the mean distance from a look's examples to the nearest other picture
 
 
@@ -27,13 +26,16 @@ class Looks(NamedTuple):
     """In cosine distance. It has no end where another class shares the look."""
 
 
-def find_looks(likeness: Floats, of_site: Floats, labels: Labels) -> Looks:
-    """From the cosines to the examples: their own, and those of the site's other pictures."""
-    alike, itself = 1 - likeness < _ALIKE, np.eye(len(labels), dtype=bool)
+def find_looks(likeness: Floats, of_site: Floats, labels: Labels, width: float, least_reach: float) -> Looks:
+    """From the cosines to the examples: their own, and those of the site's other pictures.
+
+    Pictures are alike if their cosine distance is less than the `width`.
+    """
+    alike, itself = 1 - likeness < width, np.eye(len(labels), dtype=bool)
     members = itself | (alike & (labels[:, None] == labels))
     gaps = 1 - np.vstack([np.where(itself, -1, likeness), of_site]).max(0)
-    reach = _REACH * (members @ np.where(gaps < _ALIKE, gaps, 0)) / members.sum(1)
-    return Looks(members, np.where((alike & ~members).any(1), np.inf, reach.clip(min=_LEAST_REACH)))
+    reach = _REACH * (members @ np.where(gaps < width, gaps, 0)) / members.sum(1)
+    return Looks(members, np.where((alike & ~members).any(1), np.inf, reach.clip(min=least_reach)))
 
 
 def newest_of_each(labels: Labels, most: int) -> Labels:

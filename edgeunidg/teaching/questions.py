@@ -60,12 +60,14 @@ def best_questions(pool: Pool, snapshot: Snapshot, blocks: tuple[int, ...]) -> l
 def _worth(pictures: Encoded, snapshot: Snapshot) -> Floats:
     """The doubt about each. Where people's examples alone can make a label `ok`, a class that has few counts more."""
     probabilities = snapshot.probabilities(pictures)
-    if snapshot.trusts_model or not snapshot.known:
+    if not snapshot.known:
         return doubts(probabilities)
-    taught = Counter(example.label for example in snapshot.counted if not example.by_model)
-    counts = np.array([1 + taught[name] for name in snapshot.known])
     guesses = probabilities.argmax(1)
     doubt = np.maximum(doubts(probabilities), _GROUNDLESS * (1 - snapshot.grounds_for(pictures, guesses)))
+    if snapshot.trusts_model:
+        return doubt
+    taught = Counter(example.label for example in snapshot.counted if not example.by_model)
+    counts = np.array([1 + taught[name] for name in snapshot.known])
     return doubt * (1 + (_FEW / counts) ** 2)[guesses]
 
 

@@ -32,7 +32,7 @@ from edgeunidg.training.objectives import SourceLoss
 from edgeunidg.training.penalties import TRAINERS, make_penalty
 from edgeunidg.training.recipe import Pace, Recipe
 from edgeunidg.training.resuming import progress_key
-from edgeunidg.training.scoring import Score, calibrate, evaluate
+from edgeunidg.training.scoring import Score, calibrate, evaluate, logits_of
 
 log = logging.getLogger(__name__)
 
@@ -116,7 +116,7 @@ def train(
             used |= asdict(pace) | {"flip": bool(augmentation.flip), "augmentation": asdict(augmentation)}
             model.provenance |= {"trained_with": used, "step": best.step}
             if not recipe.steps:  # DomainBed's recipes leave the logits as they are trained
-                scale = calibrate(model, splits.validation)
+                scale = calibrate(model, logits_of(model, splits.validation))
                 if head_start := model.provenance.get("head_start"):
                     model.provenance["head_start"] = {name: scale * x for name, x in head_start.items()}
             validation = best.score

@@ -27,7 +27,7 @@ from edgeunidg.training.defaults import suitable_size
 from edgeunidg.training.features import encode
 from edgeunidg.training.field import FieldTraining, Pictures
 from edgeunidg.training.forgetting import find_anchors, forgotten, set_aside
-from edgeunidg.training.scoring import Score
+from edgeunidg.training.scoring import Score, calibrate
 from edgeunidg.types import Example, Pixels
 
 _SOURCE_IMAGES = 1000
@@ -96,11 +96,14 @@ def retrain(
     fits = 1 if once else len(trials) + 1
     before, after = Score(), Score()
     guesses: dict[str, str] = {}
+    held_out = []
     for done, held in enumerate(trials):
         model = training.fit(taught.without(held), anchors, _part(progress, done, fits))
         tested = [examples[row] for row in held]
         old = present([x for row, x in enumerate(examples) if row not in held], tested)
-        new = [classes[index] for index in model.head(encode(model, taught.only(held).images)).argmax(1).tolist()]
+        logits = model.head(encode(model, taught.only(held).images))
+        held_out.append((logits, torch.tensor(taught.only(held).labels)))
+        new = [classes[index] for index in logits.argmax(1).tolist()]
         before.add([x.label for x in tested], old)
         after.add([x.label for x in tested], new)
         guesses |= {x.id: guess for x, guess in zip(tested, new, strict=True)}
@@ -112,6 +115,7 @@ def retrain(
     if lost := {index for held in (held_site, held_source) for index in forgotten(start, mapping, model, held)}:
         names = some(repr(classes[index]) for index in sorted(lost))
         return _outcome(None, before, after, f" But it forgets {names}: teach a few pictures of each.")
+    calibrate(model, held_out)
     model.statistics = training.statistics(model, taught + anchors)
     model.provenance |= {"examples": {x.id: x.label for x in examples}, "trial": guesses}
     model.provenance["from_words"] = start.from_words or any(x.by_words for x in examples)

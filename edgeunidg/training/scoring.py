@@ -49,12 +49,18 @@ def evaluate(
 
 
 @torch.no_grad()
-def calibrate(model: Classifier, validation: Sequence[LabelledImage]) -> float:
-    """Scale the logits so that they are no surer than these images bear out. Returns the factor."""
+def logits_of(model: Classifier, examples: Sequence[LabelledImage]) -> list[tuple[Tensor, Tensor]]:
+    """In batches, each with its true labels."""
     model.eval()
-    pairs = batches(validation, model.classes, model.resize)
-    parts = [(model(images.to(model.scale.device)).softmax(1).cpu(), labels) for images, labels in pairs]
-    probabilities, labels = (torch.cat(column).numpy() for column in zip(*parts, strict=True))
+    pairs = batches(examples, model.classes, model.resize)
+    return [(model(images.to(model.scale.device)), labels) for images, labels in pairs]
+
+
+@torch.no_grad()
+def calibrate(model: Classifier, held_out: Sequence[tuple[Tensor, Tensor]]) -> float:
+    """Scale the model so that it is no surer than these logits and their true labels bear out. Returns the factor."""
+    logits, truth = (torch.cat(column).cpu() for column in zip(*held_out, strict=True))
+    probabilities, labels = logits.softmax(1).numpy(), truth.numpy()
     guesses = probabilities.argmax(1)
     scale = min(1.0, fit_scale(log_odds(probabilities, guesses), guesses == labels, Prior()))
     for parameter in model.head.parameters():

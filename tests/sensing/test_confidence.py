@@ -23,9 +23,10 @@ from edgeunidg.sensing.assessment import Assessment, strangeness_left
 from edgeunidg.sensing.confidence import Calibration
 from edgeunidg.sensing.familiarity import SiteStrangeness, caution, is_away
 from edgeunidg.sensing.second_look import SecondLook
-from edgeunidg.teaching.head import Encoded, Labelled, fit_classifier
+from edgeunidg.teaching.classifier_head import fit_classifier
+from edgeunidg.teaching.head import Encoded, Labelled
 from edgeunidg.teaching.odds import Prior, fit_scale
-from edgeunidg.training.scoring import calibrate
+from edgeunidg.training.scoring import calibrate, logits_of
 
 
 @pytest.mark.parametrize("scale", [0.3, 1, 2])
@@ -81,10 +82,10 @@ def test_ok_labels_are_right_as_fog_thickens_and_one_setting_lets_more_through(s
 
 def test_a_model_that_is_too_sure_on_its_validation_is_tempered(scene):
     model, images = edgeunidg.load_model(scene.model_file), read_folder(scene.data)[::10]
-    assert calibrate(model, images) == 1
+    assert calibrate(model, logits_of(model, images)) == 1
     before = model.head.weight.clone()
     others = [replace(x, label=images[0].label) if row % 3 == 0 else x for row, x in enumerate(images)]
-    scale = calibrate(model, others)
+    scale = calibrate(model, logits_of(model, others))
     assert scale < 0.5 and model.head.weight.allclose(scale * before)
 
 

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 import edgeunidg
 from edgeunidg.bench.sites.recordings import find_sites
 from edgeunidg.teaching import ridge
+from edgeunidg.teaching.classifier_head import fit_classifier
 from edgeunidg.teaching.grounds import Grounds
-from edgeunidg.teaching.head import Encoded, Labelled, fit_classifier
+from edgeunidg.teaching.head import Encoded, Labelled
 from edgeunidg.teaching.odds import log_odds
 
 WIDTH = 300

@@ -16,6 +16,7 @@ import edgeunidg
 from edgeunidg.bench.sites.person import Person
 from edgeunidg.bench.sites.recordings import class_mean
 from edgeunidg.teaching import head, ridge
+from edgeunidg.teaching.classifier_head import fit_classifier
 from edgeunidg.teaching.softening import Softening
 
 MOST_COST = 0.5  # points
@@ -121,5 +122,5 @@ def test_folded_features_still_tell_thousands_of_examples_apart():
     seen = head.Encoded(features, rng.integers(256, size=(count, 1024, 3), dtype=np.int16), features[:, :0])
     no_views = np.zeros((count - 100, 0, width), np.float32)
     taught = head.Labelled(seen.rows(slice(100, None)), labels[100:], *np.zeros((2, count - 100), bool), no_views)
-    fitted = head.fit_classifier(taught, None, 3, [width])
+    fitted = fit_classifier(taught, None, 3, [width])
     assert np.mean(fitted(seen.rows(slice(100))).argmax(1) == labels[:100]) > 0.9

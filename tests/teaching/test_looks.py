@@ -8,9 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import edgeunidg
+from edgeunidg.pictures.signature import signature
 from edgeunidg.sensing.assessment import Assessment, strangeness_left
+from edgeunidg.sensing.confidence import Calibration
 from edgeunidg.teaching.commands import Teach
-from edgeunidg.teaching.head import Encoded, Labelled, fit_correction
+from edgeunidg.teaching.correction_head import fit_correction
+from edgeunidg.teaching.head import Encoded, Labelled
 from edgeunidg.teaching.looks import find_looks, newest_of_each
 from edgeunidg.teaching.pictures import Picture
 from edgeunidg.types import Origin
@@ -58,22 +61,53 @@ def test_a_barrier_that_was_only_taught_shut_in_snow_is_not_ok_as_shut_when_it_o
         assert {label for label, _ in seen(opened)} == {"open"}
 
 
+def fooled(backgrounds, label, snow=True):
+    """As a model sees them whose features say only what its label does, and for which all snow is a shut barrier."""
+    rng, column = np.random.default_rng(0), int(snow or label == "shut")
+    signatures = np.stack([signature(barrier(background, label, rng, snow)) for background in backgrounds])
+    probabilities = np.tile(np.float32([[0.99, 0.01], [0.01, 0.99]][column]), (len(signatures), 1))
+    return Encoded(probabilities - 0.5, signatures, probabilities)
+
+
+def over_model(*groups, trained):
+    """From (pictures, label) pairs."""
+    labels = np.concatenate([np.full(len(pictures.features), label) for pictures, label in groups])
+    examples = Labelled(Encoded.joined([x for x, _ in groups]), labels, *np.zeros((2, len(labels)), bool), np.zeros(0))
+    return fit_correction(examples, np.full(len(labels), trained), None, 0.0)
+
+
 @pytest.mark.parametrize("also_open", [False, True])
-def test_over_a_model_examples_of_one_class_make_only_what_is_within_their_reach_familiar(also_open):
-    rng = np.random.default_rng(0)
+def test_over_a_model_examples_of_one_class_make_only_what_is_within_their_reach_familiar(yard, also_open):
+    def strangeness(pictures):
+        nearness = head.beyond_usual(head.likeness(pictures.features, pictures.signatures))
+        assessed = [Assessment("ok", 2.0, None, (2.0, 2.0), row) for row in nearness]
+        return strangeness_left(assessed, pictures.signatures, np.ones(len(assessed), int), head)[0]
 
-    def pictures(count, opened):
-        features = rng.normal(0, 0.005, (count, 50)).astype(np.float32)
-        features[:, 0], features[:, 1] = 1, 0.5 * opened
-        return Encoded(features, np.zeros((count, 1024, 3), np.int16), np.full((count, 2), 0.5, "f4"))
+    opened = [(fooled(yard[60:61], "open"), 0)] * also_open
+    head = over_model((fooled(yard[60:90:3], "shut"), 1), *opened, trained=False)
+    assert np.median(strangeness(fooled(yard[61:90:3], "shut"))) < 0.1
+    left = strangeness(fooled(yard[61:90:3], "open"))
+    assert (left < 0.35).all() if also_open else (left == 2).all()
 
-    labels = np.array([1] * 5 + [0] * also_open)
-    examples = Labelled(pictures(len(labels), labels == 0), labels, *np.zeros((2, len(labels)), bool), np.zeros(0))
-    head, later = fit_correction(examples, None, 0.0), pictures(2, np.array([False, True]))
-    nearness = head.beyond_usual(head.likeness(later.features, later.signatures))
-    assessed = [Assessment("ok", 2.0, None, (2.0, 2.0), row) for row in nearness]
-    shut, opened = strangeness_left(assessed, np.array([1, 1]), head)[0]
-    assert shut < 0.1 and (opened < 0.35 if also_open else opened == 2)
+
+@pytest.mark.parametrize("trained", [False, True])
+def test_a_model_that_was_retrained_on_a_one_sided_look_is_no_ground_beyond_its_reach(yard, trained):
+    by_day = [(fooled(yard[::8], label, snow=False), column) for column, label in enumerate(["open", "shut"])]
+    head, shut = over_model(*by_day, (fooled(yard[60:90:3], "shut"), 1), trained=trained), np.ones(10, int)
+    assert head.grounds_for(fooled(yard[61:90:3], "shut"), shut).mean() >= 0.8
+    assert head.grounds_for(fooled(yard[61:90:3], "open"), shut).tolist() == [0 if trained else 1] * 10
+
+
+def test_the_examples_that_a_model_has_learnt_make_it_no_surer(yard):
+    by_day = [(fooled(yard[::4], label, snow=False), column) for column, label in enumerate(["open", "shut"])]
+    later = fooled(yard[2::4], "open", snow=False)
+
+    def confidence(head):
+        own = head(later)
+        return np.median(Calibration(head, None)(own, own, np.ones(len(own), np.float32)).max(1))
+
+    assert confidence(over_model(*by_day, trained=False)) > 0.999
+    assert confidence(over_model(*by_day, trained=True)) == pytest.approx(0.99)
 
 
 @given(st.integers(0, 1000), st.integers(1, 20))
@@ -81,7 +115,7 @@ def test_a_look_holds_its_example_and_only_its_class_and_reaches_the_very_pictur
     rng = np.random.default_rng(seed)
     rows, labels = rng.normal(size=(count + 5, 4)), rng.integers(0, 3, count)
     rows /= np.linalg.norm(rows, axis=1, keepdims=True)
-    members, reach = find_looks(*np.split(rows @ rows[:count].T, [count]), labels)
+    members, reach = find_looks(*np.split(rows @ rows[:count].T, [count]), labels, 0.7, 0.02)
     assert members.diagonal().all() and not members[labels[:, None] != labels].any() and (reach > 1e-3).all()
 
 

@@ -15,7 +15,7 @@ from edgeunidg.errors import UserError
 from edgeunidg.pictures.decoding import read_image
 from edgeunidg.training import field, retraining
 from edgeunidg.training.field import FieldTraining, Pictures
-from edgeunidg.training.scoring import evaluate
+from edgeunidg.training.scoring import evaluate, logits_of
 from edgeunidg.types import Example, Origin
 
 
@@ -85,6 +85,17 @@ def test_a_version_that_is_no_better_or_is_guessing_is_refused(scene, digits, te
     labels = random.Random(0).sample([x.label for x in examples], len(examples))
     noise = retrain(scene.model, [replace(x, label=label) for x, label in zip(examples, labels, strict=True)])
     assert noise.model is None and "check the labels" in noise.detail
+
+
+def test_a_version_is_only_as_sure_as_its_trials_bear_out(scene, digits, teach, brief):
+    def confidence(pairs):
+        model = retrain(scene.model, teach(pairs)).model
+        later = logits_of(model, read_folder(scene.data)[::10])
+        return torch.cat([logits.softmax(1).amax(1) for logits, _ in later]).mean()
+
+    plain = each(digits, 6)
+    hard = [(image, plain[row - 6][1] if row % 3 == 0 else label) for row, (image, label) in enumerate(plain)]
+    assert confidence(plain) > 0.9 and confidence(hard) < 0.8
 
 
 def test_the_mean_over_classes_decides(scene, digits, teach, brief):
