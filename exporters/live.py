@@ -59,7 +59,7 @@ def convert_live(
     start = constants(first, traced["hold"].ir_version)
     hashes = {name: hashlib.sha256(graph).hexdigest() for name, graph in graphs.items()}
     about = (list(model.classes), model.resize.stored(), fingerprint, statistics, count, passes.saved, adapted, hashes)
-    metadata = asdict(Description(FORMAT_VERSION, *about, model.from_words))
+    metadata = asdict(Description(FORMAT_VERSION, *about, model.from_words, sorted(model.trained_on)))
     onnx.helper.set_model_props(start, {key: json.dumps(value) for key, value in metadata.items()})
     graphs["start"] = start.SerializeToString()
     return graphs, _check(model, passes, functions, graphs)

@@ -1,5 +1,6 @@
 """The self-adapting export, as its writer and its runner both know it. docs/formats.md describes it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,3 +32,4 @@ class Description:
     adapted: dict[str, Any] | None
     sha256: dict[str, str]
     from_words: bool = False
+    trained_on: Sequence[str] = ()

@@ -67,6 +67,8 @@ class Backend(Protocol):
     source: SourceFeatures | None
     from_words: bool
     """Whether the model was trained on labels from descriptions."""
+    trained_on: frozenset[str]
+    """The ids of the examples that it was trained on."""
     batch_size: int
     """Where it is fastest. It takes any batch up to `MAX_BATCH_SIZE`."""
     per_frame: bool

@@ -85,6 +85,7 @@ class GeneralBackend:
     source: SourceFeatures | None = None
     per_frame = skips_repeats = True
     chooses = from_words = False
+    trained_on = frozenset[str]()
 
     def __init__(self, encoder: GeneralEncoder, config: PredictorConfig, batch_size: int) -> None:
         gpu, threads = choose_gpu(config), cpu_threads()

@@ -48,7 +48,7 @@ class TorchBackend:
         self.adapts, self.chooses = method is not NoAdaptation, method.learns_apart
         known = model.statistics
         self.source = SourceFeatures(known.prototypes.cpu().numpy(), known.centre.cpu().numpy()) if known else None
-        self.from_words = model.from_words
+        self.from_words, self.trained_on = model.from_words, model.trained_on
         self._opened = opened
         self._open = partial(open_reference, model, reference, engine, batch_size, repeats=method.learns_apart)
         self._reference, self._referring, replica = FrozenReference(_unused, "not used"), False, None

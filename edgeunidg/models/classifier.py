@@ -85,6 +85,11 @@ class Classifier(nn.Module):
         """Whether it was trained on labels from descriptions, so that its confidence says nothing of the truth."""
         return bool(self.provenance.get("from_words"))
 
+    @property
+    def trained_on(self) -> frozenset[str]:
+        """The ids of the site's examples that it was trained on."""
+        return frozenset(self.provenance.get("examples", ()))
+
     def placed(self, device: torch.device) -> "Classifier":
         """Moved there, with its weights laid out as its images are."""
         return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]

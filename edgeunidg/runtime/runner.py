@@ -222,10 +222,7 @@ class ModelRunner:
         backend = self._load(loader)
         if self.config.asks:
             backend.open_reference()
-        if not number:
-            return Encodings(backend)
-        version = self.versions.read(number)
-        return Encodings(backend, version.changes_known, version.labels)
+        return Encodings(backend, self.versions.read(number).changes_known if number else 0)
 
     def _prepare(self, loader: Loader, number: int) -> Loaded:
         """In another thread, while the present version goes on predicting."""

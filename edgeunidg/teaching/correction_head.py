@@ -6,7 +6,7 @@ probabilities, which `softening` has evened out. The scores are added to the ada
 The pool's pictures are *anchors*, on which the model is taken to be right, so their target is zero. A correction thus
 reaches pictures like its example, and stops short of the others. Anchors give way as their class gets examples.
 
-An example is *learnt* if the model was retrained on it, and gets it right. It is then an anchor too, and no evidence
+An example is *learnt* if the model was trained on it, and gets it right. It is then an anchor too, and no evidence
 that the model can be trusted. Nor is the model a second witness for pictures like it, as it may have learnt that all
 snow means a shut gate. So beyond the reach of a learnt example's look, a label has no grounds. Looks go
 by the patterns alone here, because training makes a class's features alike whatever its pictures show.

@@ -3,7 +3,7 @@
 import logging
 import random
 import threading
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -33,12 +33,9 @@ class _Entry:
 class Encodings:
     """One thread uses it at a time. It borrows the backend for an example at a time, so that frames keep flowing."""
 
-    def __init__(self, backend: Backend, changes_known: int = 0, trained_on: Collection[str] = ()) -> None:
-        """The backend's classes have the names that they had after so many changes to the classes.
-
-        A retrained version was `trained_on` the examples with these ids.
-        """
-        self.backend, self.changes_known, self.trained_on = backend, changes_known, trained_on
+    def __init__(self, backend: Backend, changes_known: int = 0) -> None:
+        """The backend's classes have the names that they had after so many changes to the classes."""
+        self.backend, self.changes_known = backend, changes_known
         self.lock = threading.Lock()
         """Held by whoever uses the backend."""
         self._entries: dict[str, _Entry | None] = {}

@@ -20,7 +20,7 @@ from edgeunidg.models.checkpoint import load_model
 from edgeunidg.models.classifier import Classifier
 from edgeunidg.models.pretrained import from_backbone
 from edgeunidg.pictures.augment import Augmentation
-from edgeunidg.teaching.pictures import read_origin
+from edgeunidg.teaching.pictures import ID, read_origin
 from edgeunidg.training.defaults import fitted_augmentation, fitted_pace, fitted_size
 from edgeunidg.training.descent import Descent, in_training
 from edgeunidg.training.distillation import Distillation, consult
@@ -124,6 +124,8 @@ def train(
     model.provenance["validation"] = validation.accuracy
     if (teacher and teacher.from_words) or any(read_origin(x.path).by_words for x in splits.training):
         model.provenance["from_words"] = True
+    if examples := {x.path.stem: x.label for x in splits.training if ID.fullmatch(x.path.stem)}:
+        model.provenance["examples"] = examples
     add_statistics(model, splits.training, recipe.seed, encode)
     unseen = [x for x in target if x.label in classes and score_holdout], splits.test
     holdout, test = (evaluate(model, part, encode) if part else None for part in unseen)

@@ -68,7 +68,7 @@ def test_it_predicts_meanwhile_survives_a_crash_and_can_go_back(cli, scene, fogg
 
     edgeunidg.export(scene.model, tmp_path / "onnx", state=state)
     with edgeunidg.Predictor(tmp_path / "onnx", device="cpu") as predictor:
-        assert "nine" in predictor.classes
+        assert "nine" in predictor.classes and len(predictor._learner._encodings.backend.trained_on) == 80
     with edgeunidg.Predictor(scene.model, **options) as predictor:
         assert predictor.version == 1
         cli("state", "revert", state)

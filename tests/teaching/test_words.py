@@ -143,6 +143,8 @@ def test_a_model_is_marked_if_it_learns_from_a_state_s_examples_or_a_teacher_tha
         model = trained(examples := tmp_path / "state/examples", probe=True)
         for example in predictor.examples():
             predictor.teach(example, example.label)
+        ids = {example.id for example in predictor.examples()}
+    assert model.trained_on < ids and len(model.trained_on) > len(ids) / 2  # the others are its validation
     assert model.from_words and not trained(examples, probe=True).from_words
     save_model(model, tmp_path / "teacher.safetensors")
     assert trained(examples, teacher=tmp_path / "teacher.safetensors", steps=1, batch_size=4).from_words

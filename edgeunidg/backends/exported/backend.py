@@ -34,7 +34,7 @@ class ExportBackend:
         self._compare, self.adapts = compare, config.method != "none"
         state = export.first_state()
         self.source = SourceFeatures(state[PROTOTYPES], state[CENTRE]) if CENTRE in state else None
-        self.from_words = export.about.from_words
+        self.from_words, self.trained_on = export.about.from_words, frozenset(export.about.trained_on)
         self._saved = export.about.saved
         if not self.adapts:
             self._saved = [_STEPS, _LEARNT, *(name for name in self._saved if name.startswith("shift."))]
