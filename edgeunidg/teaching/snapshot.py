@@ -64,7 +64,7 @@ class Snapshot:
     def grounds_for(self, pictures: Encoded, labels: Labels) -> Floats:
         """From 0 to 1. A model that was trained on words alone is no ground, so then the `checked` head's count."""
         head = self.checked if self.model_from_words else self.head
-        return head.grounds_for(self.renamed(pictures), labels) if head else np.ones(len(labels), np.float32)
+        return head.grounds_for(pictures, labels) if head else np.ones(len(labels), np.float32)
 
     def renamed(self, pictures: Encoded) -> Encoded:
         """With the model's probabilities moved to the `known` classes."""
