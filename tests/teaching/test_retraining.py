@@ -79,6 +79,8 @@ def test_it_predicts_meanwhile_survives_a_crash_and_can_go_back(cli, scene, fogg
 
 @pytest.mark.slow
 def test_an_export_retrains_by_itself_without_the_source_and_a_withdrawal_undoes_it(exported, foggy, state):
+    with edgeunidg.Predictor(exported, state=state, device="cpu") as predictor:
+        predictor.delete_class("9")  # without the source, no picture could show that it is not forgotten
     with edgeunidg.Predictor(exported, state=state, retrain_after=80, compare=True, device="cpu") as predictor:
         wait_for(lambda: predictor.predict(foggy[0][0]) and predictor.version == 1, 300)
         assert frozen_accuracy(predictor, foggy) > 0.4
