@@ -51,6 +51,8 @@ class CorrectionHead(Head):
         return self.softening.corrected(pictures.probabilities, scores)
 
     def _grounds(self, pictures: Encoded, labels: Labels) -> Floats:
+        if not self.learnt.any():
+            return np.ones(len(labels), np.float32)
         nearest, beyond = self._nearest_look(pictures.signatures, labels)
         return (~(beyond & self.learnt[nearest])).astype(np.float32)
 
