@@ -1,8 +1,8 @@
 """Retraining on a site's examples, and the test that a new version must pass.
 
 The new examples are split in three, with near copies kept together, and each third is labelled by a version that has
-not seen it. In the mean over classes, that must beat both guessing and the present version with the same labels.
-Pictures of the classes that have no examples are set aside too, to test that those are not forgotten.
+not seen it. In the mean over classes, that must clearly beat both guessing and the present version with the same
+labels. Pictures of the classes that have no examples are set aside too, to test that those are not forgotten.
 """
 
 import math
@@ -23,6 +23,7 @@ from edgeunidg.models.classifier import Classifier
 from edgeunidg.models.pretrained import from_backbone
 from edgeunidg.pictures.decoding import read_image
 from edgeunidg.pictures.signature import near_copies
+from edgeunidg.teaching.comparison import is_clear_lead
 from edgeunidg.training.defaults import suitable_size
 from edgeunidg.training.features import encode
 from edgeunidg.training.field import FieldTraining, Pictures
@@ -96,7 +97,7 @@ def retrain(
     fits = 1 if once else len(trials) + 1
     before, after = Score(), Score()
     guesses: dict[str, str] = {}
-    held_out = []
+    held_out, gains = [], []
     for done, held in enumerate(trials):
         model = training.fit(taught.without(held), anchors, _part(progress, done, fits))
         tested = [examples[row] for row in held]
@@ -106,8 +107,9 @@ def retrain(
         new = [classes[index] for index in logits.argmax(1).tolist()]
         before.add([x.label for x in tested], old)
         after.add([x.label for x in tested], new)
+        gains += [(x.label, (a == x.label) - (b == x.label)) for x, a, b in zip(tested, new, old, strict=True)]
         guesses |= {x.id: guess for x, guess in zip(tested, new, strict=True)}
-    if objection := _objection(before, after, len(classes)):
+    if objection := _objection(before, after, gains, len(classes)):
         return _outcome(None, before, after, objection)
 
     if not once:
@@ -174,12 +176,18 @@ def _part(progress: Callable[[float], None], done: int, parts: int) -> Callable[
     return lambda share: progress((done + share) / parts)
 
 
-def _objection(before: Score, after: Score, classes: int) -> str:
+def _objection(before: Score, after: Score, gains: Sequence[tuple[str, int]], classes: int) -> str:
+    """`gains` has each tested example's class, with 1 if only the new version is right, or -1 if only the present."""
     if after.class_accuracy < 0.1 + 0.9 / classes:
         return " That is little better than guessing: check the labels, or teach more."
     if math.isclose(after.class_accuracy, before.class_accuracy):
         return " Both are perfect, so there is nothing to gain." if after.accuracy == 1 else " That is a tie."
-    return " That is worse." if after.class_accuracy < before.class_accuracy else ""
+    if after.class_accuracy < before.class_accuracy:
+        return " That is worse."
+    usual_count = len(gains) / len(after.total)
+    if not is_clear_lead([gain * usual_count / after.total[label] for label, gain in gains]):
+        return " So small a lead may be luck: teach more."
+    return ""
 
 
 def _outcome(model: Classifier | None, before: Score, after: Score, objection: str) -> Outcome:

@@ -87,6 +87,18 @@ def test_a_version_that_is_no_better_or_is_guessing_is_refused(scene, digits, te
     assert noise.model is None and "check the labels" in noise.detail
 
 
+def test_a_lead_that_may_be_luck_is_not_enough(scene, digits, teach, brief):
+    examples = teach(each(digits, 4))
+    trial = retrain(scene.model, examples).model.provenance["trial"]
+    right = [x.id for x in examples if trial[x.id] == x.label]
+
+    def with_lead(count):
+        guesses = trial | dict.fromkeys(right[:count], "")
+        return retrain(scene.model, examples, present=lambda taught, tested: [guesses[x.id] for x in tested])
+
+    assert with_lead(3).model and (narrow := with_lead(2)).model is None and "may be luck" in narrow.detail
+
+
 def test_a_version_is_only_as_sure_as_its_trials_bear_out(scene, digits, teach, brief):
     def confidence(pairs):
         model = retrain(scene.model, teach(pairs)).model
