@@ -10,11 +10,12 @@ from edgeunidg.backends.base import Outputs
 from edgeunidg.pictures.signature import Signature
 from edgeunidg.sensing.assessment import Assessment, strangeness_left
 from edgeunidg.sensing.confidence import Calibration
-from edgeunidg.sensing.familiarity import caution, is_away
+from edgeunidg.sensing.familiarity import caution
 from edgeunidg.sensing.history import History
 from edgeunidg.teaching.encodings import encoded
 from edgeunidg.teaching.head import Encoded
 from edgeunidg.teaching.snapshot import Snapshot
+from edgeunidg.teaching.strangeness import is_away
 from edgeunidg.types import Floats, Pixels
 
 _TOP_K = 5
@@ -52,7 +53,7 @@ def results_of(
         logits = outputs.logits if snapshot.changes_nothing else np.log(own.clip(min=1e-30))
         smoothed = region.adapted(logits, cuts, snapshot.revision)
     if len(snapshot.known) > 1:
-        of_pictures, of_site = strangeness_left(assessments, signatures, smoothed.argmax(1), snapshot.head)
+        of_pictures, of_site = strangeness_left(assessments, smoothed.argmax(1), snapshot.head)
         cautions = caution(of_pictures, of_site)
         chances = calibration.borne_out(calibration(own, smoothed, cautions), pictures, snapshot, cautions)
         for row in np.flatnonzero(is_away(of_site) & (chances.max(1) >= region.least)).tolist():

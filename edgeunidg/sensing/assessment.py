@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from edgeunidg.adaptation.live.lead import Features, was_read
 from edgeunidg.backends.base import SourceFeatures
 from edgeunidg.pictures.signature import Signature
-from edgeunidg.sensing.familiarity import SiteStrangeness, Strangeness, is_away, strangeness_of, untaught_strangeness
+from edgeunidg.sensing.familiarity import SiteStrangeness, strangeness_of, untaught_strangeness
 from edgeunidg.sensing.history import History, Look
 from edgeunidg.teaching.classifier_head import ClassifierHead
 from edgeunidg.teaching.correction_head import CorrectionHead
 from edgeunidg.teaching.head import Head
+from edgeunidg.teaching.strangeness import Strangeness, is_away
 from edgeunidg.types import Fault, Floats
 
 _TAUGHT, _TAUGHT_BLANK = 0.5, 0.9  # the cosine to an example, from which such a picture is known
@@ -34,18 +35,16 @@ class Assessment(NamedTuple):
         return self.status in ("ok", "unfamiliar")
 
 
-def strangeness_left(
-    assessments: Sequence[Assessment], signatures: Signature, labels: NDArray[np.intp], head: Head | None
-) -> Floats:
+def strangeness_left(assessments: Sequence[Assessment], labels: NDArray[np.intp], head: Head | None) -> Floats:
     """Two rows: what counts against each picture's label, from the picture and from the site.
 
-    Being like an example spares a picture, but only if the example has that label, and its look reaches so far.
+    Being like an example spares a picture, but only if the example has that label.
     """
     nearness = np.full(len(assessments), -np.inf, np.float32)
     if head:
-        for row in np.flatnonzero(head.is_within_reach(signatures, labels)).tolist():
-            if len(to_each := assessments[row].nearness):
-                nearness[row] = to_each.max(initial=-np.inf, where=head.examples.labels == labels[row])
+        for row, (assessment, label) in enumerate(zip(assessments, labels, strict=True)):
+            if len(assessment.nearness):
+                nearness[row] = assessment.nearness.max(initial=-np.inf, where=head.examples.labels == label)
     return untaught_strangeness(np.array([x.against for x in assessments], np.float32).T, nearness)
 
 

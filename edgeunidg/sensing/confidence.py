@@ -12,13 +12,14 @@ sees, and a handful of examples can only so far as they are `grounds` for it.
 import numpy as np
 from numpy.typing import NDArray
 
-from edgeunidg.sensing.familiarity import Strangeness, caution, untaught_strangeness
+from edgeunidg.sensing.familiarity import caution, untaught_strangeness
 from edgeunidg.sensing.odometer import Chances
 from edgeunidg.teaching.classifier_head import ClassifierHead
 from edgeunidg.teaching.correction_head import CorrectionHead
 from edgeunidg.teaching.head import Encoded, Head
 from edgeunidg.teaching.odds import Odds, Prior, fit_scale, log_odds, scaled
 from edgeunidg.teaching.snapshot import Snapshot
+from edgeunidg.teaching.strangeness import Strangeness
 from edgeunidg.types import Floats
 
 _A_GUESS = 0.75  # the greatest confidence in a label that people's examples do not bear out

@@ -56,5 +56,5 @@ def _head(
     )
     if over_model:
         trained_on = np.array([example.id in backend.trained_on for example in examples])
-        return fit_correction(labelled, trained_on, site, backend.source.centre if backend.source else 0.0)
+        return fit_correction(labelled, trained_on, site, backend.source)
     return fit_classifier(labelled, site if backend.adapts else None, len(columns), backend.blocks)

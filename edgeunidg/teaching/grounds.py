@@ -23,6 +23,7 @@ from edgeunidg.teaching.products import dots
 from edgeunidg.types import Floats, Labels
 
 _LOOK, _NEARLY_SAME, _LEAST_REACH = 0.7, 0.3, 0.02  # in cosine distance
+_REACH = 4.0  # times a look's usual gap
 _ENOUGH = 0.5  # of its margin: a picture beyond reach that keeps so much without its look is not doubted for it
 _NEAREST = 0.25  # the share of a class's examples without which the site's pictures are judged
 _RELIANCE, _NEEDED = (0.65, 0.8), (9, 18)  # the mean over those pictures, and the rivals that it takes
@@ -46,7 +47,9 @@ class Grounds:
         self._fit = ridge.KernelFit(likeness.astype(float) + 1, targets, noise[used])
         self._margins = margins_of((likeness + 1) @ self._fit.dual, self._labels).clip(min=_LEAST_MARGIN)
         self._without_look: dict[int, Floats] = {}
-        self._looks, reach = find_looks(likeness, of_site, self._labels, _LOOK, _LEAST_REACH)
+        looks = find_looks(likeness, self._labels, _LOOK)
+        reach = np.where(looks.one_sided, _REACH * looks.usual_gaps(likeness, of_site), np.inf).clip(min=_LEAST_REACH)
+        self._looks = looks.members
         # A look that is all of its class, as in a still scene, may be the class itself.
         is_class = self._looks.sum(1) == np.bincount(self._labels)[self._labels]
         self._reach = np.maximum(reach, _NEARLY_SAME * is_class)

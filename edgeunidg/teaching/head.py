@@ -40,7 +40,7 @@ class Encoded(NamedTuple):
     def copy(self) -> "Encoded":
         return Encoded(self.features.copy(), self.signatures.copy(), self.probabilities.copy())
 
-    def rows(self, rows: slice) -> "Encoded":
+    def rows(self, rows: slice | Labels | list[int]) -> "Encoded":
         return Encoded(self.features[rows], self.signatures[rows], self.probabilities[rows])
 
     @staticmethod
@@ -131,10 +131,6 @@ class Head(ABC):
     def beyond_usual(self, likeness: Floats) -> Floats:
         """Less the likeness that any two of the site's pictures have."""
         return likeness
-
-    def is_within_reach(self, signatures: Signature, labels: Labels) -> NDArray[np.bool_]:
-        """Whether being like the examples of its label may make each picture familiar."""
-        return np.ones(len(labels), bool)
 
     def grounds_for(self, pictures: Encoded, labels: Labels) -> Floats:
         """From 0 to 1: the share of each label's log-odds that the examples are grounds for."""

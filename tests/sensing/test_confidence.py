@@ -21,11 +21,12 @@ from edgeunidg.pictures.decoding import read_image
 from edgeunidg.pictures.signature import signature
 from edgeunidg.sensing.assessment import Assessment, strangeness_left
 from edgeunidg.sensing.confidence import Calibration
-from edgeunidg.sensing.familiarity import SiteStrangeness, caution, is_away
+from edgeunidg.sensing.familiarity import SiteStrangeness, caution
 from edgeunidg.sensing.second_look import SecondLook
 from edgeunidg.teaching.classifier_head import fit_classifier
 from edgeunidg.teaching.head import Encoded, Labelled
 from edgeunidg.teaching.odds import Prior, fit_scale
+from edgeunidg.teaching.strangeness import is_away
 from edgeunidg.training.scoring import calibrate, logits_of
 
 
@@ -104,9 +105,9 @@ def test_caution_about_a_site_ignores_an_odd_picture_and_ends_soon_after_a_stran
 
 
 def test_only_an_example_of_the_same_label_spares_a_strange_picture():
-    head = SimpleNamespace(examples=SimpleNamespace(labels=np.array([0, 1])), is_within_reach=lambda *_: [True] * 3)
+    head = SimpleNamespace(examples=SimpleNamespace(labels=np.array([0, 1])))
     like_the_first = Assessment("ok", 1.0, None, (1.0, 0.8), np.array([0.95, 0.1], np.float32))
-    same, other, untaught = caution(*strangeness_left([like_the_first] * 3, None, np.arange(3), head))
+    same, other, untaught = caution(*strangeness_left([like_the_first] * 3, np.arange(3), head))
     assert same == 1 and other == untaught < 0.05
 
 

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import edgeunidg
+from edgeunidg.backends.base import SourceFeatures
 from edgeunidg.pictures.signature import signature
-from edgeunidg.sensing.assessment import Assessment, strangeness_left
 from edgeunidg.sensing.confidence import Calibration
 from edgeunidg.teaching.commands import Teach
 from edgeunidg.teaching.correction_head import fit_correction
@@ -66,28 +66,31 @@ def fooled(backgrounds, label, snow=True):
     rng, column = np.random.default_rng(0), int(snow or label == "shut")
     signatures = np.stack([signature(barrier(background, label, rng, snow)) for background in backgrounds])
     probabilities = np.tile(np.float32([[0.99, 0.01], [0.01, 0.99]][column]), (len(signatures), 1))
-    return Encoded(probabilities - 0.5, signatures, probabilities)
+    return Encoded(np.pad(probabilities - 0.5, ((0, 0), (0, 1))), signatures, probabilities)
 
 
-def over_model(*groups, trained):
+def over_model(*groups, trained, source=None):
     """From (pictures, label) pairs."""
     labels = np.concatenate([np.full(len(pictures.features), label) for pictures, label in groups])
     examples = Labelled(Encoded.joined([x for x, _ in groups]), labels, *np.zeros((2, len(labels)), bool), np.zeros(0))
-    return fit_correction(examples, np.full(len(labels), trained), None, 0.0)
+    return fit_correction(examples, np.full(len(labels), trained), None, source)
 
 
-@pytest.mark.parametrize("also_open", [False, True])
-def test_over_a_model_examples_of_one_class_make_only_what_is_within_their_reach_familiar(yard, also_open):
-    def strangeness(pictures):
-        nearness = head.beyond_usual(head.likeness(pictures.features, pictures.signatures))
-        assessed = [Assessment("ok", 2.0, None, (2.0, 2.0), row) for row in nearness]
-        return strangeness_left(assessed, pictures.signatures, np.ones(len(assessed), int), head)[0]
+@pytest.mark.parametrize("seen_in", ["pattern", "features"])
+@pytest.mark.parametrize(("is_strange", "also_open"), [(True, False), (True, True), (False, False)])
+def test_in_a_look_that_is_strange_to_a_model_one_class_speaks_only_within_its_reach(
+    yard, is_strange, also_open, seen_in
+):
+    def seen(backgrounds, label, leaning=0.0):
+        pictures = fooled(backgrounds, label)
+        return pictures._replace(features=pictures.features + np.float32([leaning, 0, is_strange]))
 
-    opened = [(fooled(yard[60:61], "open"), 0)] * also_open
-    head = over_model((fooled(yard[60:90:3], "shut"), 1), *opened, trained=False)
-    assert np.median(strangeness(fooled(yard[61:90:3], "shut"))) < 0.1
-    left = strangeness(fooled(yard[61:90:3], "open"))
-    assert (left < 0.35).all() if also_open else (left == 2).all()
+    source = SourceFeatures(np.float32([[0.6, -0.6, 0], [-0.6, 0.6, 0]]), np.zeros(3, np.float32))
+    opened, shut = [(seen(yard[60:61], "open"), 0)] * also_open, np.ones(10, int)
+    head = over_model((seen(yard[60:90:3], "shut"), 1), *opened, trained=False, source=source)
+    changed = seen(yard[61:90:3], "open") if seen_in == "pattern" else seen(yard[61:90:3], "shut", leaning=0.3)
+    assert head.grounds_for(seen(yard[61:90:3], "shut"), shut).mean() >= 0.8
+    assert head.grounds_for(changed, shut).tolist() == [0 if is_strange and not also_open else 1] * 10
 
 
 @pytest.mark.parametrize("trained", [False, True])
@@ -111,12 +114,14 @@ def test_the_examples_that_a_model_has_learnt_make_it_no_surer(yard):
 
 
 @given(st.integers(0, 1000), st.integers(1, 20))
-def test_a_look_holds_its_example_and_only_its_class_and_reaches_the_very_picture(seed, count):
+def test_a_look_holds_its_example_and_only_its_class_and_has_no_gap_in_a_still_scene(seed, count):
     rng = np.random.default_rng(seed)
     rows, labels = rng.normal(size=(count + 5, 4)), rng.integers(0, 3, count)
     rows /= np.linalg.norm(rows, axis=1, keepdims=True)
-    members, reach = find_looks(*np.split(rows @ rows[:count].T, [count]), labels, 0.7, 0.02)
-    assert members.diagonal().all() and not members[labels[:, None] != labels].any() and (reach > 1e-3).all()
+    likeness, of_site = np.split(rows @ rows[:count].T, [count])
+    looks = find_looks(likeness, labels, 0.7)
+    assert looks.members.diagonal().all() and not looks.members[labels[:, None] != labels].any()
+    assert (looks.usual_gaps(likeness, of_site) < 0.7).all() and (looks.usual_gaps(likeness, likeness) < 1e-6).all()
 
 
 def test_a_rare_class_keeps_its_examples_among_the_newest():

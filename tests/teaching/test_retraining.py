@@ -63,7 +63,7 @@ def test_it_predicts_meanwhile_survives_a_crash_and_can_go_back(cli, scene, fogg
         thread.join()
         assert done[0].accepted and done[0].tested == 80 and done[0].version == predictor.version == 1
         assert frozen_accuracy(predictor, foggy) > before + 0.3
-        assert predictor._learner.snapshot.head.learnt.mean() > 0.5
+        assert predictor._learner.snapshot.head.left_out.telling.mean() < 0.5
     assert {"retrained", "version"} <= {event.kind for event in events} and list(state.glob("versions/1/state-*"))
 
     edgeunidg.export(scene.model, tmp_path / "onnx", state=state)
