@@ -101,6 +101,17 @@ def test_a_model_that_was_retrained_on_a_one_sided_look_is_no_ground_beyond_its_
     assert head.grounds_for(fooled(yard[61:90:3], "open"), shut).tolist() == [0 if trained else 1] * 10
 
 
+def test_an_open_barrier_by_day_is_no_ground_for_a_shut_one_in_fog(yard):
+    def foggy(label, backgrounds):
+        clear = fooled(backgrounds, label, snow=False)
+        return fooled(backgrounds, label)._replace(signatures=(0.3 * clear.signatures + 130).astype(np.int16))
+
+    by_day = [(fooled(yard[60:90:3], label, snow=False), column) for column, label in enumerate(["open", "shut"])]
+    head, shut = over_model(*by_day, (foggy("shut", yard[60:90:3]), 1), trained=True), np.ones(10, int)
+    assert head.grounds_for(foggy("shut", yard[61:90:3]), shut).mean() >= 0.8
+    assert not head.grounds_for(foggy("open", yard[61:90:3]), shut).any()
+
+
 def test_the_examples_that_a_model_has_learnt_make_it_no_surer(yard):
     by_day = [(fooled(yard[::4], label, snow=False), column) for column, label in enumerate(["open", "shut"])]
     later = fooled(yard[2::4], "open", snow=False)
