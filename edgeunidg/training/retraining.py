@@ -1,8 +1,11 @@
 """Retraining on a site's examples, and the test that a new version must pass.
 
 The new examples are split in three, with near copies kept together, and each third is labelled by a version that has
-not seen it. In the mean over classes, that must clearly beat both guessing and the present version with the same
-labels. Pictures of the classes that have no examples are set aside too, to test that those are not forgotten.
+not seen it. In the mean over classes, that must beat both guessing and the present version with the same labels.
+Pictures of the classes that have no examples are set aside too, to test that those are not forgotten.
+
+A few dozen pictures cannot prove a lead of a few points. Fine-tuning a model usually gains, so any lead will do. A
+site's first model is usually worse than the head that it would replace, so its lead must be clear.
 """
 
 import math
@@ -70,6 +73,7 @@ def retrain(
     classes = list(dict.fromkeys([*filter(None, inherited), *sorted(x.label for x in examples)]))
     if len(classes) < 2:
         raise UserError("Retraining needs at least two classes. Teach another.")
+    is_first_model = isinstance(start, str)
     if isinstance(start, str):
         start = _backbone(start, classes, examples, seed)
         inherited = [None] * len(classes)
@@ -109,8 +113,10 @@ def retrain(
         after.add([x.label for x in tested], new)
         gains += [(x.label, (a == x.label) - (b == x.label)) for x, a, b in zip(tested, new, old, strict=True)]
         guesses |= {x.id: guess for x, guess in zip(tested, new, strict=True)}
-    if objection := _objection(before, after, gains, len(classes)):
+    if objection := _objection(before, after, len(classes)):
         return _outcome(None, before, after, objection)
+    if is_first_model and not is_clear_lead(_by_class(gains)):
+        return _outcome(None, before, after, " So small a lead may be luck: teach more.")
 
     if not once:
         model = training.fit(taught, anchors, _part(progress, fits - 1, fits))
@@ -176,18 +182,18 @@ def _part(progress: Callable[[float], None], done: int, parts: int) -> Callable[
     return lambda share: progress((done + share) / parts)
 
 
-def _objection(before: Score, after: Score, gains: Sequence[tuple[str, int]], classes: int) -> str:
-    """`gains` has each tested example's class, with 1 if only the new version is right, or -1 if only the present."""
+def _by_class(gains: Sequence[tuple[str, int]]) -> list[float]:
+    """Weighted so that each class counts the same. A gain is 1 or -1 if only the new or the old version is right."""
+    counts = Counter(label for label, _ in gains)
+    return [gain * len(gains) / len(counts) / counts[label] for label, gain in gains]
+
+
+def _objection(before: Score, after: Score, classes: int) -> str:
     if after.class_accuracy < 0.1 + 0.9 / classes:
         return " That is little better than guessing: check the labels, or teach more."
     if math.isclose(after.class_accuracy, before.class_accuracy):
         return " Both are perfect, so there is nothing to gain." if after.accuracy == 1 else " That is a tie."
-    if after.class_accuracy < before.class_accuracy:
-        return " That is worse."
-    usual_count = len(gains) / len(after.total)
-    if not is_clear_lead([gain * usual_count / after.total[label] for label, gain in gains]):
-        return " So small a lead may be luck: teach more."
-    return ""
+    return " That is worse." if after.class_accuracy < before.class_accuracy else ""
 
 
 def _outcome(model: Classifier | None, before: Score, after: Score, objection: str) -> Outcome:

@@ -87,16 +87,20 @@ def test_a_version_that_is_no_better_or_is_guessing_is_refused(scene, digits, te
     assert noise.model is None and "check the labels" in noise.detail
 
 
-def test_a_lead_that_may_be_luck_is_not_enough(scene, digits, teach, brief):
-    examples = teach(each(digits, 4))
-    trial = retrain(scene.model, examples).model.provenance["trial"]
-    right = [x.id for x in examples if trial[x.id] == x.label]
+def test_a_first_model_needs_a_clear_lead_and_a_fine_tuned_one_any(teach, tmp_path, monkeypatch):
+    def with_lead(start, count):
+        guesses = {x.id: "" if row < count else x.label for row, x in enumerate(examples)}
+        return retrain(start, examples, present=lambda taught, tested: [guesses[x.id] for x in tested])
 
-    def with_lead(count):
-        guesses = trial | dict.fromkeys(right[:count], "")
-        return retrain(scene.model, examples, present=lambda taught, tested: [guesses[x.id] for x in tested])
-
-    assert with_lead(3).model and (narrow := with_lead(2)).model is None and "may be luck" in narrow.detail
+    monkeypatch.setattr(field, "_SAMPLED", 64)
+    monkeypatch.setattr(field, "_BATCH", 8)
+    timm_folder(backbone := tmp_path / "timm")
+    tints = {"red": (1, 0.2, 0.2), "blue": (0.2, 0.2, 1)}
+    examples = teach(((x * tints[y]).astype(np.uint8), y) for x in pictures(9).numpy() for y in tints)
+    narrow, clear = (with_lead(str(backbone), count) for count in (2, 3))
+    assert narrow.after == narrow.before + 2 and narrow.model is None and "may be luck" in narrow.detail
+    assert clear.after == 18 and clear.model.classes == ("blue", "red") and clear.model.resize.height == 64
+    assert with_lead(clear.model, 1).model
 
 
 def test_a_version_is_only_as_sure_as_its_trials_bear_out(scene, digits, teach, brief):
@@ -180,15 +184,6 @@ def test_classes_are_renamed_merged_and_deleted_in_the_source_too(scene, digits,
     assert sorted(model.classes) == ["1", "2", "3", "4", "5", "6", "round"]
     merged = [replace(x, label=renamed[x.label]) for x in read_folder(scene.data) if x.label in "78"]
     assert evaluate(model, merged).accuracy > 0.8
-
-
-@pytest.mark.slow
-def test_a_site_that_started_from_nothing_retrains_a_backbone(teach, tmp_path):
-    timm_folder(tmp_path / "timm")
-    tints = {"red": (1, 0.2, 0.2), "blue": (0.2, 0.2, 1)}
-    examples = teach(((x * tints[y]).astype(np.uint8), y) for x in pictures(9).numpy() for y in tints)
-    outcome = retrain(str(tmp_path / "timm"), examples)
-    assert outcome.after == 18 and outcome.model.classes == ("blue", "red") and outcome.model.resize.height == 64
 
 
 def test_too_few_examples_or_classes(scene, digits, teach):
