@@ -56,7 +56,7 @@ def results_of(
         of_pictures, of_site = strangeness_left(assessments, smoothed.argmax(1), snapshot.head)
         cautions = caution(of_pictures, of_site)
         chances = calibration.borne_out(calibration(own, smoothed, cautions), pictures, snapshot, cautions)
-        for row in np.flatnonzero(is_away(of_site) & (chances.max(1) >= region.least)).tolist():
+        for row in np.flatnonzero(is_away(of_site) & (chances.max(1) >= region.threshold.lowest)).tolist():
             if assessments[row].status == "ok":
                 verdict = chances[row].argmax(), snapshot.revision, version
                 closer = region.second_look(
@@ -73,7 +73,7 @@ def results_of(
             status = "untaught"
         elif not finite[row]:
             status = "not-finite"
-        elif status == "ok" and top_k[0][1] < region.least:
+        elif status == "ok" and not region.threshold.passes(top_k[0][1], (snapshot.revision, version)):
             status = "unsure"
         usable = read[row] and finite[row] and assessments[row].is_scene
         results.append(

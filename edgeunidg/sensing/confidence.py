@@ -25,12 +25,6 @@ from edgeunidg.types import Floats
 _A_GUESS = 0.75  # the greatest confidence in a label that people's examples do not bear out
 _HELD, _GRANTED = 0.8, 4  # the usual share of left-out examples that are right, and so many are granted
 _SPREAD_WITHOUT_MODEL = 0.3
-_WORST_OVER_MEAN = 10  # among `ok` labels, the greatest chance of being wrong over the mean one
-
-
-def least_confidence(max_error: float) -> float:
-    """From which a label is `ok`, if this share of those may be wrong. It is never more likely wrong than right."""
-    return max(0.5, 1 - _WORST_OVER_MEAN * max_error)
 
 
 class Calibration:

@@ -8,12 +8,12 @@ import numpy as np
 from edgeunidg.adaptation.smoothing import Smoother, softmax
 from edgeunidg.config import PredictorConfig
 from edgeunidg.pictures.signature import Signature, coarse, has_changed, same_as
-from edgeunidg.sensing.confidence import least_confidence
 from edgeunidg.sensing.cuts import Cuts
 from edgeunidg.sensing.familiarity import Familiarity
 from edgeunidg.sensing.hold import LabelHold
 from edgeunidg.sensing.second_look import SecondLook
 from edgeunidg.sensing.statuses import StatusChanges
+from edgeunidg.sensing.threshold import Threshold
 from edgeunidg.types import Floats, Pixels
 
 _MOST_REPEATS = 7
@@ -52,7 +52,7 @@ class History:
         """A label is `unsure` below the `least` confidence too."""
         self.adapted, self.frozen = Probabilities(smooth=config.smooth), Probabilities(smooth=config.smooth)
         self.hold = LabelHold(config.hold)
-        self.least = max(least, least_confidence(config.max_error))
+        self.threshold = Threshold(config.max_error, least)
         self.familiarity, self.changes = Familiarity(), StatusChanges(unsure=least > 0)
         self.second_look = SecondLook()
         self._changed: Floats | None = None
