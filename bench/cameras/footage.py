@@ -36,8 +36,9 @@ class Footage:
         with av.open(str(path), "w", format="mpegts") as file:
             stream = file.add_stream(self.encoder, FPS, options)
             assert isinstance(stream, av.VideoStream)
-            stream.width, stream.height, stream.thread_count = self.height * 16 // 9, self.height, 1
-            for number, planes in enumerate(self._pictures(stream.width, seconds)):
+            encoder = stream.codec_context
+            encoder.width, encoder.height, encoder.thread_count = self.height * 16 // 9, self.height, 1
+            for number, planes in enumerate(self._pictures(encoder.width, seconds)):
                 frame = av.VideoFrame.from_ndarray(planes, "yuv420p")
                 frame.pts = number
                 file.mux(stream.encode(frame))

@@ -66,7 +66,8 @@ class AnnotatedVideo(Sink):
             self._open(scene)
         else:
             self._stamp += min(1000, max(1, round(1000 * (scene.frame.time - self._last)))) if self._timed else 1
-        frame = av.VideoFrame.from_ndarray(self._overlay(scene, (self._stream.width, self._stream.height)), "bgr24")
+        encoder = self._stream.codec_context
+        frame = av.VideoFrame.from_ndarray(self._overlay(scene, (encoder.width, encoder.height)), "bgr24")
         frame.pts, self._last = self._stamp, scene.frame.time
         for packet in self._stream.encode(frame):
             self._size += packet.size
@@ -81,8 +82,9 @@ class AnnotatedVideo(Sink):
         self._container = av.open(str(self._path.absolute()), "w", container_options=options)
         rate = 1 / Fraction(1 / (self._fps() or 2)).limit_denominator(60_000)  # the finest that MPEG-4 takes
         self._stream = self._container.add_stream("mpeg4", rate, options={"qmin": "3", "qmax": "5"})
-        self._stream.width, self._stream.height = canvas_size(scene.frame.image)
-        self._stream.codec_context.time_base = Fraction(1, 1000) if self._timed else 1 / rate
+        encoder = self._stream.codec_context
+        encoder.width, encoder.height = canvas_size(scene.frame.image)
+        encoder.time_base = Fraction(1, 1000) if self._timed else 1 / rate
         self._stamp = 0
 
     def close(self) -> None:

@@ -41,12 +41,8 @@ def visit(url: str, plan: dict[str, Any], wait_until_wanted: Callable[[], bool])
 def _rtsp(url: str, plan: dict[str, Any]) -> Visit:
     """FFmpeg talks to the camera itself where it can, as it knows the most of their quirks, and UDP too."""
     seconds = plan["open_seconds"]
-    if url.startswith("rtsp:"):
-        try:
-            return (yield from _frames(url, plan, relayed=False))
-        except av.HTTPUnauthorizedError:
-            if not offers_sha(url, seconds):
-                raise
+    if url.startswith("rtsp:") and not offers_sha(url, seconds):
+        return (yield from _frames(url, plan, relayed=False))
     with relayed(url, plan["fingerprint"], seconds) as address:
         yield from _frames(address, plan, relayed=True)
 

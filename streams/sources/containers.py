@@ -36,6 +36,6 @@ def video_of(container: InputContainer, plan: dict[str, Any]) -> av.VideoStream:
     stream = container.streams.video[0]
     if not stream.codec_context:
         raise Trouble("its video is in a codec that cannot be decoded. Set the camera to H.264, H.265 or MJPEG")
-    if stream.width * stream.height > plan["max_pixels"]:
+    if stream.codec_context.width * stream.codec_context.height > plan["max_pixels"]:
         raise Trouble(f"its frames are over {plan['max_pixels'] // 10**6} megapixels")
     return stream

@@ -40,10 +40,14 @@ def relayed(url: str, fingerprint: str | None, seconds: float) -> Iterator[str]:
 
 
 def offers_sha(url: str, seconds: float) -> bool:
-    """Whether it asks for a digest that FFmpeg cannot make. Asking takes no password, so it locks no account."""
-    with _connect(url, None, seconds) as camera:
+    """Whether it asks for a digest that FFmpeg cannot make, or cannot renew. Asking takes no password.
+
+    A camera that hangs up on the question is left to FFmpeg.
+    """
+    with _connect(url, None, seconds) as camera, suppress(ConnectionError):
         camera.sendall(f"DESCRIBE {Login(url).url} RTSP/1.0\r\nCSeq: 1\r\nAccept: application/sdp\r\n\r\n".encode())
         return bool(re.search(rb'(?i)algorithm="?SHA', _Peer(camera).first()))
+    return False
 
 
 def _connect(url: str, fingerprint: str | None, seconds: float) -> socket.socket:

@@ -33,7 +33,7 @@ def judged(pictures, *crops):
 def encoded(path, pictures, codec, **options):
     with av.open(str(path), "w") as file:
         stream = file.add_stream(codec, 2, {key: str(value) for key, value in options.items()})
-        stream.height, stream.width = pictures[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = pictures[0].shape[:2]
         for picture in [*(av.VideoFrame.from_ndarray(x) for x in pictures), None]:
             file.mux(stream.encode(picture))
     return path

@@ -27,7 +27,7 @@ def encode(path, settings, frames=40, pictures=None, pixels="yuv420p", stamps=No
     pictures = (pictures or film())[:frames]
     with av.open(path, "w") as file:
         stream = file.add_stream(encoder, 25, options, pix_fmt=pixels, thread_count=1)
-        stream.height, stream.width = pictures[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = pictures[0].shape[:2]
         for stamp, picture in zip(stamps or count(), pictures, strict=False):
             frame = av.VideoFrame.from_ndarray(picture)
             frame.pts = stamp

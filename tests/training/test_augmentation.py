@@ -118,14 +118,16 @@ def test_a_stated_policy_is_not_questioned():
 @pytest.mark.parametrize("name", ["brightness", "contrast", "saturation", "hue"])
 @pytest.mark.parametrize("amount", [-0.25, 0.1])
 def test_colour_jitter_is_torchvision_s(name, amount):
-    image, rng = pictures(1)[0].numpy(), random.Random(0)
+    """On a tensor, as Pillow's versions differ in how they round."""
+    image, rng = pictures(1)[0], random.Random(0)
     rng.uniform = lambda low, high: amount
-    expected = getattr(vision, f"adjust_{name}")(Image.fromarray(image), amount if name == "hue" else 1 + amount)
-    differences = np.abs(Augmentation(**{name: 0.3})(image, rng).astype(int) - expected)
+    expected = getattr(vision, f"adjust_{name}")(image.permute(2, 0, 1), amount if name == "hue" else 1 + amount)
+    changed = Augmentation(**{name: 0.3})(image.numpy(), rng)
+    differences = np.abs(changed.astype(int) - expected.permute(1, 2, 0).numpy())
     if name == "hue":  # both hold it in 8 bits, and round it differently
-        assert differences.mean() < 1.5 and differences.max() <= 12
-    else:
-        assert differences.mean() < 0.1 and differences.max() <= 1
+        assert differences.mean() < 1.5 and differences.max() <= 8
+    else:  # its grey is rounded down
+        assert differences.mean() < 0.2 and differences.max() <= 1
 
 
 @pytest.mark.parametrize("flip", [0.5, 0])
