@@ -224,8 +224,8 @@ class Listener:
         self._client.loop_start()
 
     def publish(self, topic, text, retain=False):
-        """Returns whether it was connected."""
-        return self._client.publish(topic, text, retain=retain).rc == 0
+        """Returns whether it was connected. Paho would also send before its login, and that message is lost."""
+        return self._client.is_connected() and self._client.publish(topic, text, retain=retain).rc == 0
 
     def heard(self, wanted):
         return [text for topic, text in self.messages if topic == wanted]

@@ -41,6 +41,7 @@ def test_a_site_is_taught_over_http_and_mqtt(covered, exported, tmp_path):
         outputs = ["--serve", 0, "--mqtt", broker.url, "--mqtt-topic", "a", "--out", "-", "--max-fps", 20]
         with closing(rig.Listener(broker)) as listener:
             rig.wait_for(lambda: listener.publish("a/camera/all/teach", "stale", retain=True))
+            rig.wait_for(lambda: listener.heard("a/camera/all/teach"))
             with rig.Running("--source", covered.url, "--model", exported, *options, *outputs) as run:
 
                 def replies(place):
