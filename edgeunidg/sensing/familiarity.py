@@ -6,6 +6,7 @@ usual level.
 
 import numpy as np
 
+from edgeunidg.sensing.recent_mean import RecentMean
 from edgeunidg.teaching.strangeness import AT_HOME
 from edgeunidg.types import Floats
 
@@ -36,15 +37,14 @@ def caution(strangeness: Floats, of_site: Floats) -> Floats:
     return for_pictures * (_SITE_AT_HOME / of_site.clip(min=_SITE_AT_HOME)) ** 6
 
 
-class SiteStrangeness:
+class SiteStrangeness(RecentMean):
     """The mean over a site's last pictures. Until it has seen some, it is taken to be a little away from home."""
 
     def __init__(self) -> None:
-        self.mean, self._seen = _SITE_AT_HOME, 1
+        super().__init__(_SITE_AT_HOME, 1, _SITE_PICTURES)
 
-    def add(self, strangeness: float) -> None:
-        self._seen = min(self._seen + 1, _SITE_PICTURES)
-        self.mean += (min(strangeness, 1.0) - self.mean) / self._seen
+    def add(self, value: float) -> None:
+        super().add(min(value, 1.0))
 
 
 class Familiarity:

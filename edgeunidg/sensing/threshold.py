@@ -6,6 +6,8 @@ they are hard, the labels that pass do so narrowly, so each must meet `max_error
 
 import numpy as np
 
+from edgeunidg.sensing.recent_mean import RecentMean
+
 # Chances of being wrong, as multiples of `max_error`, at an easy site and at a hard one:
 _MEAN = 15, 25  # over all the labels
 _WORST = 10, 1  # of the weakest that is `ok`
@@ -21,8 +23,7 @@ class Threshold:
     def passes(self, confidence: float, revision: tuple[int, int]) -> bool:
         """Call it for each label, in order. Teaching or another model is a new `revision`, which may be easier."""
         if revision != self._revision:
-            self._revision, self._mean, self._seen = revision, float(_MEAN[0]), _FIRST
-        needed = max(self.lowest, 1 - float(np.interp(self._mean, _MEAN, _WORST)) * self._max_error)
-        self._seen = min(self._seen + 1, _RECENT)
-        self._mean += ((1 - confidence) / self._max_error - self._mean) / self._seen
+            self._revision, self._errors = revision, RecentMean(_MEAN[0], _FIRST, _RECENT)
+        needed = max(self.lowest, 1 - float(np.interp(self._errors.mean, _MEAN, _WORST)) * self._max_error)
+        self._errors.add((1 - confidence) / self._max_error)
         return confidence >= needed
