@@ -126,8 +126,8 @@ def test_colour_jitter_is_torchvision_s(name, amount):
     differences = np.abs(changed.astype(int) - expected.permute(1, 2, 0).numpy())
     if name == "hue":  # both hold it in 8 bits, and round it differently
         assert differences.mean() < 1.5 and differences.max() <= 8
-    else:  # its grey is rounded down
-        assert differences.mean() < 0.2 and differences.max() <= 1
+    else:  # we round the mean grey that contrast turns about, and it does not
+        assert differences.mean() < (0.2 if name == "contrast" else 0.1) and differences.max() <= 1
 
 
 @pytest.mark.parametrize("flip", [0.5, 0])
