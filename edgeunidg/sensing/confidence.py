@@ -24,7 +24,9 @@ from edgeunidg.types import Floats
 
 _A_GUESS = 0.75  # the greatest confidence in a label that people's examples do not bear out
 _HELD, _GRANTED = 0.8, 4  # the usual share of left-out examples that are right, and so many are granted
-_SPREAD_WITHOUT_MODEL = 0.3
+# A user's model may be sure or shy, but the head without one is the same at every site. A few dozen examples that
+# happen to hold, or one slip among them, must not move it far.
+_WITHOUT_MODEL = Prior(spread=0.3)
 
 
 class Calibration:
@@ -48,11 +50,11 @@ class Calibration:
         best = smoothed.argmax(1)
         alone, together = self._odds(own, best), self._odds(smoothed, best)
         odds = scaled(np.minimum(together, np.maximum(alone, together / 2)), self._factors(self._scale, cautions))
-        return _with_odds(smoothed, best, odds)
+        return _with_chance(smoothed, best, _chance(odds))
 
     def after_second_look(self, chances: Chances, closer: Floats, cautions: Floats) -> Chances:
         odds = self._factors(self._scale, cautions) * self._odds(closer, chances.argmax(1))
-        return _lowered(chances, odds, 0.5)
+        return _at_most(chances, _chance(odds).clip(min=0.5))
 
     def borne_out(self, chances: Chances, pictures: Encoded, snapshot: Snapshot, cautions: Floats) -> Chances:
         """Lowered as far as people's examples leave each label a guess."""
@@ -60,7 +62,8 @@ class Calibration:
         odds = log_odds(chances, best)
         if snapshot.has_words:
             odds = np.minimum(odds, cautions * self._odds(snapshot.without_words(pictures), best))
-        return _lowered(chances, odds * snapshot.grounds_for(pictures, best), _A_GUESS)
+        support = snapshot.grounds_for(pictures, best)
+        return _at_most(chances, _chance(odds * support.shares).clip(_A_GUESS, support.ceilings))
 
     def _odds(self, probabilities: Floats, labels: NDArray[np.intp]) -> Odds:
         """Ridge regression gives the classes that it rules out a score of about nothing, however sure it is."""
@@ -85,24 +88,25 @@ def _left_out_cautions(head: Head, strangeness: Strangeness | None) -> Floats:
 
 def _prior(head: Head, right: NDArray[np.bool_]) -> Prior:
     """`right` says which of people's examples were labelled rightly when left out."""
+    if not isinstance(head, CorrectionHead):
+        return _WITHOUT_MODEL
     held = (right.sum() + _GRANTED) / (len(right) + _GRANTED)
     scale = min(1, held / _HELD) ** 2  # where many are missed, the features confuse the classes
-    if isinstance(head, CorrectionHead):  # its sharpening also magnifies a correction's error
-        return Prior(float(scale * head.softening.temperatures(head.left_out.probabilities).mean() ** -0.5))
-    # A user's model may be sure or shy, but this head is the same at every site. A few dozen examples that happen to
-    # hold, or one slip among them, must not move it far.
-    return Prior(float(scale), _SPREAD_WITHOUT_MODEL)
+    sharpening = head.softening.temperatures(head.left_out.probabilities).mean()  # which magnifies a correction's error
+    return Prior(float(scale * sharpening**-0.5))
 
 
-def _lowered(chances: Chances, odds: Odds, least: float) -> Chances:
-    """Given a second opinion of each label. Where that disagrees, the chance is lowered to the `least`."""
-    lowered = _with_odds(chances, chances.argmax(1), odds.clip(min=np.log(least / (1 - least))))
-    return np.where((lowered.max(1) < chances.max(1))[:, None], lowered, chances)
+def _chance(odds: Odds) -> Chances:
+    return np.exp(-np.logaddexp(0, -odds))
 
 
-def _with_odds(probabilities: Floats | Chances, best: NDArray[np.intp], odds: Odds) -> Chances:
+def _at_most(chances: Chances, limits: Chances) -> Chances:
+    return np.where((limits < chances.max(1))[:, None], _with_chance(chances, chances.argmax(1), limits), chances)
+
+
+def _with_chance(probabilities: Floats | Chances, best: NDArray[np.intp], chance: Chances) -> Chances:
     """The other classes share what is left, in the proportions that they had."""
-    rows, chance = np.arange(len(best)), np.exp(-np.logaddexp(0, -odds))
+    rows = np.arange(len(best))
     others = probabilities.astype(float).clip(min=1e-30)
     others[rows, best] = 0
     calibrated = others * ((1 - chance) / others.sum(1))[:, None]

@@ -15,7 +15,19 @@ from numpy.typing import NDArray
 from edgeunidg.adaptation.smoothing import softmax
 from edgeunidg.teaching.fading import Fading
 from edgeunidg.teaching.grounds import Grounds, margins_of
-from edgeunidg.teaching.head import EXACT_ROWS, Encoded, Head, Labelled, Rows, Space, leave_out, solve, unit, untaught
+from edgeunidg.teaching.head import (
+    EXACT_ROWS,
+    Encoded,
+    Head,
+    Labelled,
+    Rows,
+    Space,
+    Support,
+    leave_out,
+    solve,
+    unit,
+    untaught,
+)
 from edgeunidg.teaching.spread import Spread, fit_spread
 from edgeunidg.types import Floats, Labels
 
@@ -37,7 +49,7 @@ class ClassifierHead(Head):
     def _probabilities(self, pictures: Encoded, scores: Floats) -> Floats:
         return _classified(self.fading.weighed(_no_surer_than(*np.hsplit(scores + self.bias, 2))))
 
-    def _grounds(self, pictures: Encoded, labels: Labels) -> Floats:
+    def _grounds(self, pictures: Encoded, labels: Labels) -> Support:
         return self.grounds(unit(self.space(pictures.features)), labels)
 
 
@@ -63,7 +75,10 @@ def fit_classifier(examples: Labelled, pool: Encoded | None, classes: int, block
     z = rows[:0] if pool is None else space(pool.features)
     scores = z @ weights + bias
     guesses, site = scores.argmax(1), untaught(pool, examples)
-    grounds = Grounds(unit(rows[: len(labels)]), labels, discounts, examples.easy, unit(z[site]), guesses[site])
+    hardness = _mean_doubt(np.vstack([left_out.probabilities, _classified(z[site] @ stiff_weights + stiff_bias)]))
+    grounds = Grounds(
+        unit(rows[: len(labels)]), labels, discounts, examples.easy, unit(z[site]), guesses[site], hardness
+    )
     if len(z) and len(rows) + len(z) <= EXACT_ROWS:
         chosen, guesses = _surest(guesses, margins_of(scores, guesses))
         sizes = np.bincount(guesses, minlength=classes)
@@ -93,6 +108,12 @@ def _no_surer_than(scores: Floats, stiff: Floats) -> Floats:
 def _keep_their_class(views: Floats, examples: Floats, owners: Labels, labels: Labels) -> NDArray[np.bool_]:
     """A view that is most like an example of another class has lost what tells the two apart, such as its colour."""
     return labels[(views @ examples.T).argmax(1)] == owners
+
+
+def _mean_doubt(probabilities: Floats) -> float:
+    """The chance of the second-best class, given that one of the best two is right."""
+    second, best = np.partition(probabilities, -2, axis=1)[:, -2:].T
+    return float((second / (second + best)).mean())
 
 
 def _surest(guesses: Labels, margins: Floats) -> tuple[Labels, Labels]:

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from edgeunidg.backends.base import SourceFeatures
 from edgeunidg.pictures.signature import patterns
-from edgeunidg.teaching.head import Encoded, Head, Labelled, Rows, Space, leave_out, lengths, solve, unit
+from edgeunidg.teaching.head import Encoded, Head, Labelled, Rows, Space, Support, leave_out, lengths, solve, unit
 from edgeunidg.teaching.reach import Reach
 from edgeunidg.teaching.softening import Softening
 from edgeunidg.teaching.strangeness import Strangeness, is_away
@@ -42,8 +42,10 @@ class CorrectionHead(Head):
     def _probabilities(self, pictures: Encoded, scores: Floats) -> Floats:
         return self.softening.corrected(pictures.probabilities, scores)
 
-    def _grounds(self, pictures: Encoded, labels: Labels) -> Floats:
-        return (~self.reach.is_beyond(pictures, labels)).astype(np.float32)
+    def _grounds(self, pictures: Encoded, labels: Labels) -> Support:
+        support = Support.whole(len(labels))
+        support.shares[self.reach.is_beyond(pictures, labels)] = 0
+        return support
 
 
 def fit_correction(

@@ -9,6 +9,11 @@ cases.
   where they are shared among many classes, and where the site's pictures mostly rely on their nearest examples, as the
   head has then found little that a class has in common. A picture that is nearly the same as an example is spared.
 - The picture is beyond the look's reach, by its distance from that example or by the share of its margin that it lacks.
+
+A site's *hardness* is the mean doubt that the head's margins leave about its pictures. It is not calibrated, so a lucky
+few examples cannot hide it. At a hard site the head goes by what its examples happen to share, such as a pose, and even
+a wide margin proves little. So confidence has a *ceiling*, which falls with the hardness and with the picture's
+distance from its class's nearest example.
 """
 
 import math
@@ -18,6 +23,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgeunidg.teaching import ridge
+from edgeunidg.teaching.head import Support
 from edgeunidg.teaching.looks import MOST_EXAMPLES, find_looks, newest_of_each
 from edgeunidg.teaching.products import dots
 from edgeunidg.types import Floats, Labels
@@ -29,19 +35,27 @@ _NEAREST = 0.25  # the share of a class's examples without which the site's pict
 _RELIANCE, _NEEDED = (0.65, 0.8), (9, 18)  # the mean over those pictures, and the rivals that it takes
 _TELLING = 10  # pictures of the site, from which that mean is taken
 _PLENTY = 60  # rivals, with which there is no shortage
+_STEEPNESS, _LOWEST_CEILING = 4.0, 0.85
 _LEAST_MARGIN = 1e-3
 
 
 class Grounds:
     def __init__(
-        self, rows: Floats, labels: Labels, noise: Floats, easy: NDArray[np.bool_], site: Floats, guesses: Labels
+        self,
+        rows: Floats,
+        labels: Labels,
+        noise: Floats,
+        easy: NDArray[np.bool_],
+        site: Floats,
+        guesses: Labels,
+        hardness: float,
     ) -> None:
         """The examples, the newest last, and other pictures of the `site` with their `guesses`. All are at unit length.
 
         An example that a teacher chose for being `easy` is no rival, as it says nothing of its class's other looks.
         """
         classes, used = int(labels.max()) + 1, newest_of_each(labels, MOST_EXAMPLES)
-        self._rows, self._labels = rows[used], labels[used]
+        self._rows, self._labels, self._hardness = rows[used], labels[used], hardness
         likeness, of_site = self._rows @ self._rows.T, site @ self._rows.T
         targets = np.eye(classes, dtype=np.float32)[self._labels]
         self._fit = ridge.KernelFit(likeness.astype(float) + 1, targets, noise[used])
@@ -60,16 +74,17 @@ class Grounds:
             needed = np.interp(self._usual_reliance(of_site, guesses), _RELIANCE, _NEEDED) * rival_classes**0.4
             self._shortage = (needed / self._rivals.clip(min=1)) ** 5 * (1 - self._rivals / _PLENTY).clip(min=0)
 
-    def __call__(self, pictures: Floats, labels: Labels) -> Floats:
-        """From 0 to 1: the share of each label's log-odds that holds. The pictures are at unit length."""
-        shares = np.zeros(len(labels), np.float32)
+    def __call__(self, pictures: Floats, labels: Labels) -> Support:
+        """The pictures are at unit length."""
+        shares, distances = np.zeros((2, len(labels)), np.float32)
         for row, (likeness, label) in enumerate(zip(dots(pictures, self._rows), labels, strict=True)):
             if label in self._labels and self._rivals[label]:
-                shares[row] = self._share(likeness, label)
-        return shares
+                nearest = int(self._nearest_first(likeness, label)[0])
+                shares[row], distances[row] = self._share(likeness, label, nearest), 1 - likeness[nearest]
+        least_errors = (_STEEPNESS * self._hardness * distances) ** 2
+        return Support(shares, (1 - least_errors).clip(min=_LOWEST_CEILING))
 
-    def _share(self, likeness: Floats, label: int) -> float:
-        nearest = int(self._nearest_first(likeness, label)[0])
+    def _share(self, likeness: Floats, label: int, nearest: int) -> float:
         distance, margin = 1 - likeness[nearest], _margin(likeness, self._fit.dual, label)
         shortage = self._shortage[label] * np.clip(distance / _NEARLY_SAME, 0, 1) ** 5
         beyond_reach = max(distance, 1 - margin / self._margins[nearest]) > self._reach[nearest]

@@ -107,6 +107,19 @@ class LeftOut(NamedTuple):
     """Whether it tells how far other labels can be trusted. One that is easy, or that a model has learnt, does not."""
 
 
+class Support(NamedTuple):
+    """How far the examples are grounds for each picture's label. Both go from 0 to 1."""
+
+    shares: Floats
+    """Of its log-odds."""
+    ceilings: Floats
+    """On its confidence."""
+
+    @staticmethod
+    def whole(count: int) -> "Support":
+        return Support(np.ones(count, np.float32), np.ones(count, np.float32))
+
+
 @dataclass(frozen=True, eq=False)
 class Head(ABC):
     space: Space
@@ -132,19 +145,19 @@ class Head(ABC):
         """Less the likeness that any two of the site's pictures have."""
         return likeness
 
-    def grounds_for(self, pictures: Encoded, labels: Labels) -> Floats:
-        """From 0 to 1: the share of each label's log-odds that the examples are grounds for."""
-        shares = self._grounds(pictures, labels)
-        for row in np.flatnonzero(shares < 1):
+    def grounds_for(self, pictures: Encoded, labels: Labels) -> Support:
+        """A picture that is the same as an example needs no other ground."""
+        support = self._grounds(pictures, labels)
+        for row in np.flatnonzero(np.minimum(*support) < 1):
             if self._taught_as(pictures.signatures[row]) is not None:
-                shares[row] = 1
-        return shares
+                support.shares[row] = support.ceilings[row] = 1
+        return support
 
     @abstractmethod
     def _probabilities(self, pictures: Encoded, scores: Floats) -> Floats: ...
 
     @abstractmethod
-    def _grounds(self, pictures: Encoded, labels: Labels) -> Floats: ...
+    def _grounds(self, pictures: Encoded, labels: Labels) -> Support: ...
 
     def _taught_as(self, signature: Signature) -> int | None:
         same = same_as(signature, self.examples.encoded.signatures)

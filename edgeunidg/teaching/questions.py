@@ -63,7 +63,7 @@ def _worth(pictures: Encoded, snapshot: Snapshot) -> Floats:
     if not snapshot.known:
         return doubts(probabilities)
     guesses = probabilities.argmax(1)
-    doubt = np.maximum(doubts(probabilities), _GROUNDLESS * (1 - snapshot.grounds_for(pictures, guesses)))
+    doubt = np.maximum(doubts(probabilities), _GROUNDLESS * (1 - snapshot.grounds_for(pictures, guesses).shares))
     if snapshot.trusts_model:
         return doubt
     taught = Counter(example.label for example in snapshot.counted if not example.by_model)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from edgeunidg.teaching.classes import ClassChange
-from edgeunidg.teaching.head import Encoded, Head
+from edgeunidg.teaching.head import Encoded, Head, Support
 from edgeunidg.types import Example, Floats, Labels
 
 
@@ -61,10 +61,10 @@ class Snapshot:
         pictures = self.renamed(pictures)
         return self.checked(pictures) if self.checked else pictures.probabilities
 
-    def grounds_for(self, pictures: Encoded, labels: Labels) -> Floats:
-        """From 0 to 1. A model that was trained on words alone is no ground, so then the `checked` head's count."""
+    def grounds_for(self, pictures: Encoded, labels: Labels) -> Support:
+        """A model that was trained on words alone is no ground, so then the `checked` head's count."""
         head = self.checked if self.model_from_words else self.head
-        return head.grounds_for(pictures, labels) if head else np.ones(len(labels), np.float32)
+        return head.grounds_for(pictures, labels) if head else Support.whole(len(labels))
 
     def renamed(self, pictures: Encoded) -> Encoded:
         """With the model's probabilities moved to the `known` classes."""

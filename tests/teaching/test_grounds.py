@@ -48,7 +48,7 @@ def test_a_look_that_one_or_two_examples_of_one_class_show_is_not_sure(seed, by_
     head = taught(rng, labels, np.isin(np.arange(20), by_night), drawn(rng, labels) if has_pool else None)
     night, day = drawn(rng, 0 * ones, at_night=1), drawn(rng, ones)
     assert (head(night).argmax(1) == 1).all()  # which is wrong
-    at_night, by_day = (log_odds(head(x), ones) * head.grounds_for(x, ones) for x in (night, day))
+    at_night, by_day = (log_odds(head(x), ones) * head.grounds_for(x, ones).shares for x in (night, day))
     assert at_night.max() < np.log(0.9 / 0.1)
     assert by_day.min() > np.log(0.9 / 0.1) or not has_pool  # until it has seen the site, ten a class are too few
 
@@ -57,7 +57,7 @@ def test_more_examples_are_needed_at_a_site_whose_pictures_go_by_their_looks():
     rng, labels, ones = np.random.default_rng(0), np.arange(20) % 2, np.ones(30, int)
     day, at_night = drawn(rng, ones), np.isin(np.arange(20), [1, 3])
     plain, by_looks = (taught(rng, labels, at_night, drawn(rng, labels, night)) for night in (0, 1))
-    assert by_looks.grounds_for(day, ones).max() < 0.4 and plain.grounds_for(day, ones).min() > 0.7
+    assert by_looks.grounds_for(day, ones).shares.max() < 0.4 and plain.grounds_for(day, ones).shares.min() > 0.7
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -78,7 +78,7 @@ def test_a_burst_of_frames_is_no_more_proof_than_one():
         fit_classifier(Labelled(x, labels, *flags, views), drawn(rng, labels), 2, [WIDTH]).grounds_for(later, labels)
         for x in (apart, bursts)
     )
-    assert of_bursts.max() < 0.2 and of_apart.min() > 0.9
+    assert of_bursts.shares.max() < 0.2 and of_apart.shares.min() > 0.9
 
 
 def test_rivals_that_are_shared_among_many_classes_are_less_of_a_ground():
@@ -86,7 +86,7 @@ def test_rivals_that_are_shared_among_many_classes_are_less_of_a_ground():
     picture[0, [0, 28]] = 0.6, 0.8  # like the first example alone
     first, noise = np.array([0]), np.array([0.1] + [1] * 27)  # so that a rare class counts as much
     of_one, of_nine = (
-        Grounds(rows, np.array([0, *rivals]), noise, np.zeros(28, bool), picture, first)(picture, first)
+        Grounds(rows, np.array([0, *rivals]), noise, np.zeros(28, bool), picture, first, 0)(picture, first).shares
         for rivals in ([1] * 27, [*range(1, 10)] * 3)
     )
     assert of_nine < 0.4 and of_one > 0.9
@@ -94,16 +94,16 @@ def test_rivals_that_are_shared_among_many_classes_are_less_of_a_ground():
 
 def test_a_class_without_an_example_has_no_ground():
     rows, labels = np.eye(5, dtype=np.float32), np.array([0, 0, 2, 2])
-    grounds = Grounds(rows[:4], labels, np.ones(4), np.zeros(4, bool), rows[:0], labels[:0])
-    assert grounds(rows[[4, 4]], np.array([1, 3])).tolist() == [0, 0]
+    grounds = Grounds(rows[:4], labels, np.ones(4), np.zeros(4, bool), rows[:0], labels[:0], 0)
+    assert grounds(rows[[4, 4]], np.array([1, 3])).shares.tolist() == [0, 0]
 
 
 def test_doubt_ends_with_plenty_of_examples_and_spares_the_very_picture():
     rng, labels = np.random.default_rng(0), np.arange(160) % 2
     later = drawn(rng, labels)
     few, plenty = taught(rng, labels[:4]), taught(rng, labels)
-    assert few.grounds_for(later, labels).max() < 0.2 and (plenty.grounds_for(later, labels) == 1).all()
-    assert (few.grounds_for(few.examples.encoded, labels[:4]) == 1).all()
+    assert few.grounds_for(later, labels).shares.max() < 0.2 and (plenty.grounds_for(later, labels).shares == 1).all()
+    assert (few.grounds_for(few.examples.encoded, labels[:4]).shares == 1).all()
 
 
 @pytest.mark.parametrize(("counts", "mistakes"), [((1, 9), 20), ((5, 5), 10), ((10, 10), 10)])

@@ -89,16 +89,16 @@ def test_in_a_look_that_is_strange_to_a_model_one_class_speaks_only_within_its_r
     opened, shut = [(seen(yard[60:61], "open"), 0)] * also_open, np.ones(10, int)
     head = over_model((seen(yard[60:90:3], "shut"), 1), *opened, trained=False, source=source)
     changed = seen(yard[61:90:3], "open") if seen_in == "pattern" else seen(yard[61:90:3], "shut", leaning=0.3)
-    assert head.grounds_for(seen(yard[61:90:3], "shut"), shut).mean() >= 0.8
-    assert head.grounds_for(changed, shut).tolist() == [0 if is_strange and not also_open else 1] * 10
+    assert head.grounds_for(seen(yard[61:90:3], "shut"), shut).shares.mean() >= 0.8
+    assert head.grounds_for(changed, shut).shares.tolist() == [0 if is_strange and not also_open else 1] * 10
 
 
 @pytest.mark.parametrize("trained", [False, True])
 def test_a_model_that_was_retrained_on_a_one_sided_look_is_no_ground_beyond_its_reach(yard, trained):
     by_day = [(fooled(yard[::8], label, snow=False), column) for column, label in enumerate(["open", "shut"])]
     head, shut = over_model(*by_day, (fooled(yard[60:90:3], "shut"), 1), trained=trained), np.ones(10, int)
-    assert head.grounds_for(fooled(yard[61:90:3], "shut"), shut).mean() >= 0.8
-    assert head.grounds_for(fooled(yard[61:90:3], "open"), shut).tolist() == [0 if trained else 1] * 10
+    assert head.grounds_for(fooled(yard[61:90:3], "shut"), shut).shares.mean() >= 0.8
+    assert head.grounds_for(fooled(yard[61:90:3], "open"), shut).shares.tolist() == [0 if trained else 1] * 10
 
 
 def test_an_open_barrier_by_day_is_no_ground_for_a_shut_one_in_fog(yard):
@@ -108,8 +108,8 @@ def test_an_open_barrier_by_day_is_no_ground_for_a_shut_one_in_fog(yard):
 
     by_day = [(fooled(yard[60:90:3], label, snow=False), column) for column, label in enumerate(["open", "shut"])]
     head, shut = over_model(*by_day, (foggy("shut", yard[60:90:3]), 1), trained=True), np.ones(10, int)
-    assert head.grounds_for(foggy("shut", yard[61:90:3]), shut).mean() >= 0.8
-    assert not head.grounds_for(foggy("open", yard[61:90:3]), shut).any()
+    assert head.grounds_for(foggy("shut", yard[61:90:3]), shut).shares.mean() >= 0.8
+    assert not head.grounds_for(foggy("open", yard[61:90:3]), shut).shares.any()
 
 
 def test_the_examples_that_a_model_has_learnt_make_it_no_surer(yard):
