@@ -1,6 +1,6 @@
 """`bench sites`: from a few labels and no model to a sensor.
 
-A site is a folder of pictures with a folder for each class, or a video with a CSV of its name. The first labels are
+A site is a folder of pictures or a video, with a CSV of its name, or else a pair of class folders. The first labels are
 drawn at random from its first fifth, or from up to a third if a class is rare. The sensor watches that part, and is
 scored on later pictures without smoothing. In a second run, a simulated person answers questions during the first half
 of those, five at a visit, and only the second half is scored.

@@ -4,6 +4,7 @@ import random
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import combinations
 from pathlib import Path
 from statistics import fmean
 
@@ -37,12 +38,15 @@ class Recording:
     data: Path
     labels: Path | None = None
     domain: str = ""
+    pair: tuple[str, str] | None = None
+    """If only two of the domain's classes are wanted."""
 
     def load(self, classes: Sequence[str], crops: Crops, limit: int | None, seed: int) -> list[Moment]:
         """A label may name a class that is not among these. Class folders are shuffled."""
         if self.labels:
             return list(self._played(self.labels, classes, crops, limit))
         examples = [x for x in read_folder(self.data) if x.domain == self.domain]
+        examples = [x for x in examples if not self.pair or x.label in self.pair]
         random.Random(seed).shuffle(examples)
         return [[(kept(read_image(x.path)), spelt(x.label, classes))] for x in readable(examples[:limit])]
 
@@ -87,6 +91,18 @@ def find_sites(paths: Sequence[Path]) -> list[Recording]:
         found += own
     names = [recording.name for recording in found]
     return [replace(x, name=str(x.data)) if names.count(x.name) > 1 else x for x in found]
+
+
+def find_pairs(folders: Sequence[Path]) -> list[Recording]:
+    """Each two classes of each domain of these class folders."""
+    found = []
+    for folder in folders:
+        for domain, examples in grouped(read_folder(folder), lambda example: example.domain).items():
+            if len(classes := sorted({example.label for example in examples})) < 2:
+                raise UserError(f"{folder / domain} has only one class, so it has no pairs.")
+            for pair in combinations(classes, 2):
+                found.append(Recording(f"{folder / domain}: {' and '.join(pair)}", folder, domain=domain, pair=pair))
+    return found
 
 
 def _with_tables(paths: Sequence[Path]) -> list[Recording]:

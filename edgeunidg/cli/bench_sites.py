@@ -25,6 +25,9 @@ def run(
     describe: Annotated[
         Path | None, Option(metavar="TOML", help="Give no labels, but these descriptions, with a table for each site.")
     ] = None,
+    pairs: Annotated[
+        bool, Option(help="Take class folders, and shuffle each two of their classes into a site.")
+    ] = False,
     draws: Annotated[int, Option(min=1, help="How often the first labels are drawn anew.")] = 3,
     frigate: Annotated[bool, Option(help="Give Frigate's recipe the same labels. It needs the full install.")] = True,
     cost: Annotated[bool, Option(help="Measure the time and memory of teaching, on the first site's pictures.")] = True,
@@ -35,10 +38,10 @@ def run(
     """Score learning from a few labels, with no model, on real sites."""
     from edgeunidg.bench.sites import from_nothing, from_words
     from edgeunidg.bench.sites.cost import measure_cost
-    from edgeunidg.bench.sites.recordings import find_sites, read_crops
+    from edgeunidg.bench.sites.recordings import find_pairs, find_sites, read_crops
 
     check_writable(out / "sites.json")
-    recordings, crops = find_sites(sites), read_crops(regions)
+    recordings, crops = find_pairs(sites) if pairs else find_sites(sites), read_crops(regions)
     setup = {"sites": list(map(str, sites)), "regions": regions and str(regions), "backbone": backbone, "seed": seed}
     if describe:
         configs, found = from_words.read_descriptions(describe, [x.name for x in recordings]), []

@@ -32,6 +32,19 @@ def test_a_folder_and_a_video_with_regions(cli, backbone, tmp_path):
     assert "is no site" in cli("bench", "sites", tmp_path / "out", status=2).err
 
 
+def test_each_pair_of_class_folders_is_a_site(cli, backbone, tmp_path):
+    rng = np.random.default_rng(0)
+    for name, colour in (COLOURS | {"ruby": COLOURS["red"]}).items():
+        (tmp_path / "lamps" / name).mkdir(parents=True)
+        for number in range(45):
+            Image.fromarray(lamp(rng, colour)).save(tmp_path / f"lamps/{name}/{number}.png")
+    options = ["--backbone", backbone, "--draws", 1, "--no-cost", "--no-frigate", "--out", tmp_path / "out"]
+    cli("bench", "sites", tmp_path / "lamps", "--pairs", *options)
+    scores = json.loads((tmp_path / "out/sites.json").read_text())["scores"]
+    told_apart = {x["site"].rpartition(": ")[2]: x["first"] > 80 for x in scores}
+    assert told_apart == {"green and red": True, "green and ruby": True, "red and ruby": False}
+
+
 def test_the_cost_is_measured_in_a_new_process(hub):
     rng = np.random.default_rng(0)
     cost = measure_cost([(lamp(rng, colour), name) for name, colour in COLOURS.items()], None, many=12)

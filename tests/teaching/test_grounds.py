@@ -92,6 +92,17 @@ def test_rivals_that_are_shared_among_many_classes_are_less_of_a_ground():
     assert of_nine < 0.4 and of_one > 0.9
 
 
+def test_the_ceiling_falls_with_a_site_s_hardness_and_with_the_distance_from_the_examples():
+    rows, labels = np.eye(4, 5, dtype=np.float32), np.array([0, 0, 1, 1])
+    pictures = np.array([[1, 0, 0, 0, 0], [0.8, 0, 0, 0, 0.6], [0.28, 0, 0, 0, 0.96]], np.float32)
+    easy, hard = (
+        Grounds(rows, labels, np.ones(4), np.zeros(4, bool), rows[:0], labels[:0], hardness)(pictures, np.zeros(3, int))
+        for hardness in (0.02, 0.15)
+    )
+    assert easy.ceilings.min() > 0.99
+    assert hard.ceilings[0] == 1 > hard.ceilings[1] > 0.9 > hard.ceilings[2]
+
+
 def test_a_class_without_an_example_has_no_ground():
     rows, labels = np.eye(5, dtype=np.float32), np.array([0, 0, 2, 2])
     grounds = Grounds(rows[:4], labels, np.ones(4), np.zeros(4, bool), rows[:0], labels[:0], 0)
