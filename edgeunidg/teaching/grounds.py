@@ -13,7 +13,7 @@ cases.
 A site's *hardness* is the mean doubt that the head's margins leave about its pictures. It is not calibrated, so a lucky
 few examples cannot hide it. At a hard site the head goes by what its examples happen to share, such as a pose, and even
 a wide margin proves little. So confidence has a *ceiling*, which falls with the hardness and with the picture's
-distance from its class's nearest example.
+distance from its class's nearest example. It lifts once there are enough examples to calibrate the widest margins too.
 """
 
 import math
@@ -36,6 +36,7 @@ _RELIANCE, _NEEDED = (0.65, 0.8), (9, 18)  # the mean over those pictures, and t
 _TELLING = 10  # pictures of the site, from which that mean is taken
 _PLENTY = 60  # rivals, with which there is no shortage
 _STEEPNESS, _LOWEST_CEILING = 4.0, 0.85
+_LIFTING = 80, 160  # people's examples, between which the ceiling goes
 _LEAST_MARGIN = 1e-3
 
 
@@ -55,7 +56,8 @@ class Grounds:
         An example that a teacher chose for being `easy` is no rival, as it says nothing of its class's other looks.
         """
         classes, used = int(labels.max()) + 1, newest_of_each(labels, MOST_EXAMPLES)
-        self._rows, self._labels, self._hardness = rows[used], labels[used], hardness
+        self._rows, self._labels = rows[used], labels[used]
+        self._slope = hardness * float(np.interp(np.count_nonzero(~easy), _LIFTING, (_STEEPNESS, 0)))
         likeness, of_site = self._rows @ self._rows.T, site @ self._rows.T
         targets = np.eye(classes, dtype=np.float32)[self._labels]
         self._fit = ridge.KernelFit(likeness.astype(float) + 1, targets, noise[used])
@@ -81,8 +83,7 @@ class Grounds:
             if label in self._labels and self._rivals[label]:
                 nearest = int(self._nearest_first(likeness, label)[0])
                 shares[row], distances[row] = self._share(likeness, label, nearest), 1 - likeness[nearest]
-        least_errors = (_STEEPNESS * self._hardness * distances) ** 2
-        return Support(shares, (1 - least_errors).clip(min=_LOWEST_CEILING))
+        return Support(shares, (1 - (self._slope * distances) ** 2).clip(min=_LOWEST_CEILING))
 
     def _share(self, likeness: Floats, label: int, nearest: int) -> float:
         distance, margin = 1 - likeness[nearest], _margin(likeness, self._fit.dual, label)

@@ -92,15 +92,19 @@ def test_rivals_that_are_shared_among_many_classes_are_less_of_a_ground():
     assert of_nine < 0.4 and of_one > 0.9
 
 
-def test_the_ceiling_falls_with_a_site_s_hardness_and_with_the_distance_from_the_examples():
-    rows, labels = np.eye(4, 5, dtype=np.float32), np.array([0, 0, 1, 1])
-    pictures = np.array([[1, 0, 0, 0, 0], [0.8, 0, 0, 0, 0.6], [0.28, 0, 0, 0, 0.96]], np.float32)
-    easy, hard = (
-        Grounds(rows, labels, np.ones(4), np.zeros(4, bool), rows[:0], labels[:0], hardness)(pictures, np.zeros(3, int))
-        for hardness in (0.02, 0.15)
-    )
-    assert easy.ceilings.min() > 0.99
-    assert hard.ceilings[0] == 1 > hard.ceilings[1] > 0.9 > hard.ceilings[2]
+def ceilings(hardness, examples):
+    """For a picture that is the same as the first example, one that is like it, and one that is not."""
+    rows, labels = np.eye(examples, examples + 1, dtype=np.float32), np.arange(examples) % 2
+    pictures = np.zeros((3, examples + 1), np.float32)
+    pictures[:, [0, -1]] = (1, 0), (0.8, 0.6), (0.28, 0.96)
+    grounds = Grounds(rows, labels, np.ones(examples), np.zeros(examples, bool), rows[:0], labels[:0], hardness)
+    return grounds(pictures, np.zeros(3, int)).ceilings
+
+
+def test_at_a_hard_site_only_a_picture_like_an_example_can_be_sure_until_there_are_many():
+    same, alike, unlike = ceilings(0.15, 40)
+    assert same == 1 > alike > 0.9 > unlike
+    assert ceilings(0.02, 40).min() > 0.99 and ceilings(0.15, 200).min() == 1
 
 
 def test_a_class_without_an_example_has_no_ground():
