@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import edgeunidg
-from edgeunidg.bench.sites.recordings import find_sites
+from edgeunidg.bench.sites.from_nothing import Site
+from edgeunidg.bench.sites.recordings import find_pairs, find_sites
 from edgeunidg.teaching import ridge
 from edgeunidg.teaching.classifier_head import fit_classifier
 from edgeunidg.teaching.grounds import Grounds
@@ -145,3 +146,9 @@ def test_a_camera_whose_two_examples_are_both_busy_is_hardly_ever_ok_as_busy_whe
                 predictor.teach(image, name)
         wrong = [p for image, label in later if (p := predictor.predict(image)).label != label]
     assert len(wrong) > 20 and sum(p.status == "ok" for p in wrong) <= 2
+
+
+def test_classes_that_look_alike_give_no_wrong_ok_after_a_lucky_draw(hub, shared):
+    (cartoons,) = [x for x in find_pairs([shared / "data/PACS/cartoon"]) if x.pair == ("dog", "horse")]
+    score = Site(cartoons, {}, None, frigate=False).run(seed=5)
+    assert score.asked < 85 and (score.ok_right is None or score.ok_right >= 99)
