@@ -17,7 +17,7 @@ from edgeunidg.sensing.odometer import Chances
 from edgeunidg.teaching.classifier_head import ClassifierHead
 from edgeunidg.teaching.correction_head import CorrectionHead
 from edgeunidg.teaching.head import Encoded, Head
-from edgeunidg.teaching.odds import Odds, Prior, fit_scale, log_odds, scaled
+from edgeunidg.teaching.odds import Odds, Prior, chance_of, fit_scale, log_odds, scaled
 from edgeunidg.teaching.snapshot import Snapshot
 from edgeunidg.teaching.strangeness import Strangeness
 from edgeunidg.types import Floats
@@ -50,11 +50,11 @@ class Calibration:
         best = smoothed.argmax(1)
         alone, together = self._odds(own, best), self._odds(smoothed, best)
         odds = scaled(np.minimum(together, np.maximum(alone, together / 2)), self._factors(self._scale, cautions))
-        return _with_chance(smoothed, best, _chance(odds))
+        return _with_chance(smoothed, best, chance_of(odds))
 
     def after_second_look(self, chances: Chances, closer: Floats, cautions: Floats) -> Chances:
         odds = self._factors(self._scale, cautions) * self._odds(closer, chances.argmax(1))
-        return _at_most(chances, _chance(odds).clip(min=0.5))
+        return _at_most(chances, chance_of(odds).clip(min=0.5))
 
     def borne_out(self, chances: Chances, pictures: Encoded, snapshot: Snapshot, cautions: Floats) -> Chances:
         """Lowered as far as people's examples leave each label a guess."""
@@ -63,7 +63,7 @@ class Calibration:
         if snapshot.has_words:
             odds = np.minimum(odds, cautions * self._odds(snapshot.without_words(pictures), best))
         support = snapshot.grounds_for(pictures, best)
-        return _at_most(chances, _chance(odds * support.shares).clip(_A_GUESS, support.ceilings))
+        return _at_most(chances, chance_of(odds * support.shares).clip(_A_GUESS, support.ceilings))
 
     def _odds(self, probabilities: Floats, labels: NDArray[np.intp]) -> Odds:
         """Ridge regression gives the classes that it rules out a score of about nothing, however sure it is."""
@@ -94,10 +94,6 @@ def _prior(head: Head, right: NDArray[np.bool_]) -> Prior:
     scale = min(1, held / _HELD) ** 2  # where many are missed, the features confuse the classes
     sharpening = head.softening.temperatures(head.left_out.probabilities).mean()  # which magnifies a correction's error
     return Prior(float(scale * sharpening**-0.5))
-
-
-def _chance(odds: Odds) -> Chances:
-    return np.exp(-np.logaddexp(0, -odds))
 
 
 def _at_most(chances: Chances, limits: Chances) -> Chances:

@@ -28,6 +28,7 @@ from edgeunidg.teaching.head import (
     unit,
     untaught,
 )
+from edgeunidg.teaching.odds import chance_of, log_odds
 from edgeunidg.teaching.spread import Spread, fit_spread
 from edgeunidg.types import Floats, Labels
 
@@ -112,8 +113,7 @@ def _keep_their_class(views: Floats, examples: Floats, owners: Labels, labels: L
 
 def _mean_doubt(probabilities: Floats) -> float:
     """The chance of the second-best class, given that one of the best two is right."""
-    second, best = np.partition(probabilities, -2, axis=1)[:, -2:].T
-    return float((second / (second + best)).mean())
+    return float(chance_of(-log_odds(probabilities, probabilities.argmax(1), runner_up=True)).mean())
 
 
 def _surest(guesses: Labels, margins: Floats) -> tuple[Labels, Labels]:

@@ -41,6 +41,10 @@ def log_odds(probabilities: Floats | NDArray[np.float64], labels: NDArray[np.int
     return np.log(probabilities[rows, labels].clip(min=1e-30) / against.clip(min=1e-30))
 
 
+def chance_of(odds: Odds) -> NDArray[np.float64]:
+    return np.exp(-np.logaddexp(0, -odds))
+
+
 def scaled(odds: Odds, scale: Odds | Floats) -> Odds:
     """A label that is less likely than not stays as it is: a small scale would bring it nearer to even odds."""
     return np.where(odds > 0, scale * odds, odds)
