@@ -18,6 +18,8 @@ from pretend_gpu import pretend_gpu
 import edgeunidg
 from edgeunidg.backends.general import GeneralEncoder
 from edgeunidg.cli.app import main
+from edgeunidg.config import PredictorConfig
+from edgeunidg.runtime.teachers.scorer import Scorer
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # the tests are already side by side, and their models are tiny
     os.environ["OMP_NUM_THREADS"] = "1"
@@ -70,6 +72,14 @@ def shared():
     if not (folder / "data").is_dir():
         pytest.skip("the research datasets and models in ../shared are absent")
     return folder
+
+
+@pytest.fixture
+def siglip():
+    try:
+        Scorer(PredictorConfig().word_teacher).fetch()
+    except edgeunidg.UserError:
+        pytest.skip("the hub's SigLIP cannot be fetched")
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,10 @@ The teacher leans towards some descriptions, by as much as two classes differ. C
 that, but would find every class at a site that shows only one. So there are two steps.
 
 First, a class's *lead* is how far its score is above any other on its few surest pictures. Leaning takes from one lead
-what it gives to another, so a class counts as *seen* if its lead and the others' together are large enough.
+what it gives to another, so a class counts as *seen* if its lead and the others' together are large enough. But
+pictures that fit no description give leads too: a bay with a shrub is less of "an empty bay", and so more of "a car".
+At least one of those classes must therefore also *fit* its pictures, by a high score in itself. Not all of them need
+to, because an empty place has little to show.
 
 Second, two classes that have been seen are told apart on the scale from one's surest pictures to the other's, which
 does not depend on how common each is. A picture in the middle of that scale gets no label.
@@ -31,6 +34,7 @@ _SUREST = 5  # pictures of each class
 _NEIGHBOURS = 13  # at most, with the picture itself
 _LEAST_MARGIN = -1.0  # nats: pictures of another class count no further against one that has only a few of its own
 _SEEN, _MOST_HELP = 5.5, 6.0  # nats: what the leads must add up to, and the most that the others' can give to that
+_FITS = 4.0  # nats: the score from which a description fits in itself
 _PREDICTED = 0.85  # the predicted scores' share, in the second step
 _PAST = 0.7  # of the way from a rival's surest pictures to its own, from where a picture gets a class
 _PAST_UNSEEN = 0.5  # of its own lead, over a rival that has not been seen
@@ -77,9 +81,12 @@ def _predicted(scores: Floats, likeness: Floats) -> Floats:
 
 
 def _seen(scores: Floats) -> NDArray[np.bool_]:
-    leads = np.sort(_margins(scores), axis=0)[-_SUREST:].clip(min=_LEAST_MARGIN).mean(0)
+    margins = _margins(scores)
+    surest = _surest(margins), np.arange(scores.shape[1])
+    leads = margins[surest].clip(min=_LEAST_MARGIN).mean(0)
     helps = leads.clip(0, _MOST_HELP)
-    return leads + (helps.sum() - helps) / (len(leads) - 1) >= _SEEN
+    stand_out = leads + (helps.sum() - helps) / (len(leads) - 1) >= _SEEN
+    return stand_out & (scores[surest].mean(0)[stand_out] >= _FITS).any()
 
 
 def _margins(scores: Floats) -> Floats:

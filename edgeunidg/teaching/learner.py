@@ -25,7 +25,7 @@ from edgeunidg.teaching.head import Encoded
 from edgeunidg.teaching.pictures import Picture, kept
 from edgeunidg.teaching.pool import QUESTIONS, Pool, Sighting
 from edgeunidg.teaching.question_folder import read_questions, write_questions
-from edgeunidg.teaching.questions import askable, best_questions, doubts
+from edgeunidg.teaching.questions import askable, best_questions, doubts, most_novel
 from edgeunidg.teaching.snapshot import Snapshot
 from edgeunidg.types import Example, Floats, Origin, Pixels
 
@@ -78,8 +78,8 @@ class Learner:
     ) -> None:
         """A picture of the site, with the probabilities that it ended with."""
         self._latest[region] = encoded
-        doubt = float(doubts(probabilities[None])[0]) if self._config.asks and len(probabilities) else None
-        self.pool.offer(encoded, picture, doubt)
+        doubt = float(doubts(probabilities[None])[0]) if self._config.asks else None
+        self.pool.offer(encoded, picture, doubt, labelled=len(probabilities) > 0)
 
     def tend(self, *, wait: bool) -> None:
         """Call it between frames. With `wait`, the labels do not depend on how fast the machine is."""
@@ -205,7 +205,9 @@ class Learner:
     def _tend(self) -> None:
         if self.snapshot.head and self.pool.sampled >= self._refit_at:
             self._publish(changed=False)
-        if self.pool.crowded:
+        if self.pool.crowded and not self.snapshot.known:
+            self.pool.choose(most_novel(self.pool, self.blocks), 0.0)
+        elif self.pool.crowded:
             best = [x for x in self.questions() if not x.picture.origin.audit][:QUESTIONS]
             now = self.snapshot.probabilities(Encoded.joined([x.encoded for x in best])) if best else None
             self.pool.choose(best, 0.0 if now is None else float(np.median(doubts(now))))

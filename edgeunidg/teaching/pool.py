@@ -36,7 +36,7 @@ class Pool:
         self._sample: list[Sighting] = []
         """Drawn at random, and mostly from the last thousand pictures. The head is fitted to these."""
         self._candidates: list[Sighting] = []
-        """Further pictures that are in doubt. Questions are chosen from both."""
+        """Further pictures that are in doubt, or unlike the sample while it is untaught. Questions come from both."""
         self._signatures: Signature = np.zeros((0, SIDE * SIDE, 3), np.int16)
         self._least_doubt = 0.0
         # Each audit is drawn evenly from the frames since the last one in its place was answered.
@@ -47,8 +47,11 @@ class Pool:
         self.sampled = 0
         """How many pictures have entered the sample so far."""
 
-    def offer(self, encoded: Encoded, picture: Callable[[], Picture], doubt: float | None) -> None:
-        """The picture is made only if it is wanted, which few are. Without a `doubt`, it can only join the sample."""
+    def offer(self, encoded: Encoded, picture: Callable[[], Picture], doubt: float | None, *, labelled: bool) -> None:
+        """The picture is made only if it is wanted, which few are.
+
+        Without a `doubt`, it can only join the sample. It can be an audit only if it has been `labelled`.
+        """
 
         @cache
         def sighting() -> Sighting:
@@ -64,7 +67,7 @@ class Pool:
                 (self._sample if drawn else self._candidates).append(sighting())
                 self.sampled += drawn
                 self._index()
-            for place in range(0 if doubt is None else _AUDITS):
+            for place in range(_AUDITS if labelled and doubt is not None else 0):
                 self._passed[place] += 1
                 if self._random.randrange(self._passed[place]) == 0:
                     self._audits[place] = _as_audit(sighting())
@@ -92,6 +95,11 @@ class Pool:
         """Keep these as the candidates. Another must be in more doubt than this to join them."""
         with self._lock:
             self._candidates, self._least_doubt = list(questions), least_doubt
+            self._index()
+
+    def drop_candidates(self, ids: Collection[str]) -> None:
+        with self._lock:
+            self._candidates = [x for x in self._candidates if x.picture.id not in ids]
             self._index()
 
     def refill(self, sample: Iterable[Sighting], candidates: Iterable[Sighting]) -> None:

@@ -16,6 +16,7 @@ _AUDIT_EVERY = 5  # places in the list
 _ANSWERED = 200  # the newest examples, which pictures should differ from
 _FEW = 5  # examples, with which a class's pictures count double
 _WIDTH = 0.25  # in cosine distance: how far one answer is taken to reach
+_NEIGHBOURS = 10  # in the sample, which a picture's novelty goes by
 
 
 def doubts(probabilities: Floats) -> Floats:
@@ -55,6 +56,17 @@ def best_questions(pool: Pool, snapshot: Snapshot, blocks: tuple[int, ...]) -> l
     for number, audit in enumerate(audits, 1):
         order.insert(number * _AUDIT_EVERY - 1, audit)
     return order
+
+
+def most_novel(pool: Pool, blocks: tuple[int, ...]) -> list[Sighting]:
+    """The candidates that are least like the sample. A class that shows only briefly would hardly get into that."""
+    sample, candidates = pool.parts()
+    if not sample:  # after a restart, the saved questions are all that there is
+        return candidates[:QUESTIONS]
+    usual, own = (np.vstack([x.encoded.features for x in part]) for part in (sample, candidates))
+    space = Space(blocks, usual.mean(0))
+    likeness = np.sort(space(own) @ space(usual).T)[:, -_NEIGHBOURS:].mean(1)
+    return [candidates[row] for row in np.argsort(likeness, kind="stable")[:QUESTIONS]]
 
 
 def _worth(pictures: Encoded, snapshot: Snapshot) -> Floats:

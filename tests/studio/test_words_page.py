@@ -1,23 +1,11 @@
 """Classes in words, on the page and with the real teacher."""
 
 import psutil
-import pytest
 from helpers import wait_for
 from playwright.sync_api import expect
 from yard import button
 
-from edgeunidg import UserError
-from edgeunidg.config import PredictorConfig
 from edgeunidg.runtime.site_file import read_site
-from edgeunidg.runtime.teachers.scorer import Scorer
-
-
-@pytest.fixture
-def siglip():
-    try:
-        Scorer(PredictorConfig().word_teacher).fetch()
-    except UserError:
-        pytest.skip("the hub's SigLIP cannot be fetched")
 
 
 def runs_the_teacher(pid):

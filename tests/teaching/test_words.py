@@ -1,16 +1,19 @@
-"""Classes in words. Here the teacher's scores come from the pictures' colours. The page's test has the real one."""
+"""Classes in words. Mostly, the teacher's scores here come from the pictures' colours."""
 
 import json
 
 import numpy as np
 import pytest
 import torch
-from helpers import lamp, read_video, wait_for
+from helpers import ROOT, lamp, read_video, wait_for
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
 import edgeunidg
+from edgeunidg.bench.sites import from_nothing
+from edgeunidg.bench.sites.from_words import read_descriptions
+from edgeunidg.bench.sites.recordings import find_sites, read_crops
 from edgeunidg.config import PredictorConfig
 from edgeunidg.models.checkpoint import save_model
 from edgeunidg.runtime.groups import plan_groups
@@ -108,6 +111,43 @@ def test_a_class_waits_until_it_appears_and_is_then_learnt(by_colour, backbone, 
         assert predictor.accuracy() is None and not any(x.origin.audit for x in predictor.examples())
 
 
+def test_a_class_that_shows_briefly_between_the_teachers_turns_is_learnt(by_colour, backbone, tmp_path):
+    site = Site(backbone, tmp_path)
+    with site.predictor as predictor:
+        site.watch(lamps("go", 170))
+        _, candidates = predictor._learner.pool.parts()
+        assert not site.answers("stop") and not candidates  # those that it has seen make room for new ones
+        site.watch([*lamps("stop", 12), *lamps("go", 100, 1)])
+        assert all(predictor.predict(x).label == name for name in WORDS for x in lamps(name, 5, 2))
+
+
+def test_pictures_that_fit_no_description_are_no_class():
+    def found(shrubs_or_cars):
+        scores = np.where(other[:, None], shrubs_or_cars, [1.0, -3.0])  # "an empty bay" hardly fits an empty bay
+        return [x.column for x in read_scores(scores, features, [50], np.zeros((200, 2), bool))]
+
+    other = np.arange(200) < 30
+    features = np.random.default_rng(0).normal(size=(200, 50)) + 3 * other[:, None]
+    assert set(found([-3.0, 1.0])) == {NONE}
+    assert np.mean(found([3.0, 7.0]) == other) > 0.95
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("data", "shown", "absent"), [("PKLot/sunday.mp4", "free", "occupied"), ("Sites/cat-flap", "other", "head")]
+)
+def test_the_real_teacher_takes_no_shrub_for_a_car_and_no_hand_for_a_cat(siglip, shared, tmp_path, data, shown, absent):
+    crops = read_crops(shared / "data/PKLot/bays.csv")
+    recording = from_nothing.Site(*find_sites([shared / "data" / data]), crops, None, frigate=False)
+    descriptions = read_descriptions(ROOT / "docs/descriptions.toml", [recording.name])
+    site = Site(None, tmp_path, descriptions[recording.name].described)
+    with site.predictor:
+        site.watch([image for image, label in recording.watched if label == shown])
+        assert not site.answers(absent)
+        site.watch([image for image, label in recording.later if label == absent][:40])
+        assert site.answers(absent) and site.answers(shown)
+
+
 def test_words_give_labels_and_only_a_persons_answers_make_them_ok(by_colour, backbone, tmp_path):
     site = Site(backbone, tmp_path)
     with site.predictor as predictor:
@@ -184,7 +224,7 @@ def test_words_may_overrule_a_model_but_do_not_make_it_sure(scene):
 
 def test_the_student_does_not_bear_out_a_whim_of_the_teacher():
     rng, truth = np.random.default_rng(0), np.arange(200) % 2
-    scores, nobody = 3.4 * np.eye(2)[truth], np.zeros((200, 2), bool)
+    scores, nobody = 5 + 3.4 * np.eye(2)[truth], np.zeros((200, 2), bool)
     unrelated = rng.normal(size=(200, 50))
     alike = unrelated + 3 * truth[:, None]
     found = [[x.column for x in read_scores(scores, x, [50], nobody)] for x in (alike, unrelated)]

@@ -39,7 +39,7 @@ class Scorer:
     def __call__(
         self, texts: Sequence[str], pictures: Sequence[Picture], progress: Callable[[float], None] | None = None
     ) -> Floats:
-        """[pictures, texts]: how well each description fits each picture, as a logit."""
+        """[pictures, texts]: how much better each description fits each picture than a vague one does, in nats."""
         folder = self.fetch()
         needed, free = _MEMORY * (folder / "model.safetensors").stat().st_size, psutil.virtual_memory().available
         if free < needed:

@@ -23,6 +23,7 @@ _TEMPLATES = (
     "a security camera picture of {}.",
 )
 _APART, _ALIKE = 0.5, 0.25  # the distance between usual descriptions, and the least that is made up for
+_VAGUE = "something"  # a description that fits no better than this says nothing of the picture
 _END = "</s>"  # which also pads, as the model was trained on texts of its full length
 
 
@@ -30,7 +31,10 @@ _END = "</s>"  # which also pads, as the model was trained on texts of its full 
 def scores(
     folder: str, texts: Sequence[str], files: Sequence[str], progress: Callable[[float], None] = lambda share: None
 ) -> list[list[float]]:
-    """The logit of each description for each picture, enlarged where the descriptions are much alike."""
+    """The logit of each description for each picture, less that of a vague one.
+
+    Where the descriptions are much alike, the gaps from a picture's best one to the others are enlarged.
+    """
     transformers_logging.set_verbosity_error()
     transformers_logging.disable_progress_bar()
     if (kind := AutoConfig.from_pretrained(folder, trust_remote_code=False).model_type) != "siglip":
@@ -38,13 +42,14 @@ def scores(
     precision = torch.bfloat16 if has_bf16() else torch.float32
     model = SiglipModel.from_pretrained(folder, use_safetensors=True).eval().to(precision)  # type: ignore[arg-type]
     prepare = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
-    directions = _text_directions(model, Path(folder), texts)
-    directions *= max(1.0, _APART / float(torch.pdist(directions).mean().clip(min=_ALIKE)))
+    described, vague = (_text_directions(model, Path(folder), own) for own in (texts, [_VAGUE]))
+    enlargement = max(1.0, _APART / float(torch.pdist(described).mean().clip(min=_ALIKE)))
     rows = []
     for file in files:
         pixels = prepare(Image.fromarray(read_image(Path(file))), return_tensors="pt").pixel_values
         feature = F.normalize(model.vision_model(pixels.to(precision)).pooler_output.float())[0]
-        rows.append((model.logit_scale.float().exp() * directions @ feature + model.logit_bias.float()).tolist())
+        logits = model.logit_scale.float().exp() * (described - vague) @ feature
+        rows.append((logits.max() + enlargement * (logits - logits.max())).tolist())
         progress(len(rows) / len(files))
     return rows
 

@@ -51,7 +51,9 @@ class WordTeacher(Teacher):
 
     @property
     def holds_up(self) -> bool:
-        return self._free > 0 and self._thread.is_alive() and len(self._in_pool() - self._passed) >= self.a_turn
+        sample, _ = self._learner.pool.parts()
+        behind = sum(sighting.picture.id not in self._passed for sighting in sample)
+        return self._free > 0 and self._thread.is_alive() and behind >= self.a_turn
 
     def start(self) -> None:
         """A download cannot be stopped, so it has a thread that nothing waits for."""
@@ -94,6 +96,8 @@ class WordTeacher(Teacher):
         if len(earlier) <= most and self._scored and self._blocks == self._learner.blocks:
             self._judge(sightings)
         self._passed = in_pool - {x.picture.id for x in sightings if x.picture.id not in self._scored}
+        if not self._learner.snapshot.known:  # or the oddest pictures so far would keep all later ones out
+            self._learner.pool.drop_candidates(self._passed)
         return bool(earlier or new)
 
     def _in_pool(self) -> set[str]:
