@@ -58,7 +58,7 @@ class Pool:
             return Sighting(picture(), encoded.copy())
 
         with self._lock:
-            full = len(self._sample) >= _SAMPLE or _bytes(self._sample) > _SAMPLE_BYTES
+            full = is_full(self._sample)
             drawn = not full or self._random.randrange(_EVERY) == 0
             wanted = drawn or (doubt is not None and doubt > self._least_doubt)
             if wanted and not len(same_as(encoded.signatures[0], self._signatures)):
@@ -152,10 +152,10 @@ class Pool:
         )
 
 
+def is_full(sample: Sequence[Sighting]) -> bool:
+    return len(sample) >= _SAMPLE or sum(sighting.picture.image.nbytes for sighting in sample) > _SAMPLE_BYTES
+
+
 def _as_audit(sighting: Sighting) -> Sighting:
     picture = sighting.picture
     return replace(sighting, picture=replace(picture, origin=replace(picture.origin, audit=True)))
-
-
-def _bytes(sightings: Iterable[Sighting]) -> int:
-    return sum(sighting.picture.image.nbytes for sighting in sightings)

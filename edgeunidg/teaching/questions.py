@@ -61,7 +61,7 @@ def best_questions(pool: Pool, snapshot: Snapshot, blocks: tuple[int, ...]) -> l
 def most_novel(pool: Pool, blocks: tuple[int, ...]) -> list[Sighting]:
     """The candidates that are least like the sample. A class that shows only briefly would hardly get into that."""
     sample, candidates = pool.parts()
-    if not sample:  # after a restart, the saved questions are all that there is
+    if not (sample and candidates):  # a restart leaves only the saved questions, and a teacher drops what it has seen
         return candidates[:QUESTIONS]
     usual, own = (np.vstack([x.encoded.features for x in part]) for part in (sample, candidates))
     space = Space(blocks, usual.mean(0))

@@ -1,6 +1,7 @@
 """Classes in words. Mostly, the teacher's scores here come from the pictures' colours."""
 
 import json
+import threading
 
 import numpy as np
 import pytest
@@ -335,9 +336,22 @@ def test_training_from_descriptions(by_colour, hub, cli, backbone, folder, tmp_p
     assert "Give a class and its words" in cli("train", *options, "--describe", "stop", status=2).err
 
 
-def test_a_recording_waits_for_it(by_colour, backbone):
-    pictures = [pair for both in zip(lamps("go", 100), lamps("stop", 100), strict=True) for pair in both]
-    told = list(edgeunidg.stream(pictures, classes=WORDS, backbone=backbone, smooth=False))
+@pytest.mark.parametrize("size", [(32, 32), (800, 450)])
+def test_a_recording_waits_for_it(by_colour, backbone, monkeypatch, size):
+    def read():
+        for pair in zip(lamps("go", 50), lamps("stop", 50), strict=True):
+            yield from (np.asarray(Image.fromarray(picture).resize(size)) for picture in pair)
+
+    def is_waited_for(teacher):
+        if holds := holds_up(teacher):
+            waited.set()
+        return holds
+
+    holds_up, waited = WordTeacher.holds_up.fget, threading.Event()
+    monkeypatch.setattr(WordTeacher, "holds_up", property(is_waited_for))
+    monkeypatch.setattr(Scorer, "fetch", lambda self: waited.wait())  # so it cannot keep up by chance
+    told = list(edgeunidg.stream(read(), classes=WORDS, backbone=backbone, smooth=False))
+    waited.set()
     assert told[0].status == "untaught" and [p.label for p in told[-20:]] == ["go", "stop"] * 10
 
 

@@ -18,7 +18,7 @@ from edgeunidg.teaching.commands import Answer
 from edgeunidg.teaching.descriptions import NONE, Reading, read_scores
 from edgeunidg.teaching.learner import Learner
 from edgeunidg.teaching.pictures import Picture
-from edgeunidg.teaching.pool import Sighting
+from edgeunidg.teaching.pool import Sighting, is_full
 from edgeunidg.teaching.questions import askable
 from edgeunidg.types import BY_MODEL, WORDS, Example, Floats
 
@@ -53,7 +53,8 @@ class WordTeacher(Teacher):
     def holds_up(self) -> bool:
         sample, _ = self._learner.pool.parts()
         behind = sum(sighting.picture.id not in self._passed for sighting in sample)
-        return self._free > 0 and self._thread.is_alive() and behind >= self.a_turn
+        enough = min(self.a_turn, len(sample) // 2) if is_full(sample) else self.a_turn  # few large pictures fill it
+        return self._free > 0 and self._thread.is_alive() and behind >= enough
 
     def start(self) -> None:
         """A download cannot be stopped, so it has a thread that nothing waits for."""
