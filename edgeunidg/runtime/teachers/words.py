@@ -53,7 +53,7 @@ class WordTeacher(Teacher):
     def holds_up(self) -> bool:
         sample, _ = self._learner.pool.parts()
         behind = sum(sighting.picture.id not in self._passed for sighting in sample)
-        enough = min(self.a_turn, len(sample) // 2) if is_full(sample) else self.a_turn  # few large pictures fill it
+        enough = min(self.a_turn, len(sample) // 4) if is_full(sample) else self.a_turn  # few large pictures fill it
         return self._free > 0 and self._thread.is_alive() and behind >= enough
 
     def start(self) -> None:
