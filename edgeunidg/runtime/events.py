@@ -18,7 +18,7 @@ _MESSAGES = {
     "teacher": (logging.INFO, "{where}: the teacher {detail}."),
     "teacher-refused": (logging.WARNING, "{where}: the teacher {detail}."),
     "teacher-failed": (logging.WARNING, "{where}: the teacher {detail}."),
-    "class": (logging.WARNING, "{where}: {detail}."),
+    **dict.fromkeys(("class", "suspect"), (logging.WARNING, "{where}: {detail}.")),
     **dict.fromkeys(("view-moved", "view-lost", "resolution"), (logging.WARNING, "{where}: {detail}.")),
     **dict.fromkeys(("view-found", "view-accepted"), (logging.INFO, "{where}: {detail}.")),
     "version": (logging.INFO, "{where}: {detail}."),

@@ -10,7 +10,7 @@ import numpy as np
 
 from edgeunidg.errors import UserError
 from edgeunidg.teaching.classes import as_label
-from edgeunidg.teaching.commands import Command, Confirm, Restore, Teach, Withdraw
+from edgeunidg.teaching.commands import Command, Restore, Teach, Withdraw
 from edgeunidg.teaching.grouping import groups
 from edgeunidg.teaching.learner import Learner
 from edgeunidg.teaching.pictures import Picture
@@ -71,7 +71,6 @@ def label(learner: Learner, labels: Mapping[str, str | None]) -> Undo:
             commands += [Withdraw(id, restorably=True)] if before else []
         elif before or learner.pool.shown(id):
             commands.append(Teach(learner.find(id), as_label(name), _WHO))
-            commands += [Confirm(id)] if name == before else []
         else:
             commands.append(Restore(id, as_label(name)))
         if name or before:

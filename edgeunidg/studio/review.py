@@ -44,9 +44,9 @@ def review(runner: ModelRunner, regions: Collection[str | None], values: Mapping
 
 def _examples(snapshot: Snapshot, confirmed: Collection[str]) -> list[Row]:
     """Those that are probably wrong first, and then the most doubtful."""
-    found, rows = doubts(snapshot), []
+    found, rows = doubts(snapshot, confirmed), []
     for example in reversed(list(snapshot.examples.values())):
-        doubt = Doubt(0, None) if example.id in confirmed else found.get(example.id, Doubt(0, None))
+        doubt = found.get(example.id, Doubt(0, None))
         about = {"overruled": example.id in snapshot.overruled, "looks_like": doubt.looks_like, "doubt": doubt.size}
         rows.append(described(example) | about)
     return sorted(rows, key=lambda x: (not x["overruled"], not x["looks_like"], -round(x["doubt"], 1)))

@@ -13,14 +13,17 @@ from edgeunidg.types import BY_MODEL, Example
 @dataclass(frozen=True)
 class Teach:
     picture: Picture | str
-    """Or an example's id."""
+    """Or an example's id. Then the label that it already has confirms it."""
     label: object
     who: str | None
 
     def apply(self, examples: Examples) -> Example:
-        if isinstance(self.picture, str):
-            return examples.relabel(self.picture, self.label, self.who)
-        return examples.add(self.picture, self.label, self.who)
+        if isinstance(self.picture, Picture):
+            return examples.add(self.picture, self.label, self.who)
+        before, after = examples.find(self.picture), examples.relabel(self.picture, self.label, self.who)
+        if after.label == before.label:
+            examples.confirm(after.id)
+        return after
 
 
 @dataclass(frozen=True)
@@ -39,14 +42,6 @@ class Restore:
 
     def apply(self, examples: Examples) -> Example:
         return examples.restore(self.id, self.label)
-
-
-@dataclass(frozen=True)
-class Confirm:
-    id: str
-
-    def apply(self, examples: Examples) -> None:
-        examples.confirm(self.id)
 
 
 @dataclass(frozen=True)
@@ -110,7 +105,7 @@ class TakeBack:
 
 Sendable = Teach | Withdraw | AddClass | RenameClass | DeleteClass | RestoreClass
 """Those that another process can send."""
-Command = Sendable | Restore | Confirm | Answer | TakeBack
+Command = Sendable | Restore | Answer | TakeBack
 
 
 class Done(NamedTuple):

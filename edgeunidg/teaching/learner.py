@@ -27,6 +27,7 @@ from edgeunidg.teaching.pool import QUESTIONS, Pool, Sighting
 from edgeunidg.teaching.question_folder import read_questions, write_questions
 from edgeunidg.teaching.questions import askable, best_questions, doubts, most_novel
 from edgeunidg.teaching.snapshot import Snapshot
+from edgeunidg.teaching.suspects import suspects
 from edgeunidg.types import Example, Floats, Origin, Pixels
 
 log = logging.getLogger(__name__)
@@ -52,6 +53,7 @@ class Learner:
         self._revision, self._refit_at, self._rested_at = 0, 0, 0.0
         self._save_at, self._save_failing = time.monotonic() + _SAVE_S, False
         self._latest: dict[str | None, Encoded] = {}
+        self._pointed_out: set[tuple[str, str]] = set()  # examples' ids, with their labels
         self.pool = Pool(config.seed)
         self.snapshot: Snapshot
         saved = [picture for picture in read_questions(state) if not picture.origin.audit] if config.asks else []
@@ -201,6 +203,17 @@ class Learner:
         sample = [sighting.encoded for sighting in self.pool.parts()[0]]
         self.snapshot = fit(self._encodings, examples.by_id, examples.classes, examples.changes, sample, self._revision)
         self._rested_at = started + (time.monotonic() - started) / _REFIT_SHARE
+        if changed:
+            self._point_out_suspects()
+
+    def _point_out_suspects(self) -> None:
+        """Each once in a run. One wrong label among a few can leave most labels `unsure`."""
+        for example, other in suspects(self.snapshot, self.confirmed):
+            if (example.id, example.label) not in self._pointed_out:
+                self._pointed_out.add((example.id, example.label))
+                about = f"{example.path.relative_to(self._state)}, with the id {example.id},"
+                cure = "Teach it again to correct or confirm it"
+                self._report("suspect", f"{about} is labelled {example.label!r} but looks like {other!r}. {cure}")
 
     def _tend(self) -> None:
         if self.snapshot.head and self.pool.sampled >= self._refit_at:

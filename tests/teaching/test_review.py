@@ -1,6 +1,8 @@
 """Grouping the pictures to label, and looking over the examples."""
 
 import numpy as np
+import pytest
+from helpers import lamp
 from scipy.cluster.hierarchy import fcluster, linkage
 
 import edgeunidg
@@ -34,3 +36,21 @@ def test_an_overruled_example_comes_first_and_is_advised_on(backbone, frames):
     assert (
         "labelled “van” yet" in found["advice"][0]["text"] and "“open” (1) and “shut” (1)" in found["advice"][2]["text"]
     )
+
+
+@pytest.mark.parametrize("answer", ["red", "green"])
+def test_a_slip_is_pointed_out_once_in_each_run_until_it_is_taught_again(cli, hub, tmp_path, answer):
+    def run(lessons=()):
+        events = []
+        with edgeunidg.Predictor(classes=list(colours), state=tmp_path, on_event=events.append) as predictor:
+            taught = [predictor.teach(lamp(rng, colours[shown]), label) for shown, label in lessons]
+        return taught, [event.detail for event in events if event.kind == "suspect"]
+
+    rng, colours = np.random.default_rng(0), {"red": (240, 30, 20), "green": (30, 240, 20)}
+    right = [("red", "red"), ("green", "green")]
+    assert run(right * 6)[1] == []
+    (slip, *_), (told,) = run([("red", "green"), *right])
+    assert f"examples/green/{slip.id}.png" in told and "labelled 'green' but looks like 'red'" in told
+    assert run()[1] == [told]
+    cli("teach", slip.path, "--label", answer, "--state", tmp_path)
+    assert run()[1] == []
