@@ -2,6 +2,7 @@
 
 import json
 import threading
+from random import Random
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from edgeunidg.bench.sites.from_words import read_descriptions
 from edgeunidg.bench.sites.recordings import find_sites, read_crops
 from edgeunidg.config import PredictorConfig
 from edgeunidg.models.checkpoint import save_model
+from edgeunidg.pictures.decoding import read_image
 from edgeunidg.runtime.groups import plan_groups
 from edgeunidg.runtime.site_file import parse_site
 from edgeunidg.runtime.teachers.scorer import Scorer
@@ -149,6 +151,29 @@ def test_the_real_teacher_takes_no_shrub_for_a_car_and_no_hand_for_a_cat(siglip,
         assert site.answers(absent) and site.answers(shown)
 
 
+@pytest.mark.slow
+def test_the_real_teacher_takes_no_blurred_sign_for_another(siglip, shared, tmp_path):
+    folders = sorted((shared / "data/GTSRB/day").iterdir())
+    eighty, hundred = ([read_image(x) for x in Random(1).sample(sorted(folders[n].iterdir()), 60)] for n in (5, 7))
+    site = Site(None, tmp_path, {"80": "speed limit 80", "100": "speed limit 100"})
+    with site.predictor:
+        site.watch(hundred)
+        assert not site.answers("80")
+        site.watch(eighty)
+        assert site.answers("80") and site.answers("100")
+
+
+@pytest.mark.slow
+def test_the_real_teacher_finds_a_bay_empty_though_it_leans_to_the_car(siglip, shared, tmp_path):
+    bay = {"bay": read_crops(shared / "data/PKLot/bays.csv")["bay-13"]}
+    days = [x for day in ("sunday", "monday") for x in find_sites([shared / f"data/PKLot/{day}.mp4"])]
+    pictures = [image for day in days for ((image, _),) in day.load((), bay, None, 0)]
+    site = Site(None, tmp_path, {"free": "an empty parking space", "occupied": "a parked car"})
+    with site.predictor:
+        site.watch(pictures)
+        assert site.answers("free") and site.answers("occupied")
+
+
 def test_words_give_labels_and_only_a_persons_answers_make_them_ok(by_colour, backbone, tmp_path):
     site = Site(backbone, tmp_path)
     with site.predictor as predictor:
@@ -239,6 +264,21 @@ def test_a_few_pictures_that_mislead_the_teacher_among_like_ones_that_do_not_are
     features[:5] += rng.normal(size=50)
     scores[:5] = 0, 4
     assert {x.column for x in read_scores(scores, features, [50], np.zeros((200, 2), bool))} <= {0, NONE}
+
+
+def test_answers_that_the_teacher_took_back_return_but_not_one_that_a_person_deleted(by_colour, backbone, tmp_path):
+    site, slips = Site(backbone, tmp_path), []
+    with site.predictor as predictor:
+        site.watch([*lamps("go", 12), *lamps("stop", 30)])
+        predictor.withdraw(site.answers("stop")[0])
+        given = {x.id for x in site.answers("stop")}
+        while answers := site.answers("stop"):  # until the teacher doubts the class
+            slips.append(predictor.teach(answers[0], "go"))
+            site.watch([])
+        for example in slips:
+            predictor.teach(example, "stop")
+        site.watch([])
+        assert site.answers("stop") and {x.id for x in predictor.examples() if x.label == "stop"} <= given
 
 
 def test_a_new_description_replaces_only_its_own_examples_and_a_restart_none(by_colour, backbone, tmp_path):

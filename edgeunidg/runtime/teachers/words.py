@@ -141,11 +141,13 @@ class WordTeacher(Teacher):
             for id, reading in zip(self._scored, readings, strict=True)
             if reading.column != NONE and names[reading.column] in snapshot.classes
         }
-        self._take_back(
+        outdated = [
             x
             for x in self._own()
             if x.id in snapshot.overruled or x.id not in found or names[found[x.id].column] != x.label
-        )
+        ]
+        self._take_back(outdated)
+        self._answered -= {x.id for x in outdated} - snapshot.overruled
         if self._has_room():
             self._give(self._answers(sightings, found, names))
         if self._learner.snapshot.unchecked and not snapshot.unchecked:
