@@ -4,10 +4,10 @@ The teacher leans towards some descriptions, by as much as two classes differ. C
 that, but would find every class at a site that shows only one. So there are two steps.
 
 First, a class's *lead* is how far its score is above any other on its few surest pictures. Leaning takes from one lead
-what it gives to another, so a class counts as *seen* if its lead and the others' together are large enough. But
-pictures that fit no description give leads too: a bay with a shrub is less of "an empty bay", and so more of "a car".
-At least one of those classes must therefore also *fit* its pictures, by a high score in itself. Not all of them need
-to, because an empty place has little to show.
+what it gives to another, so a class counts as *seen* if it has a lead, and that and the others' together are large
+enough. But pictures that fit no description give leads too: a bay with a shrub is less of "an empty bay", and so more
+of "a car". At least one of those classes must therefore also *fit* its pictures, by a high score in itself. Not all of
+them need to, because an empty place has little to show.
 
 Second, two classes that have been seen are told apart on the scale from one's surest pictures to the other's, which
 does not depend on how common each is. A picture in the middle of that scale gets no label.
@@ -34,6 +34,7 @@ _SUREST = 5  # pictures of each class
 _NEIGHBOURS = 13  # at most, with the picture itself
 _LEAST_MARGIN = -1.0  # nats: pictures of another class count no further against one that has only a few of its own
 _SEEN, _MOST_HELP = 5.5, 6.0  # nats: what the leads must add up to, and the most that the others' can give to that
+_LEAST_LEAD = 0.5  # nats: in a picture that the teacher cannot make out, the descriptions are about level
 _FITS = 4.0  # nats: the score from which a description fits in itself
 _PREDICTED = 0.85  # the predicted scores' share, in the second step
 _PAST = 0.7  # of the way from a rival's surest pictures to its own, from where a picture gets a class
@@ -85,7 +86,7 @@ def _seen(scores: Floats) -> NDArray[np.bool_]:
     surest = _surest(margins), np.arange(scores.shape[1])
     leads = margins[surest].clip(min=_LEAST_MARGIN).mean(0)
     helps = leads.clip(0, _MOST_HELP)
-    stand_out = leads + (helps.sum() - helps) / (len(leads) - 1) >= _SEEN
+    stand_out = (leads >= _LEAST_LEAD) & (leads + (helps.sum() - helps) / (len(leads) - 1) >= _SEEN)
     return stand_out & (scores[surest].mean(0)[stand_out] >= _FITS).any()
 
 

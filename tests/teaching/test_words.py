@@ -2,7 +2,6 @@
 
 import json
 import threading
-from random import Random
 
 import numpy as np
 import pytest
@@ -18,7 +17,6 @@ from edgeunidg.bench.sites.from_words import read_descriptions
 from edgeunidg.bench.sites.recordings import find_sites, read_crops
 from edgeunidg.config import PredictorConfig
 from edgeunidg.models.checkpoint import save_model
-from edgeunidg.pictures.decoding import read_image
 from edgeunidg.runtime.groups import plan_groups
 from edgeunidg.runtime.site_file import parse_site
 from edgeunidg.runtime.teachers.scorer import Scorer
@@ -152,22 +150,21 @@ def test_the_real_teacher_takes_no_shrub_for_a_car_and_no_hand_for_a_cat(siglip,
 
 
 @pytest.mark.slow
-def test_the_real_teacher_takes_no_blurred_sign_for_another(siglip, shared, tmp_path):
-    folders = sorted((shared / "data/GTSRB/day").iterdir())
-    eighty, hundred = ([read_image(x) for x in Random(1).sample(sorted(folders[n].iterdir()), 60)] for n in (5, 7))
-    site = Site(None, tmp_path, {"80": "speed limit 80", "100": "speed limit 100"})
+def test_the_real_teacher_takes_no_half_turned_wheel_for_another(siglip, shared, tmp_path):
+    pictures = from_nothing.Site(*find_sites([shared / "data/Meters/field/techem"]), {}, None, frigate=False).pictures
+    site = Site(None, tmp_path, {"5": "the digit 5", "6": "the digit 6"})
     with site.predictor:
-        site.watch(hundred)
-        assert not site.answers("80")
-        site.watch(eighty)
-        assert site.answers("80") and site.answers("100")
+        site.watch([image for image, label in pictures if label == "6"])
+        assert not site.answers("5")
+        site.watch([image for image, label in pictures if label == "5"][:30])
+        assert site.answers("5") and site.answers("6")
 
 
 @pytest.mark.slow
 def test_the_real_teacher_finds_a_bay_empty_though_it_leans_to_the_car(siglip, shared, tmp_path):
-    bay = {"bay": read_crops(shared / "data/PKLot/bays.csv")["bay-13"]}
+    crops = read_crops(shared / "data/PKLot/bays.csv")
     days = [x for day in ("sunday", "monday") for x in find_sites([shared / f"data/PKLot/{day}.mp4"])]
-    pictures = [image for day in days for ((image, _),) in day.load((), bay, None, 0)]
+    pictures = [moment[12][0] for day in days for moment in day.load((), crops, None, 0)]
     site = Site(None, tmp_path, {"free": "an empty parking space", "occupied": "a parked car"})
     with site.predictor:
         site.watch(pictures)

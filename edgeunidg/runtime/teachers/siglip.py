@@ -24,6 +24,7 @@ _TEMPLATES = (
 )
 _APART, _ALIKE = 0.5, 0.25  # the distance between usual descriptions, and the least that is made up for
 _VAGUE = "something"  # a description that fits no better than this says nothing of the picture
+_EMPTY, _LEANING = "empty", 40.0  # nats, for each unit of cosine by which a description is nearer to that than to vague
 _END = "</s>"  # which also pads, as the model was trained on texts of its full length
 
 
@@ -33,7 +34,8 @@ def scores(
 ) -> list[list[float]]:
     """The logit of each description for each picture, less that of a vague one.
 
-    Where the descriptions are much alike, the gaps from a picture's best one to the others are enlarged.
+    Where the descriptions are much alike, the gaps from a picture's best one to the others are enlarged. The model
+    learnt from captions, which seldom say what is absent, so it leans against an "empty" place. That is made up for.
     """
     transformers_logging.set_verbosity_error()
     transformers_logging.disable_progress_bar()
@@ -42,14 +44,15 @@ def scores(
     precision = torch.bfloat16 if has_bf16() else torch.float32
     model = SiglipModel.from_pretrained(folder, use_safetensors=True).eval().to(precision)  # type: ignore[arg-type]
     prepare = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
-    described, vague = (_text_directions(model, Path(folder), own) for own in (texts, [_VAGUE]))
+    described, (vague, empty) = (_text_directions(model, Path(folder), own) for own in (texts, [_VAGUE, _EMPTY]))
+    allowances = _LEANING * (described @ (empty - vague)).clip(min=0)
     enlargement = max(1.0, _APART / float(torch.pdist(described).mean().clip(min=_ALIKE)))
     rows = []
     for file in files:
         pixels = prepare(Image.fromarray(read_image(Path(file))), return_tensors="pt").pixel_values
         feature = F.normalize(model.vision_model(pixels.to(precision)).pooler_output.float())[0]
         logits = model.logit_scale.float().exp() * (described - vague) @ feature
-        rows.append((logits.max() + enlargement * (logits - logits.max())).tolist())
+        rows.append((logits.max() + enlargement * (logits - logits.max()) + allowances).tolist())
         progress(len(rows) / len(files))
     return rows
 
