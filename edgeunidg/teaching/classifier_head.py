@@ -29,6 +29,7 @@ from edgeunidg.teaching.head import (
     untaught,
 )
 from edgeunidg.teaching.odds import chance_of, log_odds
+from edgeunidg.teaching.scenes import Scenes
 from edgeunidg.teaching.spread import Spread, fit_spread
 from edgeunidg.types import Floats, Labels
 
@@ -46,12 +47,15 @@ class ClassifierHead(Head):
     spread: Spread
     fading: Fading
     grounds: Grounds
+    scenes: Scenes
 
     def _probabilities(self, pictures: Encoded, scores: Floats) -> Floats:
         return _classified(self.fading.weighed(_no_surer_than(*np.hsplit(scores + self.bias, 2))))
 
     def _grounds(self, pictures: Encoded, labels: Labels) -> Support:
-        return self.grounds(unit(self.space(pictures.features)), labels)
+        support = self.grounds(unit(self.space(pictures.features)), labels)
+        support.shares[self.scenes.may_show_another_class(pictures.signatures, labels)] = 0
+        return support
 
 
 def fit_classifier(examples: Labelled, pool: Encoded | None, classes: int, blocks: Sequence[int]) -> ClassifierHead:
@@ -88,7 +92,8 @@ def fit_classifier(examples: Labelled, pool: Encoded | None, classes: int, block
     spread = fit_spread(features, views, labels, None if pool is None else pool.features, blocks)
     weights, bias = np.hstack([weights, stiff_weights]), np.hstack([bias, stiff_bias])
     fading = Fading(examples.encoded.signatures, labels, classes)
-    return ClassifierHead(space, weights, examples, left_out, bias, spread, fading, grounds)
+    scenes = Scenes(examples, (pool or examples.encoded).signatures[site])
+    return ClassifierHead(space, weights, examples, left_out, bias, spread, fading, grounds, scenes)
 
 
 def _classified(scores: Floats) -> Floats:

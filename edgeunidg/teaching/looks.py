@@ -30,7 +30,10 @@ class Looks(NamedTuple):
         From the cosines to the examples: their own, and those of the site's other pictures.
         """
         gaps = 1 - np.vstack([np.where(np.eye(len(likeness), dtype=bool), -1, likeness), of_site]).max(0)
-        return (self.members @ np.where(gaps < self.width, gaps, 0)) / self.members.sum(1)
+        return self.means(np.where(gaps < self.width, gaps, 0))
+
+    def means(self, of_examples: Floats) -> Floats:
+        return self.members @ of_examples / self.members.sum(1)
 
 
 def find_looks(likeness: Floats, labels: Labels, width: float) -> Looks:

@@ -61,6 +61,30 @@ def test_a_barrier_that_was_only_taught_shut_in_snow_is_not_ok_as_shut_when_it_o
         assert {label for label, _ in seen(opened)} == {"open"}
 
 
+def doorstep(background, label, rng, night=False):
+    image = background.astype(float)
+    if label == "parcel":
+        image[80:104, 50:74] = 140, 100, 50
+    if night:  # dim, grey and lit from one side, so that the parcel is about six levels darker than the ground
+        image = 0.3 * image.mean(2, keepdims=True).repeat(3, 2) + np.linspace(0, 40, SIDE)[:, None]
+    return (image + rng.normal(0, 3, image.shape)).clip(0, 255).astype(np.uint8)
+
+
+def test_a_parcel_that_the_features_miss_in_the_dark_is_not_ok_as_none(hub, yard):
+    rng, classes = np.random.default_rng(0), ("none", "parcel")
+    with edgeunidg.Predictor(classes=classes, smooth=False) as predictor:
+
+        def by_night(label):
+            return [doorstep(yard[60], label, rng, night=True) for _ in range(30)]
+
+        predictor.predict_batch(by_night("none"))
+        taught = [(doorstep(x, label, rng), label) for label in classes for x in rng.permutation(yard)[:20]]
+        taught += [(image, "none") for image in by_night("none")[:10]]
+        predictor._learner.do(*(Teach(Picture(image, Origin(0)), label, "simulation") for image, label in taught))
+        without, with_parcel = ({(p.label, p.status) for p in predictor.predict_batch(by_night(x))} for x in classes)
+    assert without == {("none", "ok")} and with_parcel == {("none", "unsure")}
+
+
 def fooled(backgrounds, label, snow=True):
     """As a model sees them whose features say only what its label does, and for which all snow is a shut barrier."""
     rng, column = np.random.default_rng(0), int(snow or label == "shut")
