@@ -19,8 +19,8 @@ _LOOK = 0.25  # in cosine distance, as are the next two
 _HAS_LOOK = 0.2  # in the pattern alone, so that a passing cloud does not take a picture out of its look
 _LEAST_IN_PATTERN = 0.02
 _REACH = 2.0  # times a look's usual change
-_STEADY = 4.0  # grey levels: in a steady look, no part usually changes by as much
-_PART = 4  # cells of the signature, which are 0.4% of a picture
+_STEADY, _MOST = 1.5, 0.9  # in a steady look, the grey levels within which that share of the cells usually stays
+_LEAST_CHANGE, _PART = 4.0, 4  # grey levels, in so many cells of the signature, which are 0.4% of a picture
 
 
 class _Described(NamedTuple):
@@ -55,11 +55,10 @@ class Scenes:
         # The site's pictures may be only moments from an example, so here they serve only for one that is alone.
         others = self.looks.members & ~np.eye(len(labels), dtype=bool)
         likeness = np.vstack([np.where(others, by_pattern, -2), np.where(others.any(0), -2, of_site)])
-        changes = _local_changes(signatures, np.concatenate([signatures, site])[likeness.argmax(0)])
-        usual = self.looks.means(changes)
-        steady = (usual < _STEADY) & (likeness.max(0) > -2)
-        self._in_part = np.where(steady, (_REACH * usual).clip(min=_STEADY), np.inf)
-        self._watched = steady & self.looks.one_sided & np.isin(labels, labels[~self.looks.one_sided])
+        self._own_changes = _changes(signatures, np.concatenate([signatures, site])[likeness.argmax(0)])
+        usual = self.looks.means(np.quantile(self._own_changes, _MOST, axis=1))
+        self._steady = (usual < _STEADY) & (likeness.max(0) > -2)
+        self._watched = self._steady & self.looks.one_sided & np.isin(labels, labels[~self.looks.one_sided])
 
     def may_show_another_class(self, pictures: Signature, labels: Labels) -> NDArray[np.bool_]:
         """Whether each has changed in a steady, one-sided look, of a class that in other looks is much like another."""
@@ -78,15 +77,22 @@ class Scenes:
         """Whether each is out of the reach of its label's examples, in its pattern or in some part."""
         by_pattern = self._by_pattern(patterns(pictures), labels)
         nearest = by_pattern.argmax(1)
-        in_part = _local_changes(pictures, self._signatures[nearest]) > self._in_part[nearest]
-        return in_part | (1 - by_pattern > self._in_pattern).all(1)
+        changed = (1 - by_pattern > self._in_pattern).all(1)
+        for row in np.flatnonzero(self._steady[nearest]):
+            changes = _changes(pictures[[row]], self._signatures[nearest[[row]]])
+            changed[row] |= np.count_nonzero(changes > self._in_cells(nearest[row])) >= _PART
+        return changed
+
+    def _in_cells(self, example: int) -> Floats:
+        """Its look's reach in each. That is wider where the examples differ, as at a clock or an edge that sways."""
+        return (_REACH * self._own_changes[self.looks.members[example]].max(0)).clip(min=_LEAST_CHANGE)
 
     def _by_pattern(self, own: Floats, labels: Labels) -> Floats:
         return np.where(self._labels == labels[:, None], dots(own, self._examples.patterns), -np.inf)
 
 
-def _local_changes(pictures: Signature, others: Signature) -> Floats:
-    """The grey levels by which a small part of each differs from the other, once that is brought to the same light."""
+def _changes(pictures: Signature, others: Signature) -> Floats:
+    """The grey levels by which each one's cells differ from the other, once that is brought to the same light."""
     own, theirs = (grey - grey.mean(1, keepdims=True) for grey in (pictures.mean(2), others.mean(2)))
     gains = (own * theirs).sum(1, keepdims=True) / (theirs**2).sum(1, keepdims=True).clip(min=1)
-    return np.partition(abs(own - gains * theirs), -_PART)[:, -_PART]
+    return abs(own - gains * theirs)

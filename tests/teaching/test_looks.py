@@ -70,13 +70,17 @@ def doorstep(background, label, rng, night=False):
     return (image + rng.normal(0, 3, image.shape)).clip(0, 255).astype(np.uint8)
 
 
-def test_a_parcel_that_the_features_miss_in_the_dark_is_not_ok_as_none(hub, yard):
+@pytest.mark.parametrize("has_clock", [False, True])
+def test_a_parcel_that_the_features_miss_in_the_dark_is_not_ok_as_none(hub, yard, has_clock):
     rng, classes = np.random.default_rng(0), ("none", "parcel")
+
+    def by_night(label):
+        images = [doorstep(yard[60], label, rng, night=True) for _ in range(30)]
+        for image in images if has_clock else ():
+            cv2.putText(image, f"{rng.integers(60):02}", (4, 10), cv2.FONT_HERSHEY_SIMPLEX, 0.3, (255, 255, 255))
+        return images
+
     with edgeunidg.Predictor(classes=classes, smooth=False) as predictor:
-
-        def by_night(label):
-            return [doorstep(yard[60], label, rng, night=True) for _ in range(30)]
-
         predictor.predict_batch(by_night("none"))
         taught = [(doorstep(x, label, rng), label) for label in classes for x in rng.permutation(yard)[:20]]
         taught += [(image, "none") for image in by_night("none")[:10]]
