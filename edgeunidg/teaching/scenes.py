@@ -2,6 +2,9 @@
 
 A network's features can miss a parcel in the dark, which is plain beside an example of the same scene. Pictures share
 a look here only if their light is alike as well as their pattern: an open gate by day says nothing of one in fog.
+
+A change counts in the whole pattern, or cell by cell in a *steady* look, whose pictures differ by little more than
+noise. Where shadows wander, some cells have always changed.
 """
 
 from typing import NamedTuple
@@ -54,10 +57,10 @@ class Scenes:
         self._in_pattern = (_REACH * self.looks.usual_gaps(by_pattern, of_site)).clip(min=_LEAST_IN_PATTERN)
         # The site's pictures may be only moments from an example, so here they serve only for one that is alone.
         others = self.looks.members & ~np.eye(len(labels), dtype=bool)
-        likeness = np.vstack([np.where(others, by_pattern, -2), np.where(others.any(0), -2, of_site)])
+        likeness = np.vstack([np.where(others, by_pattern, -np.inf), np.where(others.any(0), -np.inf, of_site)])
         self._own_changes = _changes(signatures, np.concatenate([signatures, site])[likeness.argmax(0)])
         usual = self.looks.means(np.quantile(self._own_changes, _MOST, axis=1))
-        self._steady = (usual < _STEADY) & (likeness.max(0) > -2)
+        self._steady = (usual < _STEADY) & np.isfinite(likeness.max(0))
         self._watched = self._steady & self.looks.one_sided & np.isin(labels, labels[~self.looks.one_sided])
 
     def may_show_another_class(self, pictures: Signature, labels: Labels) -> NDArray[np.bool_]:
@@ -77,15 +80,13 @@ class Scenes:
         """Whether each is out of the reach of its label's examples, in its pattern or in some part."""
         by_pattern = self._by_pattern(patterns(pictures), labels)
         nearest = by_pattern.argmax(1)
-        changed = (1 - by_pattern > self._in_pattern).all(1)
-        for row in np.flatnonzero(self._steady[nearest]):
-            changes = _changes(pictures[[row]], self._signatures[nearest[[row]]])
-            changed[row] |= np.count_nonzero(changes > self._in_cells(nearest[row])) >= _PART
-        return changed
+        in_part = [self._steady[x] and self._differs_in_part(own, x) for own, x in zip(pictures, nearest, strict=True)]
+        return np.array(in_part, bool) | (1 - by_pattern > self._in_pattern).all(1)
 
-    def _in_cells(self, example: int) -> Floats:
-        """Its look's reach in each. That is wider where the examples differ, as at a clock or an edge that sways."""
-        return (_REACH * self._own_changes[self.looks.members[example]].max(0)).clip(min=_LEAST_CHANGE)
+    def _differs_in_part(self, picture: Signature, example: int) -> bool:
+        """The reach is wider in the cells where the look's examples differ, as at a clock or an edge that sways."""
+        reach = (_REACH * self._own_changes[self.looks.members[example]].max(0)).clip(min=_LEAST_CHANGE)
+        return int(np.count_nonzero(_changes(picture[None], self._signatures[[example]]) > reach)) >= _PART
 
     def _by_pattern(self, own: Floats, labels: Labels) -> Floats:
         return np.where(self._labels == labels[:, None], dots(own, self._examples.patterns), -np.inf)
